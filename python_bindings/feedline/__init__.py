@@ -24,13 +24,14 @@ from feedline._file_sources import (
     TokenFile,
     WebDataset,
 )
+from feedline._iterables import IterableWrapper
 from feedline._launch import launch
 from feedline._loader import DataLoader, DataLoader2
 from feedline._pipe import Pipe, mix
 from feedline._random import rng
 from feedline._replay import ReplayBuffer
 from feedline._services import InProcessReadingService, ReadingService, SequentialReadingService
-from feedline._sources import IterableWrapper, Range, SequenceWrapper
+from feedline._sources import Range, SequenceWrapper
 from feedline._stats import StageStats, Stats
 from feedline._workers import MultiProcessingReadingService
 
