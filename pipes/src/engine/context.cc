@@ -142,11 +142,12 @@ CursorPtr Context::open_segment() const {
 std::uint64_t Context::pass_key() const { return pass == 0 ? run_->key : derive(run_->key, pass); }
 
 Task Context::task(StageId bottom) const {
-  return {.top = stage_, .bottom = bottom, .key = pass_key(), .rank = run_->rank};
+  return {
+      .top = stage_, .bottom = bottom, .key = pass_key(), .rank = run_->rank, .epoch = run_->epoch};
 }
 
 Call::Setting Context::call_setting() const {
-  return engine::call_setting(*run_->plan, stage_, pass_key(), BufferPool::global());
+  return engine::call_setting(*run_->plan, stage_, pass_key(), run_->epoch, BufferPool::global());
 }
 
 std::uint64_t Context::key() const {

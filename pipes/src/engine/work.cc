@@ -10,13 +10,14 @@
 
 namespace feedline::engine {
 
-Call::Setting call_setting(const Plan& plan, StageId stage, std::uint64_t key,
+Call::Setting call_setting(const Plan& plan, StageId stage, std::uint64_t key, std::uint64_t epoch,
                            Allocator& allocator) {
   return {.key = derive(key, static_cast<std::uint64_t>(plan[stage].traits().randomness)),
           .first_stream = plan[stage].first_stream,
           .allocator = &allocator,
           .tensors = plan.options().tensors,
-          .cached = plan[stage].cached};
+          .cached = plan[stage].cached,
+          .epoch = epoch};
 }
 
 std::exception_ptr blame(const std::exception_ptr& error, const Plan& plan, StageId stage, int rank,
@@ -61,11 +62,12 @@ Work::Work(const Plan& plan, StageId stage, const Task& task, Allocator& allocat
       stage_(stage),
       task_(task),
       progress_(progress),
-      setting_(engine::call_setting(plan, stage, task.key, allocator)) {}
+      setting_(engine::call_setting(plan, stage, task.key, task.epoch, allocator)) {}
 
 std::uint64_t Work::key(std::uint64_t pass) const noexcept {
   if (plan_[stage_].pinned && plan_[stage_].traits().randomness == Randomness::kOrder) {
-    const Call::Setting first = engine::call_setting(plan_, stage_, epoch_key(0, 0), allocator());
+    const Call::Setting first =
+        engine::call_setting(plan_, stage_, epoch_key(0, 0), 0, allocator());
     return derive(derive(first.key, first.first_stream), 0);
   }
   return derive(derive(setting_.key, setting_.first_stream), pass);

@@ -104,6 +104,7 @@ void Feeder::open(const Position& start) {
                   .cancellation = queue_->cancellation(),
                   .key = engine::epoch_key(start.seed, start.epoch),
                   .rank = options_.rank,
+                  .epoch = start.epoch,
                   .reject = {},
                   .turn = runtime_->local().turn(),
                   .waiting_in = &waiting_in_,
@@ -122,7 +123,8 @@ bool Feeder::add_steps() {
   engine::Task task{.top = plan.root(),
                     .bottom = plan.spine(),
                     .key = engine::epoch_key(start_.seed, start_.epoch),
-                    .rank = options_.rank};
+                    .rank = options_.rank,
+                    .epoch = start_.epoch};
   std::vector<StepFacts> steps;
   std::optional<StepFacts> end;
   std::exception_ptr failure;

@@ -98,7 +98,8 @@ std::vector<Task> StepQueue::split(const Task& task, engine::Samples input, std:
   for (std::uint64_t done = 0; done < samples; done += size) {
     const auto first = static_cast<std::ptrdiff_t>(done);
     const auto end = static_cast<std::ptrdiff_t>(std::min(done + size, samples));
-    Task& piece = pieces.emplace_back(Task{plan_->body(), task.bottom, task.key, task.rank});
+    Task& piece =
+        pieces.emplace_back(Task{plan_->body(), task.bottom, task.key, task.rank, task.epoch});
     piece.cancellation = cancellation_;
     if (batch) piece.destination = batch->rows(first, end - first);
     if (input.empty()) {

@@ -30,6 +30,7 @@ class Call {
     Allocator* allocator = nullptr;
     Framework tensors = Framework::kNumpy;
     bool cached = false;  ///< an `in_memory_cache` follows, so drawing numbers is an error
+    std::uint64_t epoch = 0;
   };
 
   /// `setting` and `slot` must outlive the call. `slot` is the sample's place in its batch.
@@ -52,6 +53,9 @@ class Call {
 
   /// The library that the engine's tensors are shown in.
   Framework tensors() const noexcept { return setting_.tensors; }
+
+  /// The loader's epoch.
+  std::uint64_t epoch() const noexcept { return setting_.epoch; }
 
   /// Set when the input is a tuple of several columns, which Python passes as several arguments.
   bool spread = false;
@@ -84,6 +88,12 @@ class Function {
   const Traits& traits() const noexcept { return traits_; }
 
   virtual Value apply(Value input, Call& call) const = 0;
+
+  /// What `apply` would give for each of `inputs`, where one call for all is quicker. Nothing means
+  /// that they must be applied one by one.
+  virtual std::optional<List> apply_many(const List& /*inputs*/, Call& /*call*/) const {
+    return std::nullopt;
+  }
 
   /// One function that gives the same bits as this one and then `next`, or null. Its streams are
   /// this one's followed by `next`'s.

@@ -62,6 +62,7 @@ struct Run {
   /// Stands for the seed and the epoch.
   std::uint64_t key = 0;
   int rank = 0;
+  std::uint64_t epoch = 0;
   /// How many lanes this rank opens.
   std::uint64_t lanes_here = 1;
   /// Counts and logs a bad sample, or throws to end the epoch.

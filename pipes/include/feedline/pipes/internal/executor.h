@@ -35,6 +35,10 @@ class Executor {
   /// What the oldest running task is doing, from `Plan::describe`. Empty if none is running.
   virtual std::string activity() const { return {}; }
 
+  /// What holds its tasks up through no fault of the pipe, as in "worker 1 (pid 7) is stopped".
+  /// Empty if nothing is known to.
+  virtual std::string trouble() const { return {}; }
+
   /// Whether it cannot run tasks yet, as while processes load their libraries.
   virtual bool starting() const { return false; }
 };

@@ -45,6 +45,8 @@ struct Task {
   std::uint64_t key = 0;
   /// For messages.
   int rank = 0;
+  /// For users' objects that ask for it. Random numbers depend on `key` alone.
+  std::uint64_t epoch = 0;
 
   /// The input: elements of `bottom` to read, or else its output.
   Refs refs{};

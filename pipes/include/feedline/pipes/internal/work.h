@@ -78,7 +78,7 @@ class Work {
 };
 
 /// How a stage's functions are called under `key`.
-Call::Setting call_setting(const Plan& plan, StageId stage, std::uint64_t key,
+Call::Setting call_setting(const Plan& plan, StageId stage, std::uint64_t key, std::uint64_t epoch,
                            Allocator& allocator);
 
 /// `error`, naming the sample, the stage and the rank where its type allows. Throws it instead if
