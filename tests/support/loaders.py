@@ -74,15 +74,18 @@ def run_python(program, timeout=60):
 
 
 class _InMemoryRank(fl.ReadingService):
-    def __init__(self, native):
-        self.native = native
+    def __init__(self, rank, native):
+        self.rank, self.native = rank, native
 
     def _to_native(self, pipe):
         return self.native
 
 
 def on_ranks(world_size, run):
-    """The results of `run(service)` on ranks that are threads, and that communicate."""
-    services = map(_InMemoryRank, fl._native.in_memory_ranks(world_size, 60))
+    """The results of `run(service)` on ranks that are threads, and that communicate.
+
+    `service.rank` is the rank's number.
+    """
+    services = map(_InMemoryRank, range(world_size), fl._native.in_memory_ranks(world_size, 60))
     with ThreadPoolExecutor(world_size) as threads:
         return list(threads.map(run, services))

@@ -1,4 +1,4 @@
-"""A pipe for each operator, and what it must give. A new operator adds one row to CASES."""
+"""A pipe for each operator, and what it must give. A new operator adds one row to `cases_of`."""
 
 import itertools
 from typing import Any, NamedTuple
@@ -7,9 +7,6 @@ import numpy as np
 
 import feedline as fl
 from support.loaders import SOURCES, filled_buffer, flat
-
-N = 23
-DATA = list(range(N))
 
 
 class Case(NamedTuple):
@@ -73,110 +70,148 @@ def are_matched(tasks):
     return [query == sorted(support * 2, key=support.index) for support, query in classes_of(tasks)]
 
 
-ROWS = [{"a": x, "b": -x} for x in DATA]
-PAIRS = [(x, x + 1) for x in DATA]
-WORDS = ["w" * (x * 7 % 9 + 1) for x in DATA]
 DOCUMENTS = [[1, 2, 3], [4], [], [5, 6, 7, 8, 9, 10, 11, 12, 13], [14, 15], [16, 17, 18]]
-LABELS = [x % 3 for x in DATA]
 INDEXED = ("indexed",)
 
-CASES = {
-    "source": Case(lambda s: s(DATA), DATA),
-    "map": Case(lambda s: s(DATA).map(lambda x: x * x), [x * x for x in DATA]),
-    "map column": Case(lambda s: s(ROWS).map(str, "b"), [{"a": x, "b": str(-x)} for x in DATA]),
-    "map columns": Case(lambda s: s(ROWS).map(min, ["a", "b"]), [{"a": -x} for x in DATA]),
-    "map append": Case(lambda s: s(PAIRS).map(max, (0, 1), -1), [(x, y, y) for x, y in PAIRS]),
-    "map random": Case(lambda s: s(DATA).map(lambda x: (x, fl.rng().random())), DATA, firsts),
-    "filter": Case(lambda s: s(DATA).filter(is_odd), DATA[1::2]),
-    "filter column": Case(lambda s: s(ROWS).filter(is_odd, "a"), ROWS[1::2]),
-    "flatmap list": Case(lambda s: s(DATA).flatmap(lambda x: [x, -x]), flat((x, -x) for x in DATA)),
-    "flatmap generator": Case(lambda s: s(DATA).flatmap(spread), flat(map(spread, DATA))),
-    "flatmap long": Case(lambda s: s([40, 0, 3]).flatmap(range), [*range(40), 0, 1, 2]),
-    "map_batches": Case(
-        lambda s: s(DATA).map_batches(lambda xs: [sum(xs), len(xs)], 5),
-        flat((sum(xs), len(xs)) for xs in chunks(DATA, 5)),
-    ),
-    "enumerate": Case(lambda s: s(WORDS).enumerate(3), list(enumerate(WORDS, 3))),
-    "enumerate batches": Case(
-        lambda s: s(DATA).batch(4).enumerate(), [*enumerate(chunks(DATA, 4))]
-    ),
-    "shuffle": Case(lambda s: s(DATA).shuffle(buffer_size=5), DATA, sorted),
-    "sharding_filter": Case(lambda s: s(DATA).sharding_filter(), DATA),
-    "lanes": Case(lambda s: s(DATA).sharding_filter(lanes=3).filter(is_odd), DATA[1::2], sorted),
-    "header": Case(lambda s: s(DATA).header(7), DATA[:7]),
-    "cycle": Case(lambda s: s(DATA[:9]).cycle(3), DATA[:9] * 3),
-    "cycle endless": Case(lambda s: s(DATA[:4]).cycle().header(11), (DATA[:4] * 3)[:11]),
-    "cycle shuffled": Case(lambda s: s(DATA[:9]).shuffle().cycle(3), sorted(DATA[:9] * 3), sorted),
-    "repeat": Case(lambda s: s(DATA).repeat(2), sorted(DATA * 2)),
-    "random_split": Case(lambda s: fl.Pipe.concat(*s(DATA).random_split([2, 1], 5)), DATA, sorted),
-    "batch": Case(lambda s: s(DATA).batch(4), chunks(DATA, 4)),
-    "batch drop_last": Case(lambda s: s(DATA).batch(4, True), chunks(DATA, 4)[:-1]),
-    "batch twice": Case(lambda s: s(DATA).batch(3).batch(2), chunks(chunks(DATA, 3), 2)),
-    "collate": Case(
-        lambda s: s(ROWS).batch(5).collate(),
-        [{"a": xs, "b": [-x for x in xs]} for xs in chunks(DATA, 5)],
-    ),
-    "collate padded": Case(
-        lambda s: s([1, 3, 2]).map(np.arange).batch(2).collate(pad_value=-1),
-        [[[0, -1, -1], [0, 1, 2]], [[0, 1]]],
-    ),
-    "collate_fn": Case(lambda s: s(DATA).batch(5).collate(sum), list(map(sum, chunks(DATA, 5)))),
-    "unbatch": Case(lambda s: s(DATA).batch(3).batch(2).unbatch(-1), DATA),
-    "groupby": Case(lambda s: s(DATA).groupby(lambda x: x % 3), [DATA[k::3] for k in range(3)]),
-    "groupby size": Case(
-        lambda s: s(DATA[:9]).groupby(is_odd, group_size=2, keep_key=True),
-        [(False, [0, 2]), (True, [1, 3]), (False, [4, 6]), (True, [5, 7]), (False, [8])],
-    ),
-    "bucketbatch": Case(
-        lambda s: s(DATA[::-1]).bucketbatch(3, batch_num=2, sort_key=sorted),
-        sorted(flat(chunks(sorted(bucket), 3) for bucket in chunks(DATA[::-1], 6))),
-        sorted,
-    ),
-    "max_token_bucketize": Case(
-        lambda s: s(WORDS).max_token_bucketize(12, buffer_size=8), sorted(WORDS), sorted_flat
-    ),
-    "concat": Case(lambda s: s(DATA).concat(s([]), s(WORDS[:4])), DATA + WORDS[:4]),
-    "zip": Case(lambda s: s(DATA).zip(s(WORDS[:9])), list(zip(DATA, WORDS[:9], strict=False))),
-    "mux": Case(lambda s: s(DATA).mux(s(["a", "b"])), [0, "a", 1, "b"]),
-    "mux_longest": Case(lambda s: s([0, 1, 2, 3]).mux_longest(s(["a"])), [0, "a", 1, 2, 3]),
-    "fork": Case(lambda s: fl.Pipe.zip(*s(DATA).shuffle().fork(2)), [(x, x) for x in DATA], sorted),
-    "demux": Case(lambda s: fl.Pipe.concat(*s(DATA).demux(2, is_odd)), DATA[::2] + DATA[1::2]),
-    "mix": Case(lambda s: fl.mix([s(DATA[:15]), s(DATA[15:])], [1, 3]), DATA, sorted),
-    "pack": Case(lambda s: s(DOCUMENTS).pack(4), chunks([*range(1, 19), 0, 0], 4), tokens_of),
-    "pack best_fit": Case(
-        lambda s: s(DOCUMENTS).pack(4, mode="best_fit", buffer_size=2),
-        [
-            [1, 2, 3, 4],
-            [5, 6, 7, 8],
-            [9, 10, 11, 12],
-            [13, 0, 0, 0],
-            [14, 15, 0, 0],
-            [16, 17, 18, 0],
-        ],
-        tokens_of,
-    ),
-    "episodes": Case(
-        lambda s: s(DATA).episodes(2, 1, 2, 9, labels=LABELS), [True] * 9, are_matched, INDEXED
-    ),
-    "split_classes": Case(
-        lambda s: fl.Pipe.concat(*s(DATA).split_classes([2, 1], 5, labels=LABELS)),
-        DATA,
-        sorted,
-        INDEXED,
-    ),
-    "select_classes": Case(
-        lambda s: s(DATA).select_classes([1], labels=LABELS), DATA[1::3], list, INDEXED
-    ),
-    "replay": Case(
-        lambda s: s(DATA[:12]).replay(filled_buffer([-1, -2, -3, -4]), 0.25),
-        list(range(-4, 12)),
-        sorted,
-    ),
-    "compose": Case(lambda s: s(DATA).compose(running_sum), list(running_sum(DATA))),
-    "compose with state": Case(lambda s: s(DATA).compose(RunningSum()), list(running_sum(DATA))),
-    "in_memory_cache": Case(lambda s: s(DATA).map(str).in_memory_cache(), list(map(str, DATA))),
-    "set_length": Case(lambda s: s(DATA).filter(is_odd).set_length(11), DATA[1::2]),
-    "settings": Case(
-        lambda s: s(DATA).prefetch(3).sharding_round_robin_dispatch().fullsync().map(abs), DATA
+
+def cases_of(count):
+    """The rows, over inputs of `count` samples."""
+    data = list(range(count))
+    rows = [{"a": x, "b": -x} for x in data]
+    pairs = [(x, x + 1) for x in data]
+    words = ["w" * (x * 7 % 9 + 1) for x in data]
+    labels = [x % 3 for x in data]
+    return {
+        "source": Case(lambda s: s(data), data),
+        "map": Case(lambda s: s(data).map(lambda x: x * x), [x * x for x in data]),
+        "map column": Case(lambda s: s(rows).map(str, "b"), [{"a": x, "b": str(-x)} for x in data]),
+        "map columns": Case(lambda s: s(rows).map(min, ["a", "b"]), [{"a": -x} for x in data]),
+        "map append": Case(lambda s: s(pairs).map(max, (0, 1), -1), [(x, y, y) for x, y in pairs]),
+        "map random": Case(lambda s: s(data).map(lambda x: (x, fl.rng().random())), data, firsts),
+        "filter": Case(lambda s: s(data).filter(is_odd), data[1::2]),
+        "filter column": Case(lambda s: s(rows).filter(is_odd, "a"), rows[1::2]),
+        "flatmap list": Case(
+            lambda s: s(data).flatmap(lambda x: [x, -x]), flat((x, -x) for x in data)
+        ),
+        "flatmap generator": Case(lambda s: s(data).flatmap(spread), flat(map(spread, data))),
+        "flatmap long": Case(lambda s: s([40, 0, 3]).flatmap(range), [*range(40), 0, 1, 2]),
+        "map_batches": Case(
+            lambda s: s(data).map_batches(lambda xs: [sum(xs), len(xs)], 5),
+            flat((sum(xs), len(xs)) for xs in chunks(data, 5)),
+        ),
+        "enumerate": Case(lambda s: s(words).enumerate(3), list(enumerate(words, 3))),
+        "enumerate batches": Case(
+            lambda s: s(data).batch(4).enumerate(), [*enumerate(chunks(data, 4))]
+        ),
+        "shuffle": Case(lambda s: s(data).shuffle(buffer_size=5), data, sorted),
+        "sharding_filter": Case(lambda s: s(data).sharding_filter(), data),
+        "lanes": Case(
+            lambda s: s(data).sharding_filter(lanes=3).filter(is_odd), data[1::2], sorted
+        ),
+        "header": Case(lambda s: s(data).header(7), data[:7]),
+        "cycle": Case(lambda s: s(data[:9]).cycle(3), data[:9] * 3),
+        "cycle endless": Case(lambda s: s(data[:4]).cycle().header(11), (data[:4] * 3)[:11]),
+        "cycle shuffled": Case(
+            lambda s: s(data[:9]).shuffle().cycle(3), sorted(data[:9] * 3), sorted
+        ),
+        "repeat": Case(lambda s: s(data).repeat(2), sorted(data * 2)),
+        "random_split": Case(
+            lambda s: fl.Pipe.concat(*s(data).random_split([2, 1], 5)), data, sorted
+        ),
+        "batch": Case(lambda s: s(data).batch(4), chunks(data, 4)),
+        "batch drop_last": Case(lambda s: s(data).batch(4, True), chunks(data, 4)[:-1]),
+        "batch twice": Case(lambda s: s(data).batch(3).batch(2), chunks(chunks(data, 3), 2)),
+        "collate": Case(
+            lambda s: s(rows).batch(5).collate(),
+            [{"a": xs, "b": [-x for x in xs]} for xs in chunks(data, 5)],
+        ),
+        "collate padded": Case(
+            lambda s: s([1, 3, 2]).map(np.arange).batch(2).collate(pad_value=-1),
+            [[[0, -1, -1], [0, 1, 2]], [[0, 1]]],
+        ),
+        "collate_fn": Case(
+            lambda s: s(data).batch(5).collate(sum), list(map(sum, chunks(data, 5)))
+        ),
+        "unbatch": Case(lambda s: s(data).batch(3).batch(2).unbatch(-1), data),
+        "groupby": Case(lambda s: s(data).groupby(lambda x: x % 3), [data[k::3] for k in range(3)]),
+        "groupby size": Case(
+            lambda s: s(data[:9]).groupby(is_odd, group_size=2, keep_key=True),
+            [(False, [0, 2]), (True, [1, 3]), (False, [4, 6]), (True, [5, 7]), (False, [8])],
+        ),
+        "bucketbatch": Case(
+            lambda s: s(data[::-1]).bucketbatch(3, batch_num=2, sort_key=sorted),
+            sorted(flat(chunks(sorted(bucket), 3) for bucket in chunks(data[::-1], 6))),
+            sorted,
+        ),
+        "max_token_bucketize": Case(
+            lambda s: s(words).max_token_bucketize(12, buffer_size=8), sorted(words), sorted_flat
+        ),
+        "concat": Case(lambda s: s(data).concat(s([]), s(words[:4])), data + words[:4]),
+        "zip": Case(lambda s: s(data).zip(s(words[:9])), list(zip(data, words[:9], strict=False))),
+        "mux": Case(lambda s: s(data).mux(s(["a", "b"])), [0, "a", 1, "b"]),
+        "mux_longest": Case(lambda s: s([0, 1, 2, 3]).mux_longest(s(["a"])), [0, "a", 1, 2, 3]),
+        "fork": Case(
+            lambda s: fl.Pipe.zip(*s(data).shuffle().fork(2)), [(x, x) for x in data], sorted
+        ),
+        "demux": Case(lambda s: fl.Pipe.concat(*s(data).demux(2, is_odd)), data[::2] + data[1::2]),
+        "mix": Case(lambda s: fl.mix([s(data[:15]), s(data[15:])], [1, 3]), data, sorted),
+        "pack": Case(lambda s: s(DOCUMENTS).pack(4), chunks([*range(1, 19), 0, 0], 4), tokens_of),
+        "pack long": Case(
+            lambda s: s([[x + 1] * 4 for x in data]).pack(2),
+            [[x // 2 + 1] * 2 for x in range(2 * count)],
+            tokens_of,
+        ),
+        "pack best_fit": Case(
+            lambda s: s(DOCUMENTS).pack(4, mode="best_fit", buffer_size=2),
+            [
+                [1, 2, 3, 4],
+                [5, 6, 7, 8],
+                [9, 10, 11, 12],
+                [13, 0, 0, 0],
+                [14, 15, 0, 0],
+                [16, 17, 18, 0],
+            ],
+            tokens_of,
+        ),
+        "episodes": Case(
+            lambda s: s(data).episodes(2, 1, 2, 9, labels=labels), [True] * 9, are_matched, INDEXED
+        ),
+        "split_classes": Case(
+            lambda s: fl.Pipe.concat(*s(data).split_classes([2, 1], 5, labels=labels)),
+            data,
+            sorted,
+            INDEXED,
+        ),
+        "select_classes": Case(
+            lambda s: s(data).select_classes([1], labels=labels), data[1::3], list, INDEXED
+        ),
+        "replay": Case(
+            lambda s: s(data[:12]).replay(filled_buffer([-1, -2, -3, -4]), 0.25),
+            list(range(-4, 12)),
+            sorted,
+        ),
+        "compose": Case(lambda s: s(data).compose(running_sum), list(running_sum(data))),
+        "compose with state": Case(
+            lambda s: s(data).compose(RunningSum()), list(running_sum(data))
+        ),
+        "in_memory_cache": Case(lambda s: s(data).map(str).in_memory_cache(), list(map(str, data))),
+        "set_length": Case(lambda s: s(data).filter(is_odd).set_length(count // 2), data[1::2]),
+        "settings": Case(
+            lambda s: s(data).prefetch(3).sharding_round_robin_dispatch().fullsync().map(abs), data
+        ),
+    }
+
+
+CASES = cases_of(23)
+#: Long enough for each of several lanes to go through several blocks.
+LONG_CASES = cases_of(59)
+
+#: The stages that take each rank's batch size, and so change with the layout.
+BATCHERS = {
+    "batch": lambda pipe, size: pipe.batch(size),
+    "bucketbatch": lambda pipe, size: pipe.bucketbatch(size, batch_num=2),
+    "bucketbatch sorted": lambda pipe, size: pipe.bucketbatch(size, batch_num=3, sort_key=sorted),
+    "bucketbatch across buckets": lambda pipe, size: pipe.bucketbatch(
+        size, batch_num=2, bucket_num=2, sort_key=sorted, use_in_batch_shuffle=False
     ),
 }
