@@ -1,0 +1,127 @@
+"""Every source, as Python text and as a model. A new source adds one row to a table here."""
+
+import gzip
+import io
+from itertools import accumulate, pairwise
+
+import numpy as np
+
+from endurance.random_pipes.model import Model
+from support.files import COMPRESSORS, example, json_lines, tar, tfrecords, write
+
+#: How many records each file of a dataset has. The records are the numbers from 0 on.
+DATASETS = [(13,), (9, 14), (5, 1, 9, 4, 6), (3, 4, 2, 5, 3, 4, 6)]
+
+
+def _lines(numbers):
+    return b"".join(b"%d\n" % n for n in numbers)
+
+
+def _damaged_lines(numbers):
+    return b"".join(b"{\n" if n % 7 == 3 else b"%d\n" % n for n in numbers)
+
+
+def _shard(numbers):
+    return tar((f"{n}.cls", b"%d" % n) for n in numbers)
+
+
+def _npy(numbers):
+    np.save(file := io.BytesIO(), np.array([[n, -n] for n in numbers]))
+    return file.getvalue()
+
+
+def _parquet(numbers):
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    parquet.write_table(pa.table({"n": list(numbers)}), file := io.BytesIO(), row_group_size=4)
+    return file.getvalue()
+
+
+FORMATS = {
+    "txt": _lines,
+    "txt.gz": lambda numbers: gzip.compress(_lines(numbers)),
+    "jsonl": lambda numbers: json_lines({"n": n} for n in numbers),
+    "damaged.jsonl": _damaged_lines,
+    "csv": lambda numbers: b"n,text\n" + b"".join(b'%d,"a\nb"\n' % n for n in numbers),
+    "parquet": _parquet,
+    "tfrecord": lambda numbers: tfrecords(map(example, numbers)),
+    "tar": _shard,
+    "tar.zst": lambda numbers: COMPRESSORS["zstd"](_shard(numbers)),
+    "npy": _npy,
+    "bin": lambda numbers: np.repeat(np.array(numbers, "<u2"), 2).tobytes(),
+}
+
+
+def write_datasets(folder):
+    for dataset, sizes in enumerate(DATASETS):
+        for file, bounds in enumerate(pairwise([0, *accumulate(sizes)])):
+            for kind, encode in FORMATS.items():
+                write(folder / f"{kind}-{dataset}/{file}.{kind}", encode(range(*bounds)))
+            for n in range(*bounds):
+                write(folder / f"images-{dataset}/{file}/{n:02}.png", b"%d" % n)
+
+
+def _files(kind, text, indexed=False):
+    def draw(random, setting):
+        dataset = random.randrange(len(DATASETS))
+        model = Model.of(range(sum(DATASETS[dataset])), indexed)
+        return text.format(f"DATA / '{kind}-{dataset}'"), model
+
+    return draw
+
+
+def _objects(text, indexed=False):
+    def draw(random, setting):
+        count = random.choice([random.randint(0, 8), *random.choices(range(9, 40), k=7)])
+        return text.format(count), Model.of(range(count), indexed)
+
+    return draw
+
+
+def _damaged(random, setting):
+    if not setting.skips:
+        return None
+    text, model = _files("damaged.jsonl", "fl.JsonLines({})")(random, setting)
+    return text, model.without(lambda n: n % 7 == 3, "skipped").but(faulty=True)
+
+
+def _own_share(random, setting):
+    if not setting.own_shares:
+        return None
+    count, power = random.randint(8, 40), random.randint(1, 3)
+    items = f"{random.choice(['Again', 'Resumable'])}(share(range({count}), rank, W, {power}))"
+    model = Model.of(range(count), False, lanes=setting.lanes).stream()
+    return f"fl.IterableWrapper({items}, sharded=True)", model
+
+
+#: A row's name starts with its source's. It gives None where it does not fit the setting.
+SOURCES = {
+    "Range": _objects("fl.Range({})", indexed=True),
+    "SequenceWrapper": _objects("fl.SequenceWrapper(range({}))", indexed=True),
+    "IterableWrapper list": _objects("fl.IterableWrapper(list(range({})))", indexed=True),
+    "IterableWrapper": _objects("fl.IterableWrapper(Again(range({})))"),
+    "IterableWrapper with state": _objects("fl.IterableWrapper(Resumable(range({})))"),
+    "IterableWrapper sharded": _own_share,
+    "TextLines": _files("txt", "fl.TextLines({}).map(int)"),
+    "TextLines compressed": _files("txt.gz", "fl.TextLines({}).map(int)"),
+    "JsonLines": _files("jsonl", "fl.JsonLines({}).map(lambda row: row['n'])"),
+    "JsonLines damaged": _damaged,
+    "Csv": _files("csv", "fl.Csv({}).map(lambda row: int(row['n']))"),
+    "Parquet": _files("parquet", "fl.Parquet({}).map(lambda row: row['n'])"),
+    "TFRecord": _files("tfrecord", "fl.TFRecord({}).map(lambda row: int(row['n'][0]))"),
+    "WebDataset": _files("tar", "fl.WebDataset({}).map(lambda row: row['cls'])", indexed=True),
+    "WebDataset compressed": _files("tar.zst", "fl.WebDataset({}).map(lambda row: row['cls'])"),
+    "Npy": _files("npy", "fl.Npy({}).map(lambda row: int(row[0]))", indexed=True),
+    "TokenFile": _files(
+        "bin", "fl.TokenFile({}, 'uint16', 2).map(lambda row: int(row[1]))", indexed=True
+    ),
+    "ImageFolder": _files(
+        "images", "fl.ImageFolder({}).map(lambda row: int(row['image']))", indexed=True
+    ),
+    "FileLister": _files(
+        "images",
+        "fl.FileLister({}, recursive=True).map(lambda path: int(Path(path).stem))",
+        indexed=True,
+    ),
+}
