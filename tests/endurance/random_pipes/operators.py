@@ -109,7 +109,7 @@ def _endless_cycle(model, random, setting):
     if model.least == 0:
         return None
     limit = random.randint(5, 30)
-    passes = -(-limit // model.least) if model.one_sequence else limit
+    passes = -(-limit // model.least) if model.one_sequence else limit * model.lanes
     result = model.passes(passes).read(None).first(limit)
     if model.one_sequence and not model.ordered:
         result = result.but(certain=model.certain * (limit // model.most))
