@@ -5,10 +5,32 @@
 
 #include <bit>
 
+#include "feedline/core/internal/surrogates.h"
 #include "feedline/core/object.h"
 #include "feedline/core/random.h"
 
 namespace feedline {
+namespace {
+
+/// What Python's `ascii` gives for a str.
+std::string ascii_literal(std::string_view text) {
+  const char quote = text.find('\'') != text.npos && text.find('"') == text.npos ? '"' : '\'';
+  std::string out(1, quote);
+  for (const std::uint32_t point : code_points(text)) {
+    if (const std::size_t named = std::u32string_view(U"\t\n\r\\").find(point); named < 4) {
+      out += {'\\', "tnr\\"[named]};
+    } else if (point < 0x20 || point > 0x7e) {
+      const int digits = point < 0x100 ? 2 : point < 0x10000 ? 4 : 8;
+      out += fmt::format("\\{}{:0{}x}", "xuU"[digits / 4], point, digits);
+    } else {
+      if (static_cast<char>(point) == quote) out += '\\';
+      out += static_cast<char>(point);
+    }
+  }
+  return out + quote;
+}
+
+}  // namespace
 
 Digest& Digest::add_number(std::uint64_t number) noexcept {
   state_ = derive(state_, number);
@@ -21,6 +43,11 @@ Digest& Digest::add_text(std::string_view bytes) noexcept {
 
 Digest& Digest::add_value(const Value& value, Objects objects) {
   using Kind = Value::Kind;
+  // Saved states know a list's str with half a surrogate pair as a Python object.
+  if (objects == Objects::kByIdentity && value.is(Kind::kStr) && has_surrogate(value.as_str())) {
+    add_number(static_cast<std::uint64_t>(Kind::kObject));
+    return add_text("str").add_text(ascii_literal(value.as_str()));
+  }
   add_number(static_cast<std::uint64_t>(value.kind()));
   switch (value.kind()) {
     case Kind::kNone:

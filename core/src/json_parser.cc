@@ -10,16 +10,25 @@
 #include <unordered_map>
 
 #include "feedline/core/errors.h"
+#include "feedline/core/internal/surrogates.h"
 
 namespace feedline {
 namespace {
 
 namespace dom = simdjson::dom;
 
-// simdjson refuses NaN, the infinities and long integers. A document that has some is parsed again
-// with each turned into a string that starts with this tag, here as written and as parsed.
-constexpr std::string_view kEscapedTag = R"(\u0000\uffffnumber:)";
-constexpr std::string_view kTag("\0\xef\xbf\xbfnumber:", 11);
+// simdjson refuses NaN, the infinities, long integers and halves of surrogate pairs. A document
+// that has some is parsed again with each disguised as a null character and what follows it: "#"
+// and the number, or a code point's four digits. The document's own null characters are disguised
+// too.
+constexpr std::string_view kEscapedNull = R"(\u0000)";
+constexpr std::string_view kNumberTag("\0#", 2);
+
+/// Python refuses more, since the time to convert them grows with their square.
+constexpr std::size_t kMostDigits = 4300;
+
+/// simdjson keeps about 14 times the bytes of the largest document that it has parsed.
+constexpr std::size_t kLargestCapacityKept = std::size_t{16} << 20U;
 
 /// The number that `word` stands for, if it is one that simdjson would refuse.
 std::optional<Value> unusual_number(std::string_view word) {
@@ -34,24 +43,70 @@ std::optional<Value> unusual_number(std::string_view word) {
   return ObjectPtr(std::make_shared<BigInteger>(std::string(word)));
 }
 
-std::string tag_unusual_numbers(std::string_view text) {
-  std::string tagged;
+char32_t hexadecimal(std::string_view digits) {
+  std::uint16_t number = 0;
+  const bool valid = std::from_chars(digits.begin(), digits.end(), number, 16).ptr == digits.end();
+  return valid ? number : U'?';
+}
+
+/// The code of the `\u` escape that `text` starts with, or else that of an ordinary character.
+char32_t escaped_code(std::string_view text) {
+  return text.size() >= 6 && text.starts_with("\\u") ? hexadecimal(text.substr(2, 4)) : U'?';
+}
+
+void disguise_string(std::string_view text, std::string& out) {
+  for (std::size_t at = 0; (at = text.find('\\')) != text.npos;) {
+    const char32_t code = escaped_code(text.substr(at));
+    const bool paired = code >> 10U == 0x36 && escaped_code(text.substr(at + 6)) >> 10U == 0x37;
+    out += text.substr(0, at + (paired ? 12 : 2));
+    if (!paired && (code == 0 || is_surrogate(code))) out += "0000";
+    text.remove_prefix(std::min(text.size(), at + (paired ? 12 : 2)));
+  }
+  out += text;
+}
+
+std::string disguise(std::string_view text) {
+  std::string out;
   for (std::size_t at = 0, end = 0; at < text.size(); at = end) {
     if (text[at] == '"') {
       for (end = at + 1; end < text.size() && text[end] != '"';) end += text[end] == '\\' ? 2 : 1;
-      ++end;
-    } else {
-      end = std::max(text.find_first_of("\"{}[],: \t\r\n", at), at + 1);
+      disguise_string(text.substr(at, ++end - at), out);
+      continue;
     }
+    end = std::max(text.find_first_of("\"{}[],: \t\r\n", at), at + 1);
     const std::string_view word = text.substr(at, end - at);
-    const bool is_key = end < text.size() && text[end] == ':';
-    if (!is_key && unusual_number(word)) {
-      tagged += fmt::format("\"{}{}\"", kEscapedTag, word);
+    const auto is_key = [&] {
+      const std::size_t next = text.find_first_not_of(" \t\r\n", end);
+      return next != text.npos && text[next] == ':';
+    };
+    if (unusual_number(word) && !is_key()) {
+      out += fmt::format("\"{}#{}\"", kEscapedNull, word);
     } else {
-      tagged += word;
+      out += word;
     }
   }
-  return tagged;
+  return out;
+}
+
+std::string reveal_string(std::string_view text) {
+  std::string out;
+  for (std::size_t at = 0; (at = text.find('\0')) != text.npos; text.remove_prefix(at + 5)) {
+    out += text.substr(0, at);
+    append_code_point(hexadecimal(text.substr(at + 1, 4)), out);
+  }
+  return out.append(text);
+}
+
+Value reveal(std::string_view text) {
+  if (!text.starts_with(kNumberTag)) return reveal_string(text);
+  const std::string_view word = text.substr(kNumberTag.size());
+  const std::size_t digits = word.size() - (word.starts_with('-') ? 1 : 0);
+  if (digits > kMostDigits) {
+    throw DataError(
+        fmt::format("an integer has {} digits, and at most {} are read; write it as a string",
+                    digits, kMostDigits));
+  }
+  return *unusual_number(word);
 }
 
 }  // namespace
@@ -62,12 +117,25 @@ bool BigInteger::equals(const Object& other) const {
 }
 
 struct JsonParser::Impl {
+  /// What `read` makes of the document.
+  Value with_document(std::string_view text, std::size_t readable_after, const auto& read) {
+    const auto shrink = [](Impl* self) {
+      if (self->parser.capacity() > kLargestCapacityKept) self->parser = dom::parser();
+    };
+    const std::unique_ptr<Impl, decltype(shrink)> done(this, shrink);
+    if (parser.max_depth() != max_depth + 1 &&
+        parser.allocate(4096, max_depth + 1) != simdjson::SUCCESS) {
+      throw std::bad_alloc();
+    }
+    return read(load(text, readable_after));
+  }
+
   dom::element load(std::string_view text, std::size_t readable_after) {
     dom::element root;
     const bool needs_copy = readable_after < simdjson::SIMDJSON_PADDING;
     auto error = parser.parse(text.data(), text.size(), needs_copy).get(root);
-    tagged = error != simdjson::SUCCESS && error != simdjson::DEPTH_ERROR;
-    if (tagged) error = parser.parse(tag_unusual_numbers(text)).get(root);
+    disguised = error != simdjson::SUCCESS && error != simdjson::DEPTH_ERROR;
+    if (disguised) error = parser.parse(disguise(text)).get(root);
     if (error == simdjson::DEPTH_ERROR) throw too_deep();
     if (error != simdjson::SUCCESS) {
       throw DataError(fmt::format("invalid JSON: {}", simdjson::error_message(error)));
@@ -87,6 +155,10 @@ struct JsonParser::Impl {
     return known;
   }
 
+  const Value& key_of(const dom::key_value_pair& field) {
+    return disguised ? key(reveal_string(field.key)) : key(field.key);
+  }
+
   /// `depth` counts the arrays and objects around `element`.
   Value convert(dom::element element, std::size_t depth) {
     using Type = dom::element_type;
@@ -97,8 +169,7 @@ struct JsonParser::Impl {
         return convert_array(element.get_array().value_unsafe(), depth + 1);
       case Type::STRING: {
         const std::string_view text = element.get_string().value_unsafe();
-        if (!tagged || !text.starts_with(kTag)) return text;
-        return unusual_number(text.substr(kTag.size())).value_or(text);
+        return disguised ? reveal(text) : Value(text);
       }
       case Type::INT64:
         return element.get_int64().value_unsafe();
@@ -132,9 +203,9 @@ struct JsonParser::Impl {
     for (const auto field : object) {
       Value value = convert(field.value, depth);
       if (object.size() <= kMostSearched) {
-        fields.set(key(field.key), std::move(value));
+        fields.set(key_of(field), std::move(value));
       } else if (const auto [place, fresh] = places.emplace(field.key, fields.size()); fresh) {
-        fields.append(key(field.key), std::move(value));
+        fields.append(key_of(field), std::move(value));
       } else {
         fields.begin()[place->second].second = std::move(value);
       }
@@ -142,9 +213,28 @@ struct JsonParser::Impl {
     return fields;
   }
 
+  Value pick(dom::element root, std::span<const std::string> names) {
+    dom::object object;
+    if (root.get(object) != simdjson::SUCCESS) {
+      throw DataError("the value is no JSON object, so it has no columns");
+    }
+    Dict fields;
+    fields.reserve(names.size());
+    for (const std::string& name : names) {
+      std::optional<dom::element> found;
+      for (const auto field : object) {
+        if (disguised ? reveal_string(field.key) == name : field.key == name) found = field.value;
+      }
+      if (!found) throw DataError(fmt::format("the object has no field '{}'", name));
+      Value value = convert(*found, 1);
+      fields.append(key(name), std::move(value));
+    }
+    return fields;
+  }
+
   dom::parser parser;
   std::size_t max_depth = 0;
-  bool tagged = false;
+  bool disguised = false;
   std::array<Value, 64> keys;
 };
 
@@ -154,32 +244,17 @@ JsonParser::JsonParser(std::size_t max_depth) : impl_(std::make_unique<Impl>()) 
 
 JsonParser::~JsonParser() = default;
 
-void JsonParser::set_max_depth(std::size_t max_depth) {
-  if (std::exchange(impl_->max_depth, max_depth) == max_depth) return;
-  if (impl_->parser.allocate(4096, max_depth + 1) != simdjson::SUCCESS) throw std::bad_alloc();
-}
+void JsonParser::set_max_depth(std::size_t max_depth) { impl_->max_depth = max_depth; }
 
 Value JsonParser::parse(std::string_view text, std::size_t readable_after) {
-  return impl_->convert(impl_->load(text, readable_after), 0);
+  return impl_->with_document(text, readable_after,
+                              [&](dom::element root) { return impl_->convert(root, 0); });
 }
 
 Value JsonParser::parse_fields(std::string_view text, std::span<const std::string> names,
                                std::size_t readable_after) {
-  dom::object object;
-  if (impl_->load(text, readable_after).get(object) != simdjson::SUCCESS) {
-    throw DataError("the value is no JSON object, so it has no columns");
-  }
-  Dict fields;
-  fields.reserve(names.size());
-  for (const std::string& name : names) {
-    std::optional<dom::element> found;
-    for (const auto field : object) {
-      if (field.key == name) found = field.value;
-    }
-    if (!found) throw DataError(fmt::format("the object has no field '{}'", name));
-    fields.append(impl_->key(name), impl_->convert(*found, 1));
-  }
-  return fields;
+  return impl_->with_document(text, readable_after,
+                              [&](dom::element root) { return impl_->pick(root, names); });
 }
 
 Value parse_json(std::string_view text) {

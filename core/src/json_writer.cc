@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "feedline/core/errors.h"
+#include "feedline/core/internal/surrogates.h"
 #include "feedline/core/json.h"
 
 namespace feedline {
@@ -12,13 +13,13 @@ using Kind = Value::Kind;
 
 void write_string(std::string_view text, std::string& out) {
   out += '"';
-  for (const char character : text) {
-    if (static_cast<unsigned char>(character) < 0x20) {
-      out += fmt::format("\\u{:04x}", static_cast<int>(character));
+  for (const char32_t point : code_points(text)) {
+    if (point < 0x20 || is_surrogate(point)) {
+      out += fmt::format("\\u{:04x}", std::uint32_t{point});
       continue;
     }
-    if (character == '"' || character == '\\') out += '\\';
-    out += character;
+    if (point == '"' || point == '\\') out += '\\';
+    append_code_point(point, out);
   }
   out += '"';
 }

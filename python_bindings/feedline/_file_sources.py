@@ -2,7 +2,7 @@
 
 `paths` is a path, a folder, a glob, a brace range or a URL, or a list of those. The files are found
 when the pipe is built, and a pattern that matches nothing is a ValueError. A record of more than
-`max_record_bytes` is a DataError.
+`max_record_bytes` is a DataError, and so is text whose values would take over twice that.
 """
 
 from __future__ import annotations
@@ -42,7 +42,7 @@ def _names(argument: str, names: Iterable[str] | None) -> list[str] | None:
     listed = None if isinstance(names, str) or not isinstance(names, Iterable) else list(names)
     if listed is None or not all(isinstance(name, str) for name in listed):
         raise TypeError(f"{argument} must be a list of str, got {names!r}")
-    return listed
+    return [str.__str__(name) for name in listed]  # NumPy has a subclass.
 
 
 def _encoding(encoding: str | None) -> str:
@@ -152,7 +152,9 @@ class Csv(FileSource):
     """Each row as a dict of str, keyed by its file's header or by `fieldnames`.
 
     Unless they are given, the `delimiter` and the number of lines above the header, `skip_lines`,
-    are found from the start of each file. With `quoting=False`, quotes are ordinary characters.
+    are found from the start of each file, and any doubt about them is a DataError. Columns with no
+    name or a repeated one are named as by pandas. With `quoting=False`, quotes are ordinary
+    characters.
     """
 
     def __init__(

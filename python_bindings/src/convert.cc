@@ -5,6 +5,7 @@
 #include <string>
 
 #include "feedline/core/errors.h"
+#include "feedline/core/internal/surrogates.h"
 #include "feedline/core/json.h"
 
 namespace feedline::python {
@@ -57,6 +58,18 @@ Value convert_bytes(PyObject* bytes) {
   return Buffer(std::make_shared<Reference>(bytes), reinterpret_cast<std::byte*>(data), size);
 }
 
+Value convert_str(PyObject* str) {
+  Py_ssize_t size = 0;
+  const char* utf8 = PyUnicode_AsUTF8AndSize(str, &size);
+  if (utf8 != nullptr) return std::string_view(utf8, static_cast<std::size_t>(size));
+  PyErr_Clear();
+  std::string text;
+  for (Py_ssize_t i = 0; i < PyUnicode_GET_LENGTH(str); ++i) {
+    append_code_point(PyUnicode_READ_CHAR(str, i), text);
+  }
+  return text;
+}
+
 Value convert(PyObject* object, int depth) {
   if (depth > kMaxDepth) throw TooDeep();
   if (PyLong_CheckExact(object)) {
@@ -64,10 +77,7 @@ Value convert(PyObject* object, int depth) {
     const std::int64_t number = PyLong_AsLongLongAndOverflow(object, &overflow);
     if (overflow == 0) return number;
   } else if (PyUnicode_CheckExact(object)) {
-    Py_ssize_t size = 0;
-    const char* text = PyUnicode_AsUTF8AndSize(object, &size);
-    if (text != nullptr) return std::string_view(text, static_cast<std::size_t>(size));
-    PyErr_Clear();
+    return convert_str(object);
   } else if (PyFloat_CheckExact(object)) {
     return PyFloat_AS_DOUBLE(object);
   } else if (PyDict_CheckExact(object)) {
@@ -151,13 +161,19 @@ Value to_value(nb::handle object) {
 }
 
 nb::str to_str(std::string_view text) {
-  return nb::borrow<nb::str>(
-      checked(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape")));
+  PyObject* str = PyUnicode_DecodeUTF8(text.data(), std::ssize(text), nullptr);
+  if (str == nullptr && PyErr_ExceptionMatches(PyExc_UnicodeDecodeError) != 0) {
+    PyErr_Clear();
+    const std::u32string points = code_points(text);
+    str = PyUnicode_FromKindAndData(PyUnicode_4BYTE_KIND, points.data(), std::ssize(points));
+  }
+  return nb::borrow<nb::str>(checked(str));
 }
 
 nb::str to_message(std::string_view text) {
+  const std::string escaped = escape_surrogates(text);
   return nb::borrow<nb::str>(
-      checked(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace")));
+      checked(PyUnicode_DecodeUTF8(escaped.data(), std::ssize(escaped), "backslashreplace")));
 }
 
 nb::object to_python(const Value& value, Framework tensors) {

@@ -13,7 +13,14 @@ namespace feedline::python {
 namespace {
 
 using Count = std::uint64_t;
-using Names = std::optional<std::vector<std::string>>;
+
+/// A list of str, or None. They come as a Value, which can hold half a surrogate pair.
+std::optional<std::vector<std::string>> names_of(const Value& names) {
+  if (names.is_none()) return std::nullopt;
+  std::vector<std::string> strings;
+  for (const Value& name : names.as_list()) strings.emplace_back(name.as_str());
+  return strings;
+}
 
 Pipe make_file_lister(const EncodedPaths& root, const EncodedPaths& masks, bool recursive) {
   return file_lister(strings_of(root), {strings_of(masks), recursive});
@@ -32,15 +39,16 @@ Pipe make_text_lines(const EncodedPaths& paths, bool keep_blank_lines, const std
   return text_lines(strings_of(paths), {keep_blank_lines, encoding, limit});
 }
 
-Pipe make_json_lines(const EncodedPaths& paths, const Names& columns, const std::string& encoding,
+Pipe make_json_lines(const EncodedPaths& paths, const Value& columns, const std::string& encoding,
                      Count limit, Count max_depth) {
-  return json_lines(strings_of(paths), {columns, encoding, limit, max_depth});
+  return json_lines(strings_of(paths), {names_of(columns), encoding, limit, max_depth});
 }
 
 Pipe make_csv(const EncodedPaths& paths, std::optional<char> delimiter,
-              std::optional<Count> skip_lines, const Names& fieldnames, bool quoting,
+              std::optional<Count> skip_lines, const Value& fieldnames, bool quoting,
               const std::string& encoding, Count limit) {
-  return csv(strings_of(paths), {delimiter, skip_lines, fieldnames, quoting, encoding, limit});
+  return csv(strings_of(paths),
+             {delimiter, skip_lines, names_of(fieldnames), quoting, encoding, limit});
 }
 
 Pipe make_tf_record(const EncodedPaths& paths, Count limit) {

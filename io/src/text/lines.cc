@@ -4,6 +4,7 @@
 #include "feedline/io/internal/formats.h"
 #include "files/input.h"
 #include "text/encoding.h"
+#include "text/parsed_size.h"
 
 namespace feedline::io {
 namespace {
@@ -108,12 +109,14 @@ class JsonLineReader final : public LineReader {
       : LineReader(file,
                    {.encoding = options.encoding, .max_record_bytes = options.max_record_bytes}),
         columns_(options.columns),
-        max_depth_(options.max_depth) {}
+        max_depth_(options.max_depth),
+        max_record_bytes_(options.max_record_bytes) {}
 
   Value parse(const Record& record) const override {
     thread_local JsonParser parser;
     parser.set_max_depth(max_depth_);
     const std::string_view text = record.bytes.view();
+    expect_json_fits(text, max_record_bytes_);
     try {
       return columns_ ? parser.parse_fields(text, *columns_, Input::kPadding)
                       : parser.parse(text, Input::kPadding);
@@ -138,6 +141,7 @@ class JsonLineReader final : public LineReader {
 
   std::optional<std::vector<std::string>> columns_;
   std::size_t max_depth_;
+  std::uint64_t max_record_bytes_;
 };
 
 }  // namespace
