@@ -1,12 +1,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <set>
+#include <unordered_map>
 
 #include "feedline/io/internal/formats.h"
+#include "feedline/io/internal/paths.h"
 #include "files/input.h"
 #include "text/csv_layout.h"
 #include "text/encoding.h"
+#include "text/parsed_size.h"
 
 namespace feedline::io {
 namespace {
@@ -24,10 +26,38 @@ const std::vector<std::string_view>& fields_of(std::string_view row, const CsvSy
   return fields;
 }
 
+/// The names that pandas gives: "Unnamed: 2" for an empty third one, and "a.1", "a.2" for repeats
+/// of "a", but none that the header has already. Names that were written come before those made up.
+List column_names(std::span<const std::string_view> header) {
+  std::vector<std::string> names(header.begin(), header.end());
+  std::unordered_map<std::string, std::size_t> uses;
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    if (names[i].empty()) names[i] = fmt::format("Unnamed: {}", i);
+    uses[names[i]] = 0;
+  }
+  for (const bool unnamed : {false, true}) {
+    for (std::size_t i = 0; i < names.size(); ++i) {
+      if (header[i].empty() != unnamed) continue;
+      std::size_t& count = uses[names[i]];
+      if (count++ == 0) continue;
+      while (!uses.emplace(fmt::format("{}.{}", names[i], count - 1), 1).second) ++count;
+      names[i] += fmt::format(".{}", count - 1);
+    }
+  }
+  return {names.begin(), names.end()};
+}
+
+char delimiter_by_name(std::string_view name) {
+  if (is_compressor_extension(extension_of(name))) name = name.substr(0, name.rfind('.'));
+  return extension_of(name) == "tsv" ? '\t' : ',';
+}
+
 class CsvReader final : public RecordReader {
  public:
   CsvReader(const FileInfo& file, CsvOptions options)
-      : input_(file, {.encoding = options.encoding}), options_(std::move(options)) {}
+      : input_(file, {.encoding = options.encoding}),
+        options_(std::move(options)),
+        syntax_{.delimiter = delimiter_by_name(file.name)} {}
 
   void seek(Mark mark) override {
     start();
@@ -44,21 +74,32 @@ class CsvReader final : public RecordReader {
 
   Value parse(const Record& record) const override {
     const auto& fields = fields_of(record.bytes.view(), syntax_);
-    const auto surplus = std::span(fields).subspan(std::min(fields.size(), names_.size()));
-    if (fields.size() < names_.size() || !std::ranges::all_of(surplus, &std::string_view::empty)) {
-      throw DataError(fmt::format(
-          "the row has {} fields, but the header has {}. Quote fields that hold the delimiter, or "
-          "pass delimiter or skip_lines if the header was misread as {}",
-          fields.size(), names_.size(), to_string(Value(names_))));
-    }
+    std::size_t used = fields.size();
+    // Empty fields at the right are padding. Below a single name, they may be a value's last comma.
+    const bool may_be_padded = names_.size() > 1 || options_.fieldnames;
+    while (may_be_padded && used > columns_ && fields[used - 1].empty()) --used;
+    if (used < named_ || used > names_.size()) throw wrong_width(fields.size());
     Dict row;
-    row.reserve(names_.size());
-    for (std::size_t i = 0; i < names_.size(); ++i) row.append(names_[i], fields[i]);
+    row.reserve(columns_);
+    for (std::size_t i = 0; i < used; ++i) row.append(names_[i], fields[i]);
+    for (std::size_t i = used; i < columns_; ++i) row.append(names_[i], "");
     return row;
   }
 
  private:
   static constexpr std::size_t kSampleSize = std::size_t{128} << 10U;
+
+  DataError wrong_width(std::size_t width) const {
+    constexpr std::ptrdiff_t kMostShown = 20;
+    const List shown(names_.begin(), names_.begin() + std::min(std::ssize(names_), kMostShown));
+    return DataError(fmt::format(
+        "the row has {} fields, but the header has {}. Quote fields that hold the delimiter, or "
+        "pass delimiter or skip_lines if the header was misread as {}{}{}",
+        width, names_.size(), to_string(Value(shown)), shown.size() < names_.size() ? "..." : "",
+        names_.size() == 1 && syntax_.delimiter != '\t'
+            ? R"(. If each line is one value, pass delimiter="\t")"
+            : ""));
+  }
 
   void start() {
     started_ = true;
@@ -67,15 +108,17 @@ class CsvReader final : public RecordReader {
     skip_lines(options_.skip_lines.value_or(0));
     const bool whole = !require_sample();
     if (!options_.skip_lines) read_separator_line();
-    const CsvLayout layout =
-        detect_csv_layout(input_.window().substr(0, kSampleSize), whole, options_);
+    const CsvLayout layout = detect_csv_layout(input_.window().substr(0, kSampleSize), whole,
+                                               options_, syntax_.delimiter);
     syntax_ = layout.syntax;
+    syntax_.most_fields = most_fields(options_.max_record_bytes);
     const std::uint64_t header = input_.offset() + layout.header_offset;
     while (input_.offset() < header) pass(*measure_row(syntax_));
     if (options_.fieldnames) {
       names_.assign(options_.fieldnames->begin(), options_.fieldnames->end());
+      named_ = columns_ = names_.size();
     } else {
-      read_header();
+      read_header(layout.columns_used);
     }
   }
 
@@ -105,23 +148,15 @@ class CsvReader final : public RecordReader {
     skip_lines(1);
   }
 
-  void read_header() {
+  void read_header(std::size_t columns_used) {
     const auto header = next_row();
     if (!header) return;
     const std::uint64_t lines = std::exchange(lines_, header->number - 1);
-    auto fields = fields_of(header->bytes.view(), syntax_);
+    const auto& fields = fields_of(header->bytes.view(), syntax_);
+    names_ = column_names(fields);
     // Spreadsheets leave nameless, empty columns at the right.
-    while (fields.size() > 1 && fields.back().empty()) fields.pop_back();
-    std::set<std::string_view> seen;
-    for (const std::string_view name : fields) {
-      if (!seen.insert(name).second) {
-        throw DataError(
-            fmt::format("the header has two columns named '{}'. Pass skip_lines if this line is "
-                        "not the header, with fieldnames to name the columns yourself",
-                        name));
-      }
-      names_.emplace_back(name);
-    }
+    for (named_ = fields.size(); named_ > 1 && fields[named_ - 1].empty();) --named_;
+    columns_ = std::clamp(columns_used, named_, names_.size());
     lines_ = lines;
   }
 
@@ -192,6 +227,9 @@ class CsvReader final : public RecordReader {
   // Fixed before the first record, so `parse` may read them.
   CsvSyntax syntax_;
   List names_;
+  /// A row must reach the last column that has a name in the file, and always gives `columns_`.
+  std::size_t named_ = 0;
+  std::size_t columns_ = 0;
 };
 
 }  // namespace

@@ -6,73 +6,13 @@
 #include <map>
 #include <tuple>
 
-#include "text/encoding.h"
+#include "text/csv_doubts.h"
+#include "text/csv_sample.h"
 
 namespace feedline::io {
 namespace {
 
-constexpr std::size_t kRowsSampled = 100;
 constexpr std::size_t kMostTitles = 20;
-
-/// What matters about a row that is not blank.
-struct RowShape {
-  std::string_view text;
-  std::size_t width = 0;   ///< 0 if its quotes are wrong
-  std::size_t filled = 0;  ///< fields that are not blank
-  std::size_t used = 0;    ///< fields up to the last that is not blank
-  std::size_t numbers = 0;
-  std::size_t lines = 1;
-  bool starts_filled = false;
-  bool gap_follows = false;
-};
-
-/// The text as read with one delimiter.
-struct Reading {
-  CsvSyntax syntax;
-  std::vector<RowShape> rows{};
-  /// The lines of a last row whose quoted field goes on beyond the text.
-  std::size_t lines_cut_off = 0;
-  std::size_t header = 0;
-  /// How many rows, from the header on, have its number of fields. 0 if it has only one.
-  std::size_t agreeing = 0;
-  std::size_t agreeing_lines = 0;
-};
-
-bool is_number(std::string_view field) {
-  return field.find_first_not_of("0123456789+-., ") == field.npos &&
-         field.find_first_of("0123456789") != field.npos;
-}
-
-Reading sample_rows(std::string_view text, bool whole, const CsvSyntax& syntax) {
-  Reading reading{syntax};
-  std::vector<RowShape>& rows = reading.rows;
-  std::vector<std::string_view> fields;
-  std::string scratch;
-  while (!text.empty() && rows.size() < kRowsSampled) {
-    const CsvSyntax::Row row = syntax.measure(text);
-    if (row.size == text.size() && !whole && !rows.empty()) {
-      reading.lines_cut_off = static_cast<std::size_t>(std::ranges::count(text, '\n'));
-      break;
-    }
-    RowShape shape{.text = text.substr(0, row.size), .lines = row.lines};
-    text.remove_prefix(row.extent);
-    if (is_blank(shape.text)) {
-      if (!rows.empty()) rows.back().gap_follows = true;
-      continue;
-    }
-    if (syntax.split(shape.text, fields, scratch)) {
-      shape.width = fields.size();
-      shape.filled =
-          shape.width - static_cast<std::size_t>(std::ranges::count_if(fields, is_blank));
-      shape.used = static_cast<std::size_t>(
-          fields.rend() - std::find_if_not(fields.rbegin(), fields.rend(), is_blank));
-      shape.numbers = static_cast<std::size_t>(std::ranges::count_if(fields, is_number));
-      shape.starts_filled = !is_blank(fields.front());
-    }
-    rows.push_back(shape);
-  }
-  return reading;
-}
 
 /// The commonest number of fields above one. The earliest wins a tie.
 std::size_t usual_width(const std::vector<RowShape>& rows) {
@@ -95,25 +35,11 @@ bool is_title(const RowShape& row, std::size_t width, bool several_filled) {
   return row.width != width && (prose || row.gap_follows);
 }
 
-/// Whether a space follows every delimiter of `row`.
-bool is_spaced(const RowShape& row, char delimiter) {
-  for (std::size_t at = 0; (at = row.text.find(delimiter, at)) != row.text.npos;) {
-    if (!row.text.substr(++at).starts_with(' ')) return false;
-  }
-  return true;
-}
-
-/// A sentence with commas may be as wide as the table below it. This counts what speaks for the
-/// first of `rows` being one: two signs settle it, and one leaves it open.
-int signs_of_sentence(std::span<const RowShape> rows, char delimiter) {
-  if (rows.size() < 3) return 0;
-  const RowShape& row = rows[0];
-  const RowShape& next = rows[1];
-  const bool names_follow = next.width == row.width && next.filled == next.width &&
-                            next.numbers == 0 && !is_spaced(next, delimiter);
-  if (!names_follow || !is_spaced(row, delimiter)) return 0;
-  return int{row.text.starts_with('#')} + int{row.gap_follows && !next.gap_follows} +
-         int{rows[2].numbers > 0};
+/// Whether the first row only looks like a padded title: values follow it, so it must name them.
+bool names_one_column(std::span<const RowShape> rows) {
+  return rows.size() > 1 && rows[0].used == 1 && rows[0].width == rows[1].width &&
+         !rows[0].gap_follows && !rows[0].text.starts_with('#') && rows[1].numbers > 0 &&
+         rows[1].filled > 1 && !rows[1].numbers_are_labels;
 }
 
 Reading read_with(std::string_view text, bool whole, const CsvSyntax& syntax, bool find_titles) {
@@ -123,6 +49,7 @@ Reading read_with(std::string_view text, bool whole, const CsvSyntax& syntax, bo
   const std::size_t width = usual_width(rows);
   const bool several_filled = std::ranges::any_of(rows, [](auto& row) { return row.filled > 1; });
   std::size_t header = 0;
+  find_titles = find_titles && !names_one_column(rows);
   while (find_titles && header + 1 < std::min(rows.size(), kMostTitles) &&
          (is_title(rows[header], width, several_filled) ||
           signs_of_sentence(std::span(rows).subspan(header), syntax.delimiter) > 1)) {
@@ -175,58 +102,62 @@ Reading best_reading(std::string_view text, bool whole, const CsvOptions& option
   return best;
 }
 
-/// What was taken for a title may be the header of a single column whose values have delimiters, or
-/// of rows that end in one.
-void expect_clear_title(const Reading& reading) {
-  const RowShape& title = reading.rows[reading.header - 1];
-  const RowShape& header = reading.rows[reading.header];
-  const bool like_a_name =
-      title.text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") == title.text.npos;
-  const bool fits_the_rows = title.used == header.used && header.used < header.width;
-  if ((reading.header == 1 && !title.gap_follows && (like_a_name || fits_the_rows)) ||
-      header.numbers == header.filled) {
-    throw DataError(
-        "the first line has fewer fields than the next, and could be a title or the header. Pass "
-        "skip_lines with the number of lines above the header, and delimiter if there is only one "
-        "column");
+/// A file that is named as TSV and has no tab is one column, unless it is plainly another table.
+bool is_one_tsv_column(const Reading& reading) {
+  if (reading.agreeing == 0) return true;
+  if (reading.header > 0) return !has_clear_titles(reading);
+  if (!is_spaced(reading.rows[0], reading.syntax.delimiter) &&
+      4 * reading.agreeing >= 3 * reading.rows.size()) {
+    return false;
   }
+  if (reading.agreeing == 1 && reading.rows.size() > 1) return true;
+  if (std::ranges::any_of(reading.rows, &RowShape::numbers)) return false;
+  throw DataError(fmt::format(
+      R"(the file has no tab, so it could be one column, or several that are separated by "{0}"; pass delimiter="\t" or delimiter="{0}")",
+      reading.syntax.delimiter));
 }
 
-/// A spreadsheet may have headings for groups of columns above their names. Such a row has gaps,
-/// and is followed by one of words in a table of numbers.
-void expect_single_header(const Reading& reading) {
-  const auto table = std::span(reading.rows).subspan(reading.header);
-  if (table.size() < 3) return;
-  if (reading.agreeing > 0 && signs_of_sentence(table, reading.syntax.delimiter) == 1) {
-    throw DataError(
-        "the header could be a title, and the next line the real one. Pass skip_lines with the "
-        "number of lines above the header");
+Reading choose_reading(std::string_view text, bool whole, const CsvOptions& options,
+                       char usual_delimiter, bool find_titles) {
+  const auto one_column = [&] {
+    return sample_rows(text, whole, {usual_delimiter, options.quoting});
+  };
+  if (options.delimiter) return best_reading(text, whole, options, find_titles);
+  if (options.fieldnames && options.fieldnames->size() == 1) return one_column();
+  if (usual_delimiter != '\t' || text.find('\t') != text.npos) {
+    Reading best = best_reading(text, whole, options, find_titles);
+    return best.agreeing == 0 ? one_column() : best;
   }
-  const std::string_view header = table[0].text;
-  const std::string_view names =
-      header.substr(0, header.find_last_not_of(reading.syntax.delimiter));
-  const bool has_gap = table[0].starts_filled && table[0].filled < table[0].width &&
-                       names.find(std::string(2, reading.syntax.delimiter)) != names.npos;
-  if (has_gap && table[1].filled == table[0].width && table[1].numbers == 0 &&
-      table[2].numbers > 0) {
-    throw DataError(
-        "the header has a column without a name, and the next line could be the real one. Pass "
-        "skip_lines with the number of lines above the header");
+  Reading column = one_column();
+  const bool bare_name = !column.rows.empty() && !options.fieldnames &&
+                         column.rows[0].text.find_first_of(",;|") == text.npos;
+  try {
+    Reading best = best_reading(text, whole, options, find_titles);
+    return is_one_tsv_column(best) ? column : best;
+  } catch (const DataError&) {
+    // Below a name without delimiters, a tie between two others only shows that both are text.
+    if (!bare_name) throw;
+    return column;
   }
 }
 
 }  // namespace
 
-CsvLayout detect_csv_layout(std::string_view text, bool whole, const CsvOptions& options) {
+CsvLayout detect_csv_layout(std::string_view text, bool whole, const CsvOptions& options,
+                            char usual_delimiter) {
   const bool find_titles = !options.skip_lines && !options.fieldnames;
-  Reading reading = best_reading(text, whole, options, find_titles);
+  Reading reading = choose_reading(text, whole, options, usual_delimiter, find_titles);
   reading.syntax.spaced = !options.delimiter && !options.fieldnames && reading.agreeing > 0 &&
                           is_spaced(reading.rows[reading.header], reading.syntax.delimiter);
-  if (find_titles) expect_single_header(reading);
-  if (reading.header == 0) return {reading.syntax};
-  expect_clear_title(reading);
-  return {reading.syntax,
-          static_cast<std::size_t>(reading.rows[reading.header].text.data() - text.data())};
+  if (find_titles) expect_clear_header(reading);
+  CsvLayout layout{reading.syntax};
+  for (const RowShape& row : reading.table()) {
+    layout.columns_used = std::max(layout.columns_used, row.used);
+  }
+  if (reading.header > 0) {
+    layout.header_offset = static_cast<std::size_t>(reading.table()[0].text.data() - text.data());
+  }
+  return layout;
 }
 
 }  // namespace feedline::io

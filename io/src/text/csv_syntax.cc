@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "text/parsed_size.h"
+
 namespace feedline::io {
 namespace {
 
@@ -68,6 +70,7 @@ bool CsvSyntax::split(std::string_view row, std::vector<std::string_view>& field
       fields.push_back(row.substr(0, end));
     }
     if (end >= row.size()) return true;
+    if (fields.size() == most_fields) throw too_many_fields(most_fields);
     row.remove_prefix(end + 1);
     if (spaced && row.starts_with(' ')) row.remove_prefix(1);
   }

@@ -23,7 +23,8 @@ struct CsvSyntax {
   Row measure(std::string_view text) const;
 
   /// Replaces `fields` by those of `row`, which point into it or into `scratch`. Returns false if a
-  /// quoted field is not closed just before a delimiter or the end.
+  /// quoted field is not closed just before a delimiter or the end. More than `most_fields` are a
+  /// DataError.
   bool split(std::string_view row, std::vector<std::string_view>& fields,
              std::string& scratch) const;
 
@@ -31,6 +32,7 @@ struct CsvSyntax {
   bool quoting = true;
   /// Whether a space after a delimiter belongs to it, as in a table that was typed by hand.
   bool spaced = false;
+  std::uint64_t most_fields = UINT64_MAX;
 
  private:
   bool starts_field(std::string_view text, std::size_t at) const;
