@@ -68,7 +68,7 @@ TEST_F(Paths, AFolderStandsForItsDataFiles) {
   make({"a.CSV", "deep/b.csv.gz", "README.md", "_SUCCESS", ".git/c.csv", "._a.CSV",
         "deep/_temporary/0/b.csv"});
   EXPECT_EQ(find("", {"csv"}), (Strings{"a.CSV", "deep/b.csv.gz"}));
-  EXPECT_EQ(find("", {"tar"}), (Strings{"README.md", "a.CSV", "deep/b.csv.gz"}));
+  EXPECT_EQ(find("", {"tar"}), (Strings{"a.CSV", "deep/b.csv.gz"}));
 }
 
 TEST_F(Paths, LinksAreFollowedButNotInACircle) {

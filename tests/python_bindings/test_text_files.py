@@ -56,6 +56,22 @@ def test_a_legacy_encoding_must_be_named(tmp_path, encoding):
     assert list(fl.TextLines(path, encoding=encoding)) == ["plain", "café"]
 
 
+@pytest.mark.parametrize(
+    ("encoding", "line"),
+    [
+        ("cp949", "똠방 C:\\"),
+        ("shift_jis", "表 C:\\~"),
+        ("euc_jp", "1〜2"),
+        ("cp437", "5 µm"),
+        ("cp874", "ก…"),
+        ("iso8859_16", "șț"),
+    ],
+)
+def test_an_encoding_means_what_it_does_in_python(tmp_path, encoding, line):
+    path = write(tmp_path / "a.txt", f"{line}\n\x1a".encode(encoding))
+    assert list(fl.TextLines(path, encoding=encoding)) == [line]
+
+
 @pytest.mark.parametrize("compress", COMPRESSORS.values(), ids=COMPRESSORS)
 def test_compression_is_recognised_by_its_bytes_and_read_past_the_first_frame(tmp_path, compress):
     lines = noise(3000)

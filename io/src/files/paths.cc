@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <ranges>
 #include <stdexcept>
 #include <unordered_set>
 
@@ -95,25 +96,66 @@ bool has_extension(std::string_view path, const std::vector<std::string_view>& e
   return std::ranges::count(extensions, extension.substr(0, extension.find('-'))) != 0;
 }
 
-/// Whether it is, or lies in, something that a job or a desktop keeps beside the data.
+/// What jobs, hubs and desktops keep beside the data, as patterns for a file or a folder.
+constexpr std::array kBookkeeping{
+    // Hadoop, Spark and Databricks
+    "_SUCCESS", "_metadata", "_common_metadata", "_temporary", "_delta_log", "_spark_metadata",
+    "_started_[0-9]*", "_committed_[0-9]*", "*_$folder$",
+    // Hugging Face, TensorFlow Datasets, Kaggle and Frictionless
+    "dataset_info.json", "dataset_infos.json", "dataset_dict.json", "dataset-metadata.json",
+    "datapackage.json", "croissant.json",
+    // img2dataset
+    "*[0-9][0-9][0-9][0-9][0-9]_stats.json",
+    // Downloads and desktops
+    "MD5SUMS", "SHA*SUMS", "*.md5", "*.sha256", "README", "README.txt", "readme.txt", "LICENSE",
+    "LICENSE.txt", "Thumbs.db", "desktop.ini"};
+
+/// Names of metadata that data could have too, as in a corpus of Markdown files.
+constexpr std::array<std::string_view, 10> kLikelyMetadata{
+    "README.md",  "readme.md",     "LICENSE.md",    "state.json", "index.json",
+    "sizes.json", "metadata.json", "features.json", "stats.json", "manifest.json"};
+
 bool is_bookkeeping(std::string_view relative_path) {
-  constexpr std::array<std::string_view, 8> kNames{"_SUCCESS",   "_metadata",  "_common_metadata",
-                                                   "_temporary", "_delta_log", "_spark_metadata",
-                                                   "Thumbs.db",  "desktop.ini"};
-  const std::string enclosed = fmt::format("/{}/", relative_path);
-  return std::ranges::any_of(kNames, [&](std::string_view name) {
-    return enclosed.find(fmt::format("/{}/", name)) != enclosed.npos;
+  for (const auto piece : std::views::split(relative_path, '/')) {
+    const std::string part(piece.begin(), piece.end());
+    const auto fits = [&](const char* pattern) { return ::fnmatch(pattern, part.c_str(), 0) == 0; };
+    if (std::ranges::any_of(kBookkeeping, fits)) return true;
+  }
+  return false;
+}
+
+bool is_likely_metadata(const FileInfo& file) {
+  return std::ranges::count(kLikelyMetadata, last_part(file.path)) != 0;
+}
+
+/// Such a file stays if it is all there is, or if data files have its extension too.
+void drop_likely_metadata(const FileInfo& folder, Files& files) {
+  if (std::ranges::all_of(files, is_likely_metadata)) return;
+  std::unordered_set<std::string> extensions;
+  for (const FileInfo& file : files) {
+    if (!is_likely_metadata(file)) extensions.insert(extension_of(file.path));
+  }
+  std::erase_if(files, [&](const FileInfo& file) {
+    return is_likely_metadata(file) && !extensions.contains(extension_of(file.path));
   });
+  if (const auto kept = std::ranges::find_if(files, is_likely_metadata); kept != files.end()) {
+    warn(fmt::format(
+        "{} is named like metadata, but is read as data, because other files in {} have its "
+        "extension. Give a pattern or a list of files to say which are data",
+        kept->name, folder.name));
+  }
 }
 
 /// Hadoop and Spark give their parts no extension, so a schema beside them would pass for the data.
+bool is_part(const FileInfo& file) {
+  const std::string_view name = last_part(file.path);
+  return name.starts_with("part-") &&
+         (name.find('.') == name.npos ||
+          (name.find('.') == name.rfind('.') && is_compressor_extension(extension_of(name))));
+}
+
 void warn_of_parts(const FileInfo& folder, std::span<const FileInfo> left_out) {
-  const auto part = std::ranges::find_if(left_out, [](const FileInfo& file) {
-    const std::string_view name = last_part(file.path);
-    return name.starts_with("part-") &&
-           (name.find('.') == name.npos ||
-            (name.find('.') == name.rfind('.') && is_compressor_extension(extension_of(name))));
-  });
+  const auto part = std::ranges::find_if(left_out, is_part);
   if (part == left_out.end()) return;
   warn(
       fmt::format("{} is not read, because other files in {} have the format's extension. To read "
@@ -123,16 +165,27 @@ void warn_of_parts(const FileInfo& folder, std::span<const FileInfo> left_out) {
 
 Files data_files(const FileInfo& folder, const std::vector<std::string_view>& extensions) {
   Files files = file_system_for(folder.path).list(folder, true);
+  // Hugging Face's `save_to_disk` and TensorFlow Datasets write these in pairs.
+  std::unordered_set<std::string> companions;
+  for (const FileInfo& file : files) {
+    if (last_part(file.path) != "dataset_info.json") continue;
+    const std::string beside = file.path.substr(0, file.path.rfind('/') + 1);
+    companions.insert({beside + "state.json", beside + "features.json"});
+  }
   std::erase_if(files, [&](const FileInfo& file) {
-    return is_hidden(relative_to(folder, file)) || is_bookkeeping(relative_to(folder, file));
+    const std::string_view path = relative_to(folder, file);
+    return is_hidden(path) || is_bookkeeping(path) || companions.contains(file.path);
   });
   std::ranges::sort(files, {}, &FileInfo::path);
-  const auto others = std::ranges::stable_partition(
-      files, [&](const FileInfo& file) { return has_extension(file.path, extensions); });
-  if (others.size() < files.size()) {
+  const auto fits = [&](const FileInfo& file) { return has_extension(file.path, extensions); };
+  const bool data_fits = std::ranges::any_of(
+      files, [&](const FileInfo& file) { return fits(file) && !is_likely_metadata(file); });
+  const auto others = std::ranges::stable_partition(files, fits);
+  if (others.size() < files.size() && (data_fits || std::ranges::none_of(others, is_part))) {
     warn_of_parts(folder, others);
     files.erase(others.begin(), others.end());
   }
+  drop_likely_metadata(folder, files);
   return files;
 }
 
@@ -182,7 +235,7 @@ Files find_files(const std::vector<std::string>& patterns,
     return data_files(folder, extensions);
   });
   if (files.empty()) {
-    throw std::invalid_argument(fmt::format("the folder {} has no files", last_folder));
+    throw std::invalid_argument(fmt::format("the folder {} has no files of data", last_folder));
   }
   return files;
 }

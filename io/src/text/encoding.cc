@@ -30,43 +30,34 @@ std::string iconv_name(const std::string& name) {
   return bare.starts_with("UTF") || bare.starts_with("LATIN") ? bare : dashed;
 }
 
-/// A conversion to UTF-8.
-class Converter {
- public:
-  explicit Converter(const std::string& encoding)
-      : handle_(::iconv_open("UTF-8", iconv_name(encoding).c_str())) {
-    if (reinterpret_cast<std::intptr_t>(handle_) == -1) {
-      throw std::invalid_argument(fmt::format("unknown encoding '{}'", encoding));
-    }
-  }
-  ~Converter() { ::iconv_close(handle_); }
-  Converter(const Converter&) = delete;
-  Converter& operator=(const Converter&) = delete;
+using Converter = std::unique_ptr<void, int (*)(iconv_t)>;
 
-  /// Converts from the front of `in` and erases that part. Returns false at an invalid sequence.
-  bool convert(std::string& in, std::string& out) {
-    out.resize(4 * in.size() + 16);
-    char* source = in.data();
-    char* target = out.data();
-    std::size_t unread = in.size();
-    std::size_t room = out.size();
-    errno = 0;
-    // Without input, it gives up a letter that it held back for an accent that might follow.
-    ::iconv(handle_, in.empty() ? nullptr : &source, &unread, &target, &room);
-    const bool valid = errno != EILSEQ;
-    in.erase(0, in.size() - unread);
-    out.resize(out.size() - room);
-    return valid;
-  }
+Converter converter_from(const std::string& encoding) {
+  iconv_t handle = ::iconv_open("UTF-8", iconv_name(encoding).c_str());
+  if (reinterpret_cast<std::intptr_t>(handle) != -1) return {handle, ::iconv_close};
+  throw std::invalid_argument(fmt::format("unknown encoding '{}'", encoding));
+}
 
- private:
-  iconv_t handle_;
-};
+/// Converts from the front of `in` and erases that part. Returns false at an invalid sequence.
+bool convert(const Converter& converter, std::string& in, std::string& out) {
+  out.resize(4 * in.size() + 16);
+  char* source = in.data();
+  char* target = out.data();
+  std::size_t unread = in.size();
+  std::size_t room = out.size();
+  errno = 0;
+  // Without input, it gives up a letter that it held back for an accent that might follow.
+  ::iconv(converter.get(), in.empty() ? nullptr : &source, &unread, &target, &room);
+  const bool valid = errno != EILSEQ;
+  in.erase(0, in.size() - unread);
+  out.resize(out.size() - room);
+  return valid;
+}
 
 class Transcoder final : public Stream {
  public:
   Transcoder(StreamPtr input, const std::string& encoding)
-      : input_(std::move(input)), encoding_(encoding), converter_(encoding) {}
+      : input_(std::move(input)), encoding_(encoding), converter_(converter_from(encoding)) {}
 
   std::size_t read(std::span<std::byte> out) override {
     while (given_ == converted_.size() && !ended_) convert_more();
@@ -89,7 +80,7 @@ class Transcoder final : public Stream {
     raw_.resize(kept + input_->read(std::as_writable_bytes(std::span(raw_).subspan(kept))));
     ended_ = raw_.size() == kept;
     if (ended_ && kept != 0) throw DataError("the file ends in the middle of a character");
-    valid_ = converter_.convert(raw_, converted_);
+    valid_ = convert(converter_, raw_, converted_);
     given_ = 0;
   }
 
@@ -114,7 +105,7 @@ std::optional<std::string> unmarked_utf16(std::string_view head) {
 
 }  // namespace
 
-void check_encoding(const std::string& encoding) { const Converter converter(encoding); }
+void check_encoding(const std::string& encoding) { converter_from(encoding); }
 
 std::optional<std::string> foreign_encoding(std::string_view head, const std::string& declared) {
   if (without_bom(head).size() < head.size()) return std::nullopt;
@@ -137,7 +128,7 @@ void expect_utf8(std::string_view text) {
   if (is_utf8(text)) return;
   std::string rest(text);
   std::string valid;
-  Converter("UTF-8").convert(rest, valid);
+  convert(converter_from("UTF-8"), rest, valid);
   throw DataError(fmt::format(
       "the text is not UTF-8 (0x{:02x} at byte {}); pass the encoding that it has, such as "
       "encoding=\"cp1252\" for a file from Windows",
