@@ -2,9 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <atomic>
 #include <stdexcept>
 
 #include "feedline/core/errors.h"
+#include "feedline/core/log.h"
 #include "feedline/reading_service/internal/torch_groups.h"
 #include "feedline/reading_service/rendezvous.h"
 #include "ranks/launcher.h"
@@ -36,13 +38,26 @@ void use_mpi_world(Ranks& ranks) {
 }
 
 /// The complaint waits for the loader's start, since a process group may be initialised by then.
-void demand_torch(Ranks& ranks) {
-  ranks.connect = [](const Poll&) -> std::unique_ptr<Communicator> {
-    throw DistributedError(
-        "the torch backend needs Python with PyTorch, and either an initialised process group or "
-        "the variables MASTER_ADDR and MASTER_PORT. Call torch.distributed.init_process_group "
-        "before iterating, or start the job with torchrun.");
+void refuse_to_start(Ranks& ranks, const std::string& complaint) {
+  ranks.connect = [complaint](const Poll&) -> std::unique_ptr<Communicator> {
+    throw DistributedError(complaint);
   };
+}
+
+void demand_torch(Ranks& ranks) {
+  refuse_to_start(
+      ranks,
+      "the torch backend needs Python with PyTorch, and either an initialised process group or "
+      "the variables MASTER_ADDR and MASTER_PORT. Call torch.distributed.init_process_group "
+      "before iterating, or start the job with torchrun.");
+}
+
+/// Ranks that talk find out for themselves whether the others exist.
+void voice_doubts(const ranks::Launch& launch, Ranks& ranks) {
+  if (ranks.connect) return;
+  if (!launch.refusal.empty()) refuse_to_start(ranks, launch.refusal);
+  static std::atomic<bool> warned{false};
+  if (!launch.warning.empty() && !warned.exchange(true)) warn(launch.warning);
 }
 
 [[noreturn]] void refuse_mpi(int world_size) {
@@ -106,6 +121,7 @@ std::optional<Ranks> DistributedReadingService::ranks() const {
     const ranks::Launch launch = ranks::read_launch();
     if (torch && torch->size() > 1 && !launch.offers_mpi) refuse_mpi(torch->size());
     use_launcher(launch, options_.backend, found);
+    voice_doubts(launch, found);
   }
   return found;
 }

@@ -5,41 +5,18 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
-#include <cstdlib>
 #include <fstream>
 #include <mutex>
 #include <set>
 #include <string>
-#include <string_view>
 
 #include "feedline/core/errors.h"
 #include "feedline/core/log.h"
+#include "ranks/slurm.h"
+#include "ranks/variables.h"
 
 namespace feedline::ranks {
 namespace {
-
-std::string_view variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value ? value : "";
-}
-
-bool is_set(const char* name) { return !variable(name).empty(); }
-
-/// Takes the digits at the front of `text`.
-std::optional<int> take_number(std::string_view& text) {
-  int number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc() || number < 0) return std::nullopt;
-  text.remove_prefix(static_cast<std::size_t>(end - text.data()));
-  return number;
-}
-
-std::optional<int> number_in(const char* name) {
-  std::string_view text = variable(name);
-  const std::optional<int> number = take_number(text);
-  return text.empty() ? number : std::nullopt;
-}
 
 std::optional<Place> place_in(const char* rank_name, const char* size_name) {
   if (!is_set(rank_name) || !is_set(size_name)) return std::nullopt;
@@ -54,43 +31,50 @@ std::optional<Place> place_in(const char* rank_name, const char* size_name) {
   return Place{*rank, *size};
 }
 
-/// Slurm lists the tasks of all nodes, with runs shortened: "2(x3),1".
-std::optional<int> slurm_tasks_here() {
-  std::string_view list = variable("SLURM_STEP_TASKS_PER_NODE");
-  if (list.empty()) list = variable("SLURM_TASKS_PER_NODE");
-  int node = number_in("SLURM_NODEID").value_or(0);
-  while (const std::optional<int> tasks = take_number(list)) {
-    int nodes = 1;
-    if (list.starts_with("(x")) {
-      list.remove_prefix(2);
-      nodes = take_number(list).value_or(1);
-    }
-    if (node < nodes) return tasks;
-    node -= nodes;
-    const std::size_t comma = list.find(',');
-    list = comma == std::string_view::npos ? "" : list.substr(comma + 1);
+Launch slurm_launch() {
+  const SlurmRole role = slurm_role();
+  if (role == SlurmRole::kNone) return {};
+  const char* size = is_set("SLURM_STEP_NUM_TASKS") ? "SLURM_STEP_NUM_TASKS" : "SLURM_NTASKS";
+  const std::optional<Place> place = place_in("SLURM_PROCID", size);
+  if (!place || place->size == 1) return {.place = place};
+  if (role == SlurmRole::kShellCommand) {
+    return {.warning = fmt::format(
+                "this process was started from the shell of srun --pty, so it is not one of the "
+                "job's {} tasks, and the data is not divided among those. To run on all of them, "
+                "start the program with srun --overlap.",
+                place->size)};
   }
-  return std::nullopt;
-}
-
-/// A batch script or an salloc shell is one process, though it has the variables of task 0. It has
-/// no step number, or a special one that lies outside the range of int.
-bool is_slurm_task() {
-  const bool in_step = number_in("SLURM_STEP_ID") || number_in("SLURM_STEPID");
-  const bool in_job = is_set("SLURM_JOB_ID") || is_set("SLURM_JOBID");
-  return is_set("SLURM_PROCID") && (in_step || !in_job || variable("SLURM_PROCID") != "0");
+  Launch launch{.place = place, .offers_mpi = is_set("PMIX_RANK")};
+  if (role == SlurmRole::kTerminalTask) {
+    launch.warning = fmt::format(
+        "this process holds the terminal of srun --pty, and reads only the share of task 0 of {}. "
+        "If the other tasks do not run the same code, as at a prompt, unset SLURM_PROCID to read "
+        "all the data.",
+        place->size);
+  } else if (role == SlurmRole::kUnknown) {
+    launch.refusal = fmt::format(
+        "Slurm's variables make this process task 0 of {}, but it may be running alone in the "
+        "shell of srun --pty, and would then read only a part of the data. If it runs alone, unset "
+        "SLURM_PROCID. If srun started it on all tasks, unset SLURM_PTY_PORT.",
+        place->size);
+  }
+  return launch;
 }
 
 /// The place given by whatever started this process, or started its torchrun.
 Launch outer_launch() {
   if (const auto place = place_in("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE")) {
-    return {place, true};
+    return {.place = place, .offers_mpi = true};
   }
   // The mpirun of MPICH and its relatives, which Open MPI cannot join.
-  if (is_set("MPI_LOCALNRANKS")) return {place_in("PMI_RANK", "PMI_SIZE"), false};
-  if (!is_slurm_task()) return {};
-  const char* size = is_set("SLURM_STEP_NUM_TASKS") ? "SLURM_STEP_NUM_TASKS" : "SLURM_NTASKS";
-  return {place_in("SLURM_PROCID", size), is_set("PMIX_RANK")};
+  if (is_set("MPI_LOCALNRANKS")) return {.place = place_in("PMI_RANK", "PMI_SIZE")};
+  return slurm_launch();
+}
+
+/// Whether `place` is that of task 0, which Slurm also tells processes that are no task.
+bool repeats_idle_slurm_place(const Place& place) {
+  return place.rank == 0 && variable("SLURM_PROCID") == "0" &&
+         number_in("SLURM_NTASKS") == place.size;
 }
 
 bool confined_to_one_core() {
@@ -111,19 +95,27 @@ bool confined_to_one_core() {
 }  // namespace
 
 Launch read_launch() {
-  const Launch outer = outer_launch();
+  Launch outer = outer_launch();
   const std::optional<Place> inner = place_in("RANK", "WORLD_SIZE");
   if (!inner) return outer;
   // Scripts often copy mpirun's or srun's variables to the names that torch reads.
-  const bool copied = outer.place == inner && !is_set("TORCHELASTIC_RUN_ID");
-  return {inner, copied && outer.offers_mpi};
+  if (is_set("TORCHELASTIC_RUN_ID")) return {.place = inner};
+  if (outer.place == inner) return outer;
+  if (outer.place || inner->size == 1 || !repeats_idle_slurm_place(*inner)) return {.place = inner};
+  return {.place = inner,
+          .warning = fmt::format(
+              "RANK and WORLD_SIZE make this process rank 0 of {}, but srun did not start it, so "
+              "the other ranks' shares may never be read. If it runs alone, unset both.",
+              inner->size)};
 }
 
 int local_size() {
   for (const char* name : {"LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"}) {
     if (const std::optional<int> size = number_in(name)) return std::max(*size, 1);
   }
-  return is_slurm_task() ? std::max(slurm_tasks_here().value_or(1), 1) : 1;
+  const SlurmRole role = slurm_role();
+  if (role == SlurmRole::kNone || role == SlurmRole::kShellCommand) return 1;
+  return std::max(slurm_tasks_here().value_or(1), 1);
 }
 
 int local_rank() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 
 namespace feedline::ranks {
 
@@ -15,9 +16,13 @@ struct Place {
 /// What the environment says about how this process was started.
 struct Launch {
   /// From the innermost launcher: torchrun, then mpirun, then srun. Nothing outside all three.
-  std::optional<Place> place;
+  std::optional<Place> place{};
   /// Whether MPI_Init would give this process that same place.
   bool offers_mpi = false;
+  /// What to tell the user if the place is in doubt, and no contact with other ranks will prove it.
+  /// A refusal is for a doubt under which no loader should start.
+  std::string warning{};
+  std::string refusal{};
 };
 
 /// Throws DistributedError for variables that name no valid place.

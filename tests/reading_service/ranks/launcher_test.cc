@@ -81,6 +81,35 @@ TEST(Launcher, ABatchScriptIsOneProcess) {
   EXPECT_EQ(found_under(sbatch + " SLURM_STEP_ID=4294967290"), "0 of 1, 1 here");
 }
 
+TEST(Launcher, ABatchScriptIsOneProcessAlsoIfATaskSubmittedIt) {
+  const std::string step = kSrun + " SLURM_STEP_NUM_TASKS=3 SLURM_STEP_TASKS_PER_NODE=3";
+  EXPECT_EQ(found_under(step + " SLURM_GTIDS=0"), "0 of 1, 1 here");
+  EXPECT_EQ(found_under(step + " SLURM_GTIDS=0,1,2"), "0 of 3, 3 here");
+  EXPECT_EQ(found_under(kSrun + " SLURM_STEP_TASKS_PER_NODE=1(x7) SLURM_GTIDS=0"),
+            "0 of 7, 1 here");
+}
+
+const std::string kPty = kSrun + " SLURM_TASKS_PER_NODE=7 SLURM_PTY_PORT=40000";
+
+TEST(Launcher, ACommandInTheShellOfSrunPtyIsOneProcess) {
+  EXPECT_EQ(found_under(kPty), "0 of 1, 1 here");
+  EXPECT_EQ(found_under(kPty + " PMIX_RANK=0"), "0 of 1, 1 here");
+}
+
+TEST(Launcher, ALauncherInTheShellOfSrunPtyStartsRanks) {
+  EXPECT_EQ(found_under(kPty + kMpirun), "1 of 4, 2 here, talking");
+  EXPECT_EQ(found_under(kPty + " RANK=0 WORLD_SIZE=2 LOCAL_WORLD_SIZE=2"), "0 of 2, 2 here");
+  EXPECT_EQ(found_under("SLURM_PROCID=3" + kPty), "3 of 7, 7 here");
+  EXPECT_EQ(found_under(kPty + " SLURM_TASK_PID=" + std::to_string(getpid())), "0 of 7, 7 here");
+}
+
+TEST(Launcher, AProcessThatMayOrMayNotBeAloneIsRefused) {
+  const Environment environment(kPty + " SLURM_TASK_PID=2147483647");
+  const Ranks ranks = DistributedReadingService().ranks().value();
+  EXPECT_THAT([&] { ranks.connect({}); },
+              ThrowsMessage<DistributedError>(HasSubstr("unset SLURM_PROCID")));
+}
+
 TEST(Launcher, AnExplicitPlaceMeansNoCommunication) {
   EXPECT_EQ(found_under(kMpirun, {.rank = 2, .world_size = 3}), "2 of 3, 2 here");
   EXPECT_EQ(found_under("RANK=x WORLD_SIZE=y", {.rank = 0, .world_size = 1}), "0 of 1, 1 here");
