@@ -34,8 +34,10 @@ from feedline._services import InProcessReadingService, ReadingService, Sequenti
 from feedline._sources import Range, SequenceWrapper
 from feedline._stats import StageStats, Stats
 from feedline._workers import MultiProcessingReadingService
+from feedline.integrations import _defaults
 
 __version__ = _native.version()
+_defaults.install()
 
 __all__ = [
     "Benchmark",

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, cast
 
 from feedline import _arguments as check
-from feedline import _native
+from feedline import _hooks, _native
 from feedline._gather import gather_through_host
 from feedline._objects import has_torch
 from feedline._pipe import Pipe
@@ -18,7 +18,6 @@ from feedline._recipe import Retired, stages
 from feedline._services import CurrentPipe, InProcessReadingService, ReadingService, checked_service
 from feedline._sources import SequenceWrapper
 from feedline._stats import Stats
-from feedline.integrations._callers import for_caller
 
 if TYPE_CHECKING:
     import torch
@@ -120,11 +119,13 @@ class DataLoader:
         for stage in stages(self.pipe):
             if isinstance(stage, SequenceWrapper):
                 stage._check_length()
-        return for_caller(self, self._native.iterate(self))
+        return _hooks.iterate(self, self._native.iterate(self))
 
     def __len__(self) -> int:
         """This rank's exact steps in a whole epoch, or a TypeError."""
-        return self._native.size()
+        steps = self._native.size()
+        _hooks.measured(self, steps)
+        return steps
 
     def __bool__(self) -> bool:
         return True

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import hashlib
 import importlib.util
 import itertools
 import os
@@ -15,6 +16,7 @@ from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
+from feedline import _hooks
 from feedline._errors import DistributedError
 
 if TYPE_CHECKING:
@@ -70,7 +72,10 @@ class Board:
 
 
 def initialised_group() -> TorchGroup | None:
-    """The default process group, if there is one with a store. It never imports torch."""
+    """The default process group, if there is one with a store. It never imports torch.
+
+    If several ranks form each model replica, the group has only one rank of each replica.
+    """
     dist = sys.modules.get("torch.distributed")
     # While another thread is importing the module, its names may be missing.
     if not getattr(dist, "is_initialized", bool)():
@@ -79,7 +84,18 @@ def initialised_group() -> TorchGroup | None:
 
     if c10d.get_backend() == "mpi":
         return None
-    return TorchGroup(c10d.get_rank(), c10d.get_world_size(), _WORLD, c10d._get_default_store())
+    rank, store = c10d.get_rank(), c10d._get_default_store()
+    replicas = _hooks.replicas()
+    if replicas is None:
+        return TorchGroup(rank, c10d.get_world_size(), _WORLD, store)
+    place_in_replica = replicas[:rank].count(replicas[rank])
+    ranks_of = defaultdict(list)
+    for other, replica in enumerate(replicas):
+        ranks_of[replica].append(other)
+    # Ranks count their channels by name, so the name must differ whenever the members do.
+    members = [ranks_of[replica][place_in_replica] for replica in range(len(ranks_of))]
+    name = hashlib.sha256(repr(members).encode()).hexdigest()[:16]
+    return TorchGroup(replicas[rank], len(members), name, store)
 
 
 def launched_group(rank: int, size: int) -> TorchGroup | None:

@@ -1,1 +1,1 @@
-"""What trainers need to run a loader exactly. Each module is imported only on demand."""
+"""What trainers need to run a loader exactly. A trainer is imported only on demand."""

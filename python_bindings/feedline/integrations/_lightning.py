@@ -1,131 +1,171 @@
-"""Keeps a loader exact under Lightning's Trainer. A loader imports this when Lightning runs it.
+"""The callbacks that Lightning adds to each Trainer and Fabric, through Feedline's entry points.
 
-Lightning has no hook for any of this, so the loop is found on the stack and read through private
-attributes. Nothing here imports Lightning, and nothing changes for a loop with no Feedline loader.
+They change nothing in a run that has no Feedline loader.
 """
 
 from __future__ import annotations
 
+import functools
+import importlib
 import sys
 import warnings
-from collections.abc import Iterator
-from functools import partial
-from types import FrameType
-from typing import TYPE_CHECKING, Any
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
 
-from feedline.integrations._callers import LIGHTNING
+from feedline import _hooks
+from feedline._errors import DistributedError
+from feedline._loader import DataLoader
+from feedline.integrations import _replicas
+from feedline.integrations._lightning_loops import TESTED, Corrections
 
-if TYPE_CHECKING:
-    from feedline import _native
-    from feedline._loader import DataLoader
+_PACKAGES = ("lightning.pytorch", "pytorch_lightning")
+_CONSEQUENCE = (
+    "A resume may lose or repeat batches, and means that are logged with sync_dist may be inexact."
+)
 
-_LOOP_MODULES = tuple(f"{package}.loops." for package in LIGHTNING)
+
+def lightning_callback() -> Any:
+    return _callback("lightning.pytorch")
 
 
-def follow(loader: DataLoader, steps: _native.Iterator) -> Iterator[Any]:
-    """What Lightning should iterate in place of `steps`, if it is the one that asks."""
-    fetcher, loop = _fetcher_and_loop()
-    if fetcher is None or loop is None:
+def pytorch_lightning_callback() -> Any:
+    return _callback("pytorch_lightning")
+
+
+def _callback(package: str) -> Any:
+    """Each of the two packages accepts only callbacks that derive from its own class."""
+    base = importlib.import_module(package).Callback
+    return type("FeedlineCallback", (_TrainerCallback, base), {"package": package})()
+
+
+class _TrainerCallback:
+    package: str
+    _run: _Run | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _callback, (self.package,)
+
+    def setup(self, trainer: Any, pl_module: Any, stage: str) -> None:
+        self._end()
+        # Lightning adds to the user's list of callbacks, which may have served another Trainer.
+        if next(c for c in trainer.callbacks if isinstance(c, _TrainerCallback)) is self:
+            self._run = _Run(trainer, sys.modules[self.package.partition(".")[0]].__version__)
+            _hooks.install(self._run)
+
+    def on_fit_start(self, trainer: Any, pl_module: Any) -> None:
+        if self._run and self._run.corrections:
+            self._run.corrections.forget_early_loaders()
+
+    def on_load_checkpoint(self, trainer: Any, pl_module: Any, checkpoint: Any) -> None:
+        self.on_fit_start(trainer, pl_module)  # Some strategies learn of the checkpoint only now.
+
+    def on_train_start(self, trainer: Any, pl_module: Any) -> None:
+        if self._run and self._run.corrections:
+            self._run.corrections.check_restored()
+
+    def teardown(self, trainer: Any, pl_module: Any, stage: str) -> None:
+        self._end()
+
+    def on_exception(self, trainer: Any, pl_module: Any, exception: BaseException) -> None:
+        self._end()
+
+    def _end(self) -> None:
+        if self._run:
+            _hooks.remove(self._run)
+            self._run = None
+
+
+class FabricCallback:
+    """Fabric's runs have no end, so its replicas hold until another Fabric sets a model up."""
+
+    _installed: _StrategyReplicas | None = None
+
+    def on_after_setup(self, fabric: Any, module: Any) -> None:
+        if FabricCallback._installed:
+            _hooks.remove(FabricCallback._installed)
+        FabricCallback._installed = _StrategyReplicas(fabric.strategy)
+        _hooks.install(FabricCallback._installed)
+
+
+class _StrategyReplicas(_replicas.Known):
+    """The replicas that a strategy would give a `DistributedSampler`. Making this is collective."""
+
+    def __init__(self, strategy: Any) -> None:
+        import torch.distributed as dist
+
+        size = _replicas.job_size()
+        place = getattr(strategy, "distributed_sampler_kwargs", None) if size > 1 else None
+        self._count = min((place or {}).get("num_replicas", size), size)
+        replicas = _replicas.of_neighbours(1)
+        if place and self._count < size:
+            dist.all_gather_object(replicas, place["rank"])
+        super().__init__(replicas)
+
+    def replicas(self) -> list[int] | None:
+        found = super().replicas()
+        if found and Counter(found) != dict.fromkeys(range(self._count), len(found) / self._count):
+            raise DistributedError(
+                f"the strategy's distributed_sampler_kwargs put the ranks in the replicas {found}, "
+                f"which are not {self._count} of equal size. Pass the loader its data-parallel "
+                "ranks as DistributedReadingService(group=...)."
+            )
+        return found
+
+
+class _Run(_StrategyReplicas):
+    """Follows the loaders of one call of a Trainer's `fit`, `validate`, `test` or `predict`."""
+
+    def __init__(self, trainer: Any, version: str) -> None:
+        super().__init__(trainer.strategy)
+        self._trainer = trainer
+        self._version = version
+        self._warned = False
+        tested = ".".join(version.split(".")[:2]) in TESTED
+        self.corrections = Corrections(trainer) if tested else None
+
+    def iterate(self, loader: DataLoader, steps: Any) -> Any:
+        trainer = self._trainer
+        given = [trainer.train_dataloader, trainer.val_dataloaders, trainer.test_dataloaders]
+        given.append(trainer.predict_dataloaders)
+        if any(loader is other for other in _leaves(given)):
+            _replicas.check_ranks(loader)
+            if not self.corrections and not self._warned:
+                self._warned = True
+                warnings.warn(
+                    f"Feedline is not tested with Lightning {self._version}, and leaves its loops "
+                    f"as they are. {_CONSEQUENCE} Install Lightning {TESTED[-1]}, or a Feedline "
+                    "that knows this release.",
+                    stacklevel=4,
+                )
+        return self.corrections.follow(loader, steps) if self.corrections else steps
+
+
+def _leaves(loaders: Any) -> Iterator[Any]:
+    if isinstance(loaders, Mapping | list | tuple):
+        for item in loaders.values() if isinstance(loaders, Mapping) else loaders:
+            yield from _leaves(item)
+    else:
+        yield loaders
+
+
+class MissingCallback(_hooks.Hook):
+    """Lightning cannot find the callback of a package that was copied without its metadata."""
+
+    def iterate(self, loader: DataLoader, steps: Any) -> Any:
+        for package in _PACKAGES:
+            if package in sys.modules:
+                _check_entry_point(package)
         return steps
-    try:
-        if not any(loader is other for other in fetcher.combined_loader.flattened):
-            return steps
-        trainer = loop.trainer
-        if trainer.world_size > 1 and not trainer.predicting:
-            _average_sizes_exactly(trainer._results)
-        if loop is trainer.fit_loop:
-            if loop.is_resuming:
-                _mend_progress(loop, knows_last_batch=hasattr(fetcher, "prefetch_batches"))
-            # A batch that is read ahead comes before Lightning's own call of set_epoch.
-            loader.set_epoch(loop.epoch_progress.current.processed)
-    except AttributeError as error:
+
+
+@functools.cache
+def _check_entry_point(package: str) -> None:
+    from importlib.metadata import entry_points
+
+    if not entry_points(group=f"{package}.callbacks_factory", name="feedline"):
         warnings.warn(
-            f"Feedline does not know this release of Lightning ({error}). A resume may lose or "
-            "repeat batches, and means that are logged with sync_dist may be inexact.",
-            stacklevel=4,
+            "Feedline was imported without its entry points, so Lightning's Trainer lacks its "
+            f"callback. {_CONSEQUENCE} Install Feedline with pip or scripts/setup.",
+            stacklevel=5,
         )
-        return steps
-    return _in_step_with(fetcher, steps)
-
-
-def _fetcher_and_loop() -> tuple[Any, Any]:
-    """The innermost of Lightning's fetchers on the stack, and the loop that runs it."""
-    fetcher = None
-    frame: FrameType | None = sys._getframe()
-    while frame is not None:
-        module = str(frame.f_globals.get("__name__"))
-        if module.startswith(_LOOP_MODULES):
-            owner = frame.f_locals.get("self")
-            if not module.endswith(".fetchers"):
-                return fetcher, owner
-            fetcher = getattr(owner, "data_fetcher", owner)
-        frame = frame.f_back
-    return None, None
-
-
-def _in_step_with(fetcher: Any, steps: _native.Iterator) -> Iterator[Any]:
-    """Without a length, Lightning asks for a batch just before it runs the one before.
-
-    The loader takes a step only then, so that its state and `gather` belong to the running step.
-    """
-    reads_ahead = getattr(fetcher, "prefetch_batches", 0) and fetcher.length is None
-    del fetcher  # It holds this iterator.
-    if not reads_ahead:
-        yield from steps
-        return
-    while True:
-        try:
-            batch = steps._peek()
-        except StopIteration:
-            return
-        yield batch
-        next(steps)
-
-
-def _average_sizes_exactly(results: Any) -> None:
-    """`sync_dist` averages the ranks' sample counts, and rounds that down if they are integers."""
-    results._extract_batch_size = partial(
-        _size_as_float, type(results)._extract_batch_size, results
-    )
-
-
-def _size_as_float(extract: Any, *arguments: Any) -> Any:
-    size = extract(*arguments)
-    return float(size) if isinstance(size, int) else size
-
-
-def _mend_progress(loop: Any, knows_last_batch: bool) -> None:
-    """Makes the restored counters say where the data stands: inside an epoch, or between two."""
-    loop.update_restart_stage()
-    batches, epochs = loop.epoch_loop.batch_progress, loop.epoch_progress
-    counted_as_over = epochs.current.processed == epochs.current.ready
-    if not batches.is_last_batch:
-        if counted_as_over and knows_last_batch and batches.current.completed > 0:
-            _reopen_epoch(loop)
-    elif loop.restarted_on_epoch_start:
-        loop.epoch_loop.restarting = False
-    elif counted_as_over or loop.epoch_loop.restarted_on_train_batch_end:
-        _close_epoch(loop)
-
-
-def _reopen_epoch(loop: Any) -> None:
-    """A fit that `max_steps` or `should_stop` ends counts its epoch as over, losing the rest."""
-    for counts in (loop.epoch_progress.total, loop.epoch_progress.current):
-        counts.processed = counts.completed = counts.ready - 1
-    loop.restarting = True
-    loop._load_combined_loader_states()
-
-
-def _close_epoch(loop: Any) -> None:
-    """From an epoch's last batch or its end, Lightning starts the next with stale counters.
-
-    It then cuts that epoch short or miscounts its batches, and takes later checkpoints in mid-epoch
-    for ones at an epoch's end, from which it restores no loader.
-    """
-    if loop.epoch_loop.restarted_on_train_batch_end:
-        loop.epoch_loop.batch_progress.increment_completed()
-        loop.epoch_loop._batches_that_stepped += 1
-    for counts in (loop.epoch_progress.total, loop.epoch_progress.current):
-        counts.processed = counts.completed = counts.ready
-    loop.restarting = False
-    loop.epoch_loop.restarting = False  # With max_steps, the line above is ignored.

@@ -39,7 +39,7 @@ class PreparedLoader:
         self.loader.shutdown()
 
     def __iter__(self) -> Iterator[Any]:
-        steps = self.loader._native.iterate(self.loader)
+        steps: Any = iter(self.loader)
         self.end_of_dataloader = False
         self._gradient_state._add_dataloader(self)
         try:

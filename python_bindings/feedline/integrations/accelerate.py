@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,6 +11,7 @@ import torch
 
 from feedline import _arguments as check
 from feedline._loader import DataLoader
+from feedline.integrations import _replicas, _schedules
 from feedline.integrations._prepared import PreparedLoader
 
 __all__ = ["Accelerator"]
@@ -23,13 +25,24 @@ class Accelerator(accelerate.Accelerator):
     `save_state` keeps its position.
     """
 
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._lengths_before_prepare: dict[DataLoader, int] = {}
+
     def prepare(self, *args: Any, device_placement: Any = None) -> Any:
         if device_placement is None or len(device_placement) == len(args):
             args = tuple(
                 self.prepare_data_loader(item, places) if isinstance(item, DataLoader) else item
                 for item, places in zip(args, device_placement or [None] * len(args), strict=True)
             )
-        return super().prepare(*args, device_placement=device_placement)
+        prepared = super().prepare(*args, device_placement=device_placement)
+        self._check_schedules()
+        return prepared
+
+    def prepare_scheduler(self, scheduler: Any) -> Any:
+        prepared = super().prepare_scheduler(scheduler)
+        self._check_schedules()
+        return prepared
 
     def prepare_data_loader(
         self, data_loader: Any, device_placement: Any = None, slice_fn_for_dispatch: Any = None
@@ -39,7 +52,7 @@ class Accelerator(accelerate.Accelerator):
         if not isinstance(data_loader, DataLoader):
             return super().prepare_data_loader(data_loader, device_placement, slice_fn_for_dispatch)
         if not any(data_loader is other for other in self._custom_objects):
-            self.register_for_checkpointing(data_loader)
+            self._adopt(data_loader)
         places = self.device_placement if device_placement is None else device_placement
         return PreparedLoader(data_loader, self, places)
 
@@ -57,6 +70,29 @@ class Accelerator(accelerate.Accelerator):
         if not isinstance(dataloader, PreparedLoader):
             return super().skip_first_batches(dataloader, num_batches)
         return _RestOfEpoch(dataloader, check.count("num_batches", num_batches))
+
+    def _adopt(self, loader: DataLoader) -> None:
+        _replicas.check_ranks(loader)
+        self.register_for_checkpointing(loader)
+        if length := _replicas.lengths.pop(loader, None):
+            self._lengths_before_prepare[loader] = length.steps
+        self._check_schedules()
+        config = self.parallelism_config
+        if config and config.sp_size > 1 and config.sp_backend == "deepspeed":
+            warnings.warn(
+                "DeepSpeed's sequence parallelism takes a different batch from each rank and "
+                "divides it along the sequence, which prepare does only for torch's loaders. "
+                "Iterate accelerator.deepspeed_ulysses_dl_adapter(loader, model).",
+                stacklevel=3,
+            )
+
+    def _check_schedules(self) -> None:
+        early = self._lengths_before_prepare
+        loaders = (item for item in self._custom_objects if isinstance(item, DataLoader))
+        asked_again = any(loader in _replicas.lengths for loader in loaders)
+        for scheduler in self._schedulers if early else ():
+            if schedule := _schedules.watch(scheduler, list(early.values())):
+                schedule.check_size(sized_before_prepare=not asked_again)
 
 
 class _RestOfEpoch(PreparedLoader):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,10 @@ import transformers
 from transformers.trainer_pt_utils import find_batch_size
 from transformers.trainer_utils import get_last_checkpoint, has_length
 
+from feedline import _hooks
 from feedline._errors import StateError
 from feedline._loader import DataLoader
+from feedline.integrations import _replicas
 from feedline.integrations._prepared import PreparedLoader
 
 __all__ = ["Trainer"]
@@ -89,12 +92,14 @@ class Trainer(transformers.Trainer):
             folder = get_last_checkpoint(self.args.output_dir)
         self._resumed_from = None if self.args.ignore_data_skip else folder or None
         self._before_update = None
-        return super().train(resume_from_checkpoint, *args, **kwargs)
+        with self._model_replicas():
+            return super().train(resume_from_checkpoint, *args, **kwargs)
 
     def get_train_dataloader(self) -> Any:
         loader: Any = self.train_dataset
         if not isinstance(loader, DataLoader):
             return super().get_train_dataloader()
+        _replicas.check_ranks(loader)
         batches = _Batches(loader, self.accelerator, places=False)
         if folder := self._resumed_from:
             self._restore(loader, Path(folder) / _STATE_FILE)
@@ -144,11 +149,20 @@ class Trainer(transformers.Trainer):
         self.__dict__.update(stand_ins)
         try:
             batches = _Batches(dataloader, self.accelerator, places=False)
-            output = super().evaluation_loop(batches, *args, **kwargs)
+            with self._model_replicas():
+                _replicas.check_ranks(dataloader)
+                output = super().evaluation_loop(batches, *args, **kwargs)
         finally:
             del self.__dict__["prediction_step"]
             self.__dict__.update({name: own[name] for name in stand_ins if name in own})
         return output._replace(num_samples=evaluation.samples)
+
+    def _model_replicas(self) -> AbstractContextManager[None]:
+        """For tensor parallelism that only the model or DeepSpeed's configuration knows of."""
+        size = self.get_tp_size()
+        if size <= 1 or _hooks.replicas() is not None:
+            return nullcontext()
+        return _hooks.installed(_replicas.Known(_replicas.of_neighbours(size)))
 
     def _updates_per_epoch(self, loader: DataLoader) -> int | None:
         if not has_length(loader):

@@ -107,3 +107,39 @@ def test_a_loss_that_is_scaled_by_all_ranks_tokens_is_that_of_one_process(runs):
 def test_what_trainer_cannot_do_exactly_is_an_error_on_every_rank(runs, case, message):
     for errors in runs["refusals"]:
         assert message in errors[case]
+
+
+each_schedule = pytest.mark.parametrize("schedule", ["linear", "cosine", "one cycle", "own"])
+
+
+@each_schedule
+@pytest.mark.parametrize("way", ["before", "before, accumulating"])
+def test_a_schedule_that_is_sized_before_prepare_is_warned_about_at_once(runs, way, schedule):
+    for ways in runs["schedules"]:
+        assert ways[way, schedule][0] == ["prepare"]
+
+
+@each_schedule
+@pytest.mark.parametrize("way", ["before, 3 epochs", "before, plain"])
+def test_a_short_schedule_that_prepare_cannot_see_is_warned_about_once(runs, way, schedule):
+    for ways in runs["schedules"]:
+        assert len(ways[way, schedule][0]) == 1
+
+
+@each_schedule
+@pytest.mark.parametrize(
+    "way", ["after", "after, accumulating", "after, plain", "split", "unlinked"]
+)
+def test_a_schedule_that_spans_the_run_is_left_in_peace(runs, way, schedule):
+    for ways in runs["schedules"]:
+        times, part = ways[way, schedule]
+        assert times == []
+        assert part == 1
+
+
+@each_schedule
+def test_a_schedule_that_was_multiplied_before_prepare_still_spans_the_run(runs, schedule):
+    for ways in runs["schedules"]:
+        times, part = ways["multiplied before", schedule]
+        assert part == 1
+        assert times == (["prepare"] if schedule == "own" else [])  # Its end cannot be read.

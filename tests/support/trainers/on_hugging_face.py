@@ -9,6 +9,7 @@ import transformers
 import feedline as fl
 from feedline.integrations.accelerate import Accelerator
 from feedline.integrations.transformers import Trainer
+from support.trainers import schedules
 from support.training import KINDS, error_of, example, run_and_resume, watch
 
 task, with_transformers = example("task"), example("with_transformers")
@@ -208,6 +209,7 @@ def on_three_ranks(folder):
         for batches, run in accumulating(here, stream).items():
             runs["accumulating", kind, batches] = run
     runs["warnings"] = [warnings_of_plain_gathering(uneven) for uneven in ("balance", "mask")]
+    runs["schedules"] = schedules.all_ways()
     runs["error"] = steps_before_an_error()
     runs["refusals"] = refusals(folder / "refusals")
     runs["language model"] = language_model_loss(folder)
