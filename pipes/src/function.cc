@@ -4,11 +4,13 @@
 
 #include "feedline/core/errors.h"
 #include "feedline/pipes/internal/call.h"
+#include "feedline/pipes/internal/draws.h"
 
 namespace feedline {
 namespace {
 
 thread_local Call* current_call = nullptr;
+thread_local std::uint64_t draws = 0;
 
 class UserFunction final : public Function {
  public:
@@ -22,6 +24,8 @@ class UserFunction final : public Function {
 };
 
 }  // namespace
+
+std::uint64_t engine::draws_so_far() noexcept { return draws; }
 
 Call::Call(const Setting& setting, std::uint64_t occurrence, const Tensor* slot) noexcept
     : setting_(setting),
@@ -38,6 +42,7 @@ std::uint64_t Call::key(std::uint32_t index) const noexcept {
 }
 
 Rng& Call::rng() {
+  ++draws;
   if (setting_.cached) {
     throw Error(
         "a function before in_memory_cache() drew random numbers, which the cache would freeze. "

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "feedline/core/errors.h"
+#include "feedline/pipes/internal/draws.h"
 #include "feedline/pipes/internal/runner.h"
 
 namespace feedline {
@@ -38,10 +39,13 @@ Value Pipe::at(std::int64_t index, Framework tensors) const {
   engine::Runner runner(
       std::make_shared<engine::Plan>(*this, engine::PlanOptions{.tensors = tensors}));
   const engine::StageId root = runner.plan().root();
-  engine::Result result = runner.run({.top = root,
-                                      .bottom = root,
-                                      .key = engine::epoch_key(0, 0),
-                                      .refs = {{static_cast<std::uint64_t>(position)}}});
+  engine::Result result;
+  engine::FixedRun::run(*this, runner.plan(), [&] {
+    result = runner.run({.top = root,
+                         .bottom = root,
+                         .key = engine::epoch_key(0, 0),
+                         .refs = {{static_cast<std::uint64_t>(position)}}});
+  });
   if (result.error) std::rethrow_exception(result.error);
   if (result.samples[0].error) std::rethrow_exception(result.samples[0].error);
   return std::move(result.samples[0].value);

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Literal, overload
+from typing import Any, Literal, cast, overload
 
 from feedline import _arguments as check
 from feedline import _native
@@ -23,7 +24,9 @@ class Pipe(BatchingOperators, WorkloadOperators):
     """
 
     def __iter__(self) -> Iterator[Any]:
-        return _native.iterate(self._native, self)
+        samples = _native.iterate(self._native, self)
+        take = _native.inner_next(self._native)
+        return samples if take is None else map(cast("Function", take), itertools.repeat(samples))
 
     def __len__(self) -> int:
         return int(self._native.size())

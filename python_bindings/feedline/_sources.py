@@ -1,8 +1,9 @@
 """The sources that take their samples from Python by index."""
 
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 from feedline import _arguments as check
+from feedline import _native
 from feedline._errors import DataError
 from feedline._pipe import Pipe
 
@@ -28,10 +29,71 @@ class ItemGetter:
         return self._sequence[index]
 
 
+class BatchGetter(ItemGetter):
+    """Reads through torch's `__getitems__`, also for one index, so all samples are made alike."""
+
+    #: A collated batch of this few fields could pass for as many samples.
+    _FEW = 8
+
+    def __init__(self, sequence: MapStyle) -> None:
+        super().__init__(sequence)
+        self._proven = self._broken = False
+
+    def __call__(self, index: int) -> Any:
+        items = self._read([index])
+        return self._sequence[index] if items is None else items[0]
+
+    def _feedline_apply_many(self, indices: list[int]) -> list[Any] | None:
+        return self._read(indices) if self._proven or len(indices) > self._FEW else None
+
+    def _read(self, indices: list[int]) -> list[Any] | None:
+        if self._broken or not _reads_batches(self._sequence):
+            return None
+        count = len(indices)
+        try:
+            items = cast("Any", self._sequence).__getitems__(indices)
+        except NotImplementedError:
+            return None
+        has_rows = isinstance(items, list) or getattr(items, "ndim", 0) > 0
+        if has_rows and len(items) == count:
+            self._proven = True
+            return [items[row] for row in range(count)]
+        if not self._broken:
+            self._broken = True
+            found = "a wrong number of samples" if has_rows else f"a {type(items).__name__}"
+            _native.warn(
+                f"{self.__name__}.__getitems__ returned {found}, but must return a list "
+                "with one sample for each index. The slower __getitem__ is used instead."
+            )
+        return None
+
+
+def _reads_batches(dataset: Any) -> bool:
+    """Whether `__getitems__` gives what `__getitem__` does, whichever samples share a call."""
+    # An inherited one, or one that `__getattr__` forwards, would bypass the dataset's own code.
+    kinds = type(dataset).__mro__
+    owner = next((k for k in kinds if "__getitems__" in vars(k) or "__getitem__" in vars(k)), None)
+    if owner is None or vars(owner).get("__getitems__") is None:
+        return False
+    if owner.__module__ == "torch.utils.data.dataset":  # Subset and StackDataset only pass it on.
+        parts = [dataset.dataset] if hasattr(dataset, "indices") else dataset.datasets
+        parts = list(parts.values() if isinstance(parts, dict) else parts)
+        batched = [part for part in parts if callable(getattr(part, "__getitems__", None))]
+        return bool(batched) and all(map(_reads_batches, batched))
+    if owner.__module__ == "datasets.arrow_dataset":
+        # A transform may pad to a batch's longest row, and a null turns a batch's ints to floats.
+        form = dataset._format_type
+        plain = form in ("numpy", "torch") and not any(c.null_count for c in dataset.data.columns)
+        return form is None or plain
+    return True
+
+
 class SequenceWrapper(Pipe):
     """`seq[0]` to `seq[len(seq) - 1]`, as from a map-style torch `Dataset`. Indexed.
 
     `seq[i]` runs like a map: only on the rank that needs it, and in workers if there are any.
+    Where `seq` has torch's `__getitems__`, that reads many samples in one call. In workers, a
+    `set_epoch` method is called with the loader's epoch.
     """
 
     def __init__(self, seq: MapStyle) -> None:
@@ -40,7 +102,8 @@ class SequenceWrapper(Pipe):
                 f"SequenceWrapper needs __len__ and __getitem__, which {type(seq).__name__} lacks. "
                 "IterableWrapper takes any iterable."
             )
-        super().__init__("sequence", len(seq), ItemGetter(seq))
+        getter = BatchGetter if _reads_batches(seq) else ItemGetter
+        super().__init__("sequence", len(seq), getter(seq))
 
     def _check_length(self) -> None:
         size, getter = self._args

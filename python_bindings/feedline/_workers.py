@@ -21,7 +21,8 @@ class MultiProcessingReadingService(ReadingService):
     """Runs the per-sample stages in worker processes, which return tensors in shared memory.
 
     The workers start at a loader's first step, with a copy of the pipe as it stands then, and stay
-    until the loader shuts down. They seed `random`, NumPy and torch for each sample.
+    until the loader shuts down. They seed `random`, NumPy and torch for each sample, call
+    a dataset's `set_epoch` with the loader's epoch, and share tensors that are in shared memory.
 
     Args:
         num_workers: By default, one for each of this rank's cores. With 0 there are none.
@@ -49,13 +50,17 @@ class MultiProcessingReadingService(ReadingService):
 
 def _program(
     current: CurrentPipe, service: MultiProcessingReadingService
-) -> tuple[list[bytes], bytes]:
-    """The workers' command line, and what they make the pipe from."""
+) -> tuple[list[bytes], bytes, Callable[[int], None]]:
+    """The workers' command line, what they make the pipe from, and what precedes each epoch."""
+    from feedline._worker.arrays import Arrays
     from feedline._worker.packing import pack
+    from feedline._worker.staleness import Original
 
     if not sys.executable:
         raise WorkerError("workers cannot start, because sys.executable names no Python")
     flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
     path = [entry for entry in sys.path if isinstance(entry, str)]
     command = [sys.executable, *flags, "-c", _ENTRY, *path]
-    return list(map(os.fsencode, command)), pack(current.pipe, service.worker_init_fn)
+    arrays = Arrays()
+    packed = pack(current.pipe, service.worker_init_fn, arrays)
+    return list(map(os.fsencode, command)), packed, Original(current.pipe, arrays.shared()).check

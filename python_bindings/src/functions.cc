@@ -6,6 +6,10 @@
 
 #include "bindings.h"
 #include "convert.h"
+#include "draw_watch.h"
+#include "feedline/core/log.h"
+#include "feedline/pipes/internal/draws.h"
+#include "solitude.h"
 
 namespace feedline::python {
 namespace {
@@ -29,10 +33,58 @@ nb::object behind_proxy(nb::handle callable) {
 class PythonFunction final : public Function {
  public:
   PythonFunction(nb::handle callable, std::string name)
-      : Function({.name = std::move(name), .interpreted = true}), callable_(callable) {}
+      : Function({.name = name, .interpreted = true}),
+        callable_(callable),
+        takes_many_(nb::hasattr(behind_proxy(callable).type(), kApplyMany)),
+        watch_(std::move(name),
+               "Draw from fl.rng() instead, or use the workers of MultiProcessingReadingService, "
+               "which seed the global generators for each sample.") {}
 
   Value apply(Value input, Call& call) const override {
     if (PyGILState_Check() == 0) return call_python([&] { return apply(std::move(input), call); });
+    if (!watch_.wants_call() || !is_watched()) return call_with(std::move(input), call);
+    Value result;
+    watch_.run_call([&] { result = call_with(std::move(input), call); });
+    return result;
+  }
+
+  std::optional<List> apply_many(const List& inputs, Call& call) const override {
+    if (!takes_many_) return std::nullopt;
+    return call_python([&]() -> std::optional<List> {
+      if (draws_globally_) return std::nullopt;
+      const nb::object many = behind_proxy(callable_.get()).attr(kApplyMany);
+      // A worker seeds the global generators for each sample, which one call for many cannot do.
+      seed_globals_for(call);
+      const nb::object states = sample_seeder != nullptr ? generator_states() : nb::object();
+      const Py_ssize_t modules = PyDict_Size(PyImport_GetModuleDict());
+      const nb::object results = many(to_python(inputs, call.tensors()));
+      if (states.is_valid() && !generators_moved_since(states).empty()) draws_globally_ = true;
+      // A library that the call itself loaded may have drawn unseen.
+      const bool loaded = states.is_valid() && modules != PyDict_Size(PyImport_GetModuleDict()) &&
+                          nb::len(states) != nb::len(generator_states());
+      if (results.is_none() || draws_globally_ || loaded) return std::nullopt;
+      List values;
+      for (const nb::handle result : results) values.push_back(to_value(result));
+      return values;
+    });
+  }
+
+  void enter(const std::function<void()>& calls) const override {
+    const Purpose purpose(this);
+    const WithGil gil(WithGil::Thread::kOwn);
+    is_watched() ? watch_.run_task(calls) : calls();
+  }
+
+ private:
+  /// The method of a callable that takes a list of inputs, and returns their results or None.
+  static constexpr const char* kApplyMany = "_feedline_apply_many";
+
+  /// `pipe[i]` is only a look at a sample, or else part of a call that is watched itself.
+  bool is_watched() const {
+    return sample_seeder == nullptr && Purpose::current() == this && !engine::FixedRun::active();
+  }
+
+  Value call_with(Value input, Call& call) const {
     try {
       seed_globals_for(call);
       const nb::object argument = to_python(std::exchange(input, {}), call.tensors());
@@ -47,13 +99,11 @@ class PythonFunction final : public Function {
     }
   }
 
-  void enter(const std::function<void()>& calls) const override {
-    const WithGil gil(WithGil::Thread::kOwn);
-    calls();
-  }
-
- private:
   Reference callable_;
+  bool takes_many_;
+  /// Both are guarded by the GIL.
+  mutable bool draws_globally_ = false;
+  mutable DrawWatch watch_;
 };
 
 /// The current call's NumPy generator. `Call::binding_state` is None at first, then True once the
@@ -74,6 +124,8 @@ const Binding functions_classes(
 
 const Binding functions_binding([](nb::module_& module) {
   module.def("sample_rng", sample_rng);
+  // Unlike Python's own warnings, these reach the trainer from a worker.
+  module.def("warn", [](const std::string& message) { warn(message); });
   module.def(
       "set_sample_seeder",
       [](const std::optional<nb::typed<nb::callable, void(std::uint64_t)>>& seeder) {
@@ -86,6 +138,8 @@ const Binding functions_binding([](nb::module_& module) {
 
 void seed_globals_for(Call& call) {
   if (sample_seeder == nullptr || !call.binding_state.is_none()) return;
+  // A pipe inside a function draws on where that function's sample has got to.
+  if (engine::FixedRun::active()) return;
   call.binding_state = true;
   nb::handle{sample_seeder}(scramble(call.key()));
 }

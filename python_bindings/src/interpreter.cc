@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "feedline/core/internal/fork.h"
+#include "solitude.h"
 
 namespace feedline::python {
 namespace {
@@ -92,24 +93,32 @@ Reference::~Reference() {
   all.any = true;
 }
 
-WithGil::WithGil(Thread thread) : state_(PyGILState_LOCKED) {
+WithGil::WithGil(Thread thread) : thread_(thread), state_(PyGILState_LOCKED) {
   if (thread == Thread::kOwn) {
     thread_local const ThreadState kept;
   }
   or_sleep_forever([&] { state_ = PyGILState_Ensure(); });
   ++engine_calls;
+  if (thread == Thread::kOwn) note_running();
   release_orphans();
 }
 
 WithGil::~WithGil() {
   --engine_calls;
+  if (thread_ == Thread::kOwn && state_ == PyGILState_UNLOCKED) note_parked();
   PyGILState_Release(state_);
 }
 
 bool WithGil::active() noexcept { return engine_calls > 0; }
 
+WithoutGil::WithoutGil() noexcept {
+  note_parked();
+  state_ = PyEval_SaveThread();
+}
+
 WithoutGil::~WithoutGil() {
   or_sleep_forever([&] { PyEval_RestoreThread(state_); });
+  note_running();
   release_orphans();
 }
 

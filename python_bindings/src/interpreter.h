@@ -44,13 +44,14 @@ class WithGil {
   static bool active() noexcept;
 
  private:
+  Thread thread_;
   PyGILState_STATE state_;
 };
 
 /// Releases the GIL while it exists. Also serves as `nb::call_guard<WithoutGil>`.
 class WithoutGil {
  public:
-  WithoutGil() noexcept : state_(PyEval_SaveThread()) {}
+  WithoutGil() noexcept;
   ~WithoutGil();
   WithoutGil(const WithoutGil&) = delete;
   WithoutGil& operator=(const WithoutGil&) = delete;

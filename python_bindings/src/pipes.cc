@@ -6,6 +6,7 @@
 
 #include "bindings.h"
 #include "convert.h"
+#include "feedline/pipes/internal/draws.h"
 #include "feedline/pipes/sources.h"
 #include "file_arguments.h"
 
@@ -23,6 +24,16 @@ nb::object element(const Pipe& pipe, Integer index) {
     value = pipe.at(index, tensors);
   }
   return to_python(value, tensors);
+}
+
+/// Inside a pipe's function: what takes the next item of an iterator over `pipe`. Else None.
+nb::object inner_next(const Pipe& pipe) {
+  if (Call::current() == nullptr) return nb::none();
+  return nb::cpp_function([pipe, plan = std::make_shared<engine::Plan>(pipe)](nb::handle iterator) {
+    nb::object item;
+    engine::FixedRun::run(pipe, *plan, [&] { item = iterator.attr("__next__")(); });
+    return item;
+  });
 }
 
 std::optional<long double> as_pad_value(const Value& number) {
@@ -69,6 +80,7 @@ void bind_sources(nb::module_& module) {
   module.def("range", nb::overload_cast<Integer, Integer, Integer>(&range));
   module.def("from_values", [](const Value& items) { return from_values(items.as_list()); });
   module.def("sequence", &sequence);
+  module.def("inner_next", inner_next);
 }
 
 void bind_operators(nb::module_& module) {

@@ -15,13 +15,17 @@ std::string to_bytes(nb::handle object) {
   return {bytes.c_str(), bytes.size()};
 }
 
-/// `make_program` returns the command line and the recipe.
+/// `make_program` returns the command line, the recipe, and what to call before each epoch.
 workers::Program program_from(const Reference& make_program) {
   return call_python([&] {
     const nb::object made = make_program.get()();
     std::vector<std::string> arguments;
     for (const nb::handle argument : made[0]) arguments.push_back(to_bytes(argument));
-    return workers::Program{{"python", arguments.at(0), arguments}, to_bytes(made[1])};
+    const auto before_epoch = [hook = std::make_shared<Reference>(made[2])](std::uint64_t epoch) {
+      call_python([&] { hook->get()(epoch); });
+    };
+    return workers::Program{
+        {"python", arguments.at(0), arguments}, to_bytes(made[1]), before_epoch};
   });
 }
 
@@ -43,7 +47,7 @@ class PythonWorkers final : public ReadingService {
   std::shared_ptr<workers::Demand> demand_;
 };
 
-void serve_workers(nb::handle build, nb::handle init, nb::handle fork) {
+void serve_workers(nb::handle build, nb::handle init, nb::handle fork, nb::handle set_epoch) {
   const auto build_pipe = [&](std::string_view recipe) {
     return call_python([&] {
       const nb::object view = nb::steal(PyMemoryView_FromMemory(
@@ -56,6 +60,7 @@ void serve_workers(nb::handle build, nb::handle init, nb::handle fork) {
       .build = build_pipe,
       .init = [&](std::size_t id, std::size_t count) { call_python([&] { init(id, count); }); },
       .fork = [&] { return call_python([&] { return nb::cast<pid_t>(fork()); }); },
+      .set_epoch = [&](std::uint64_t epoch) { call_python([&] { set_epoch(epoch); }); },
   });
 }
 

@@ -14,9 +14,12 @@ from dataclasses import dataclass
 from feedline import _native
 from feedline._errors import WorkerError
 from feedline._pipe import Pipe
+from feedline._recipe import stages
 from feedline._sources import SequenceWrapper
+from feedline._worker.holdings import with_set_epoch
 from feedline._worker.packing import unpack
 from feedline._worker.seeds import Seeder
+from feedline._worker.shared_tensors import forget_files, one_worker_at_a_time
 
 
 @dataclass(frozen=True)
@@ -32,9 +35,11 @@ class _Host:
         # The engine has removed it from the process, but not from Python's copy.
         os.environ.pop("FEEDLINE_WORKER", None)
         is_first = not hasattr(self, "pipe")
+        forget_files()
         self.pipe, self.worker_init_fn = unpack(packed)
         if is_first:
-            _native.set_sample_seeder(Seeder())
+            self.seeder = Seeder()
+            _native.set_sample_seeder(self.seeder)
             # A collection in a worker would otherwise write to, and so copy, every inherited page.
             gc.freeze()
         native: _native.Pipe = self.pipe._native
@@ -54,6 +59,19 @@ class _Host:
                 "worker_init_fn returned another pipe, but what a loader yields never depends on "
                 "the worker. Put those stages in the loader's pipe."
             )
+
+    def set_epoch(self, epoch: int) -> None:
+        datasets = [x for x in with_set_epoch(self.pipe) if _takes_one_argument(x.set_epoch)]
+        if not datasets:
+            return
+        # A dataset that shuffles itself must come out the same in every worker of every rank.
+        self.seeder(epoch)
+        with one_worker_at_a_time():
+            for dataset in datasets:
+                dataset.set_epoch(epoch)
+        for stage in stages(self.pipe):
+            if isinstance(stage, SequenceWrapper):
+                stage._check_length()
 
 
 def _takes_one_argument(function: Callable[..., object]) -> bool:
@@ -95,4 +113,4 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)
     host = _Host()
-    _native.serve_workers(host.build, host.init, os.fork)
+    _native.serve_workers(host.build, host.init, os.fork, host.set_epoch)

@@ -27,9 +27,9 @@ _LENGTH_BYTES = 8
 
 
 class _Pickler(Pickler):
-    def __init__(self, file: io.BytesIO) -> None:
+    def __init__(self, file: io.BytesIO, arrays: Arrays | None = None) -> None:
         super().__init__(file)
-        self._arrays = Arrays()
+        self._arrays = arrays or Arrays()
 
     def reducer_override(self, value: Any) -> Any:
         if type(value) is RankLocal:
@@ -48,14 +48,14 @@ def _find_again(source: FileSource, state: dict[str, Any]) -> None:
         source.__setstate__(state)
 
 
-def pack(pipe: Pipe, worker_init_fn: WorkerInit) -> bytes:
+def pack(pipe: Pipe, worker_init_fn: WorkerInit, arrays: Arrays | None = None) -> bytes:
     """Raises WorkerError, naming the part that cannot be sent."""
     surroundings = pickle.dumps((sys.argv, loaded_files()))
     file = io.BytesIO()
     file.write(len(surroundings).to_bytes(_LENGTH_BYTES, "little") + surroundings)
     try:
         # With each stage after its inputs, a long pipe does not make pickle recurse.
-        _Pickler(file).dump((stages(pipe), worker_init_fn))
+        _Pickler(file, arrays).dump((stages(pipe), worker_init_fn))
     except Exception as error:
         parts = [*_arguments(pipe), ("worker_init_fn", worker_init_fn)]
         culprit = next((f"{name_of(x)} in {op}" for op, x in parts if not _travels(x)), "the pipe")

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <array>
 #include <atomic>
 #include <chrono>
@@ -31,6 +33,8 @@ struct Order {
   bool claim() noexcept { return !claimed.exchange(true); }
 
   std::atomic<bool> claimed{false};
+  /// Whether a worker has died in this task before.
+  std::atomic<bool> suspect{false};
   engine::Cancellation cancellation;
 };
 
@@ -44,14 +48,19 @@ struct Seat {
 
   /// Makes it ready for a new worker, while other threads may be reading it.
   void vacate() noexcept {
+    pid = 0;
     initialising = false;
+    setting_epoch = false;
     running = 0;
     progress.stage = engine::kNoStage;
     progress.source = engine::kNoStage;
     arenas.count = 0;
   }
 
+  /// 0 until the worker has started.
+  std::atomic<pid_t> pid{0};
   std::atomic<bool> initialising{false};
+  std::atomic<bool> setting_epoch{false};
   std::array<Order, kDepth> orders;
   /// The number of the running task or 0, and when it began.
   std::atomic<std::uint64_t> running{0};

@@ -57,6 +57,7 @@ class AsioCrew final : public Crew {
   void stop() override { context_.stop(); }
   void post(std::function<void()> call) override { asio::post(context_, std::move(call)); }
   bool starting() const override { return starting_; }
+  pid_t helper_pid() const override { return helper_pid_; }
 
   void send(std::size_t seat, std::string message) override {
     workers_[seat].connection->send(std::move(message));
@@ -164,7 +165,7 @@ class AsioCrew final : public Crew {
     for (Member& worker : workers_) worker.disconnect();
     helper_.disconnect();
     const auto grace = std::exchange(helper_.ready, false) ? kGrace : std::chrono::milliseconds(0);
-    const std::optional<int> status = end_group(std::exchange(helper_pid_, 0), grace);
+    const std::optional<int> status = end_group(helper_pid_.exchange(0), grace);
     for (std::size_t seat = 0; seat < workers_.size(); ++seat) vacate(seat, {cause, false});
     return status;
   }
@@ -179,7 +180,7 @@ class AsioCrew final : public Crew {
   bool ticking_ = false;
   std::atomic<bool> starting_{true};
   Listener* listener_ = nullptr;
-  pid_t helper_pid_ = 0;
+  std::atomic<pid_t> helper_pid_{0};
   Member helper_;
   std::vector<Member> workers_;
 };

@@ -54,6 +54,9 @@ class Crew {
   /// Whether the helper is still building its pipe. For any thread.
   virtual bool starting() const = 0;
 
+  /// The helper's, or 0 while there is none. For any thread.
+  virtual pid_t helper_pid() const = 0;
+
   virtual void send(std::size_t seat, std::string message) = 0;
 
   /// Has the seat's worker killed and replaced.

@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "workers/messages.h"
+#include "workers/notices.h"
 
 namespace feedline::workers {
 namespace {
@@ -131,7 +132,7 @@ void Dispatcher::assign(std::size_t seat, Errand errand) {
   } catch (...) {
     return errand.done({.error = std::current_exception()});
   }
-  std::construct_at(&board_.seats()[seat].order(++desk.sent));
+  std::construct_at(&board_.seats()[seat].order(++desk.sent))->suspect = errand.deaths > 0;
   const auto& expansion = errand.task.expansion;
   const bool pinned = expansion && !keepers_.emplace(expansion->ticket, seat).second;
   desk.assignments.push_back({desk.sent, std::move(errand), pinned});
@@ -167,7 +168,11 @@ void Dispatcher::on_message(std::size_t seat, std::string message) {
   engine::Result result;
   try {
     desk.exchange->unpack(
-        message, [&](WireReader& in) { result = read_result(in); },
+        message,
+        [&](WireReader& in) {
+          result = read_result(in);
+          repeat_notices(in, said_);
+        },
         errand ? errand->task.batch_memory.get() : nullptr);
   } catch (...) {
     result = {.error = std::current_exception()};
@@ -181,7 +186,8 @@ void Dispatcher::on_message(std::size_t seat, std::string message) {
 
 std::exception_ptr Dispatcher::verdict(std::size_t seat, const std::string& cause,
                                        int deaths) const {
-  const std::string place = plan_->describe(board_.seats()[seat].progress);
+  const Seat& remains = board_.seats()[seat];
+  const std::string place = remains.setting_epoch ? "set_epoch" : plan_->describe(remains.progress);
   return std::make_exception_ptr(WorkerError(fmt::format(
       "{} in {}. That task has ended {} worker{}, and max_restarts={} allows no further try. Run "
       "the pipe without workers to debug it.",

@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "feedline/pipes/internal/executor.h"
@@ -92,6 +93,8 @@ class Dispatcher final : public Crew::Listener {
   std::atomic<bool> has_failed_{false};
   /// Empty while the plan is that on the board.
   std::string briefing_;
+  /// The warnings that workers have given.
+  std::set<std::string> said_;
 };
 
 }  // namespace feedline::workers

@@ -49,6 +49,7 @@ class Helper {
       if (!request) return;
       if (request->socket) {
         workers_[request->seat] = start(request->seat, request->socket.get());
+        workshop_.board.seats()[request->seat].pid = workers_[request->seat];
       } else if (const auto worker = workers_.find(request->seat); worker != workers_.end()) {
         kill(worker->second, SIGKILL);
       }

@@ -23,19 +23,27 @@ Enum read_enum(WireReader& in, Enum last) {
   return static_cast<Enum>(number);
 }
 
-void write_samples(WireWriter& out, const engine::Samples& samples, const engine::Plan& plan) {
+/// Names the last stage up to `stage` that did more than to choose or group samples.
+std::string after_stage(const engine::Plan& plan, engine::StageId stage) {
+  if (stage >= plan.stages().size()) return {};
+  const auto makes_values = [](const engine::Traits& traits) {
+    return (traits.role == engine::Role::kMap && !traits.collates) ||
+           traits.role == engine::Role::kExpand || traits.live;
+  };
+  while (plan[stage].inputs.size() == 1 && !makes_values(plan[stage].traits())) {
+    stage = plan[stage].inputs[0];
+  }
+  return " after stage " + plan[stage].traits().name;
+}
+
+void write_samples(WireWriter& out, const engine::Samples& samples, const engine::Plan& plan,
+                   engine::StageId stage) {
   out.number(samples.size());
   for (const engine::Sample& sample : samples) {
     out.number(sample.occurrence).number(sample.dropped ? 1 : 0);
     out.number(sample.origin.source).number(sample.origin.file).number(sample.origin.record);
     write_error(out, sample.error);
-    try {
-      if (sample.good()) out.value(sample.value);
-    } catch (const std::exception& cause) {
-      const std::string origin = plan.describe(sample.origin);
-      throw TypeError(fmt::format("{}{}a value cannot travel between processes: {}", origin,
-                                  origin.empty() ? "" : ": ", cause.what()));
-    }
+    if (sample.good()) write_value(out, sample, plan, stage);
   }
 }
 
@@ -92,8 +100,20 @@ Report decode_report(std::string_view message) {
   return {read_enum(in, Report::Kind::kWorkerEnded), read_error(in), in.number(), read_as<int>(in)};
 }
 
+void write_value(WireWriter& out, const engine::Sample& sample, const engine::Plan& plan,
+                 engine::StageId stage) {
+  try {
+    out.value(sample.value);
+  } catch (const std::exception& cause) {
+    const std::string origin = plan.describe(sample.origin);
+    throw TypeError(fmt::format("{}{}a value cannot travel between processes{}: {}", origin,
+                                origin.empty() ? "" : ": ", after_stage(plan, stage),
+                                cause.what()));
+  }
+}
+
 void write_task(WireWriter& out, const engine::Task& task, const engine::Plan& plan) {
-  out.number(task.top).number(task.bottom).number(task.key);
+  out.number(task.top).number(task.bottom).number(task.key).number(task.epoch);
   out.number(static_cast<unsigned>(task.rank));
   out.number(task.refs.size());
   for (const engine::Ref& ref : task.refs) out.number(ref.index).number(ref.pass);
@@ -103,7 +123,7 @@ void write_task(WireWriter& out, const engine::Task& task, const engine::Plan& p
   if (const auto& expansion = task.expansion) {
     out.number(expansion->ticket).number(expansion->first_item).number(expansion->limit);
   }
-  write_samples(out, task.samples, plan);
+  write_samples(out, task.samples, plan, task.bottom);
 }
 
 engine::Task read_task(WireReader& in) {
@@ -111,6 +131,7 @@ engine::Task read_task(WireReader& in) {
   task.top = read_as<engine::StageId>(in);
   task.bottom = read_as<engine::StageId>(in);
   task.key = in.number();
+  task.epoch = in.number();
   task.rank = read_as<int>(in);
   task.refs.resize(in.count());
   for (engine::Ref& ref : task.refs) ref = {in.number(), in.number()};
@@ -121,7 +142,8 @@ engine::Task read_task(WireReader& in) {
   return task;
 }
 
-void write_result(WireWriter& out, const engine::Result& result, const engine::Plan& plan) {
+void write_result(WireWriter& out, const engine::Result& result, const engine::Plan& plan,
+                  engine::StageId stage) {
   write_error(out, result.error);
   out.number(std::bit_cast<std::uint64_t>(result.seconds)).number(result.suspended ? 1 : 0);
   out.number(result.counts.size());
@@ -133,7 +155,7 @@ void write_result(WireWriter& out, const engine::Result& result, const engine::P
       out.number(std::bit_cast<std::uint64_t>(seconds));
     }
   }
-  write_samples(out, result.samples, plan);
+  write_samples(out, result.samples, plan, stage);
 }
 
 engine::Result read_result(WireReader& in) {

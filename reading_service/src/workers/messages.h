@@ -41,12 +41,17 @@ struct Report {
 std::string encode(const Report& report);
 Report decode_report(std::string_view message);
 
+/// Throws TypeError, naming the sample and `stage`, which made it, for a value that cannot travel.
+void write_value(WireWriter& out, const engine::Sample& sample, const engine::Plan& plan,
+                 engine::StageId stage);
+
 /// Leaves out what points into this process.
 void write_task(WireWriter& out, const engine::Task& task, const engine::Plan& plan);
 engine::Task read_task(WireReader& in);
 
-/// Both writers throw TypeError, naming the sample, for a value that cannot travel.
-void write_result(WireWriter& out, const engine::Result& result, const engine::Plan& plan);
+/// `stage` is the last that the task applied.
+void write_result(WireWriter& out, const engine::Result& result, const engine::Plan& plan,
+                  engine::StageId stage = engine::kNoStage);
 engine::Result read_result(WireReader& in);
 
 /// An error, which may be null, keeps its text and its type. Of a type that is neither the

@@ -13,6 +13,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
+#include <fstream>
 #include <iostream>
 #include <thread>
 
@@ -74,6 +75,31 @@ bool await_end(pid_t child, std::chrono::milliseconds patience) {
     if (std::chrono::steady_clock::now() >= deadline) return false;
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
+}
+
+std::vector<std::string> lines_in(const std::string& path) {
+  std::vector<std::string> lines;
+  std::ifstream file(path);
+  for (std::string line; std::getline(file, line);) lines.push_back(line);
+  return lines;
+}
+
+/// A frozen process looks like one that sleeps, so its cgroup is asked, in either version.
+bool is_frozen(pid_t process) {
+  constexpr std::string_view kUnified = "0::";
+  constexpr std::string_view kFreezer = ":freezer:";
+  const auto says = [](const std::string& path, const char* line) {
+    return std::ranges::count(lines_in("/sys/fs/cgroup" + path), line) > 0;
+  };
+  return std::ranges::any_of(
+      lines_in(fmt::format("/proc/{}/cgroup", process)), [&](const std::string& group) {
+        if (group.starts_with(kUnified)) {
+          return says(group.substr(kUnified.size()) + "/cgroup.events", "frozen 1");
+        }
+        const std::size_t at = group.find(kFreezer);
+        return at != std::string::npos &&
+               says("/freezer" + group.substr(at + kFreezer.size()) + "/freezer.state", "FROZEN");
+      });
 }
 
 }  // namespace
@@ -167,6 +193,17 @@ std::string describe_end(std::optional<int> status) {
   if (name == nullptr) return fmt::format("was killed by signal {}", number);
   return fmt::format("was killed by SIG{}{}", name,
                      number == SIGKILL ? " (perhaps for lack of memory)" : "");
+}
+
+std::string describe_halt(pid_t process) {
+  for (const std::string& line : lines_in(fmt::format("/proc/{}/status", process))) {
+    if (line.starts_with("State:\tT")) {
+      return fmt::format("is stopped by a signal such as SIGSTOP (`kill -CONT {}` resumes it)",
+                         process);
+    }
+    if (line.starts_with("State:\tt")) return "is stopped by a debugger";
+  }
+  return is_frozen(process) ? "is stopped, as its cgroup is frozen" : "";
 }
 
 void leave(int code) {

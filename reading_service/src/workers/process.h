@@ -57,6 +57,9 @@ std::optional<int> end_group(pid_t leader, std::chrono::milliseconds grace);
 /// As in "was killed by SIGSEGV" or "exited with code 3".
 std::string describe_end(std::optional<int> status);
 
+/// Why a living process cannot run, as in "is stopped by a debugger". Empty if it can.
+std::string describe_halt(pid_t process);
+
 /// Ends a process whose exit handlers and destructors belong to the program that it never ran.
 [[noreturn]] void leave(int code);
 

@@ -1,10 +1,11 @@
 #include "workers/process_executor.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <pthread.h>
 
 #include <algorithm>
 #include <atomic>
+#include <mutex>
 #include <thread>
 
 #include "workers/dispatcher.h"
@@ -39,6 +40,8 @@ class ProcessExecutor final : public engine::Executor {
                   int max_restarts)
       : plan_(std::move(plan)),
         factory_(program.command.name),
+        first_hook_(program.before_epoch),
+        hook_(program.before_epoch),
         office_(std::make_shared<Office>(plan_, program, workers, max_restarts)) {
     office_->thread = std::thread([office = office_] {
       pthread_setname_np(pthread_self(), "feedline-crew");
@@ -72,6 +75,11 @@ class ProcessExecutor final : public engine::Executor {
                        "this loader's workers belong to the process that this one was forked "
                        "from. Make a new loader here."))});
     }
+    try {
+      announce_epoch(task);
+    } catch (...) {
+      return done({.error = std::current_exception()});
+    }
     Office& office = *office_;
     Errand errand{std::move(task), [&office, done = std::move(done)](engine::Result result) {
                     if (!office.closed) done(std::move(result));
@@ -88,6 +96,11 @@ class ProcessExecutor final : public engine::Executor {
     const Program program = make_program();
     if (program.command.name != factory_) return false;
     plan_ = plan;
+    {
+      const std::lock_guard lock(mutex_);
+      hook_ = program.before_epoch;
+      epoch_.reset();
+    }
     office_->crew->post(
         [&office = *office_, plan, briefing = briefing_for(*plan, program)]() mutable {
           office.dispatcher.set_plan(plan, std::move(briefing));
@@ -104,6 +117,7 @@ class ProcessExecutor final : public engine::Executor {
     for (const Seat& seat : seats) {
       if (seat.initialising)
         return fmt::format("worker_init_fn of worker {}", &seat - seats.data());
+      if (seat.setting_epoch) return fmt::format("set_epoch in worker {}", &seat - seats.data());
       if (seat.running == 0) continue;
       if (oldest == nullptr || seat.since.load() < oldest->since.load()) oldest = &seat;
     }
@@ -112,10 +126,39 @@ class ProcessExecutor final : public engine::Executor {
     return fmt::format("{} in worker {}", place.empty() ? "a task" : place, oldest - seats.data());
   }
 
+  std::string trouble() const override {
+    std::vector<std::string> halted;
+    const auto look_at = [&](const std::string& name, pid_t pid) {
+      const std::string halt = pid == 0 ? "" : describe_halt(pid);
+      if (!halt.empty()) halted.push_back(fmt::format("{} (pid {}) {}", name, pid, halt));
+    };
+    const std::span<const Seat> seats = office_->board.seats();
+    for (std::size_t i = 0; i < seats.size(); ++i)
+      look_at(fmt::format("worker {}", i), seats[i].pid);
+    look_at("the workers' parent process", office_->crew->helper_pid());
+    return fmt::format("{}", fmt::join(halted, ", and "));
+  }
+
  private:
+  using Hook = std::function<void(std::uint64_t)>;
+
+  void announce_epoch(const engine::Task& task) {
+    if (task.expansion && task.expansion->limit == 0) return;
+    std::unique_lock lock(mutex_);
+    if (std::exchange(epoch_, task.epoch) == task.epoch) return;
+    const Hook hook = hook_;
+    lock.unlock();
+    if (hook) hook(task.epoch);
+  }
+
   Birthplace birthplace_;
   engine::PlanPtr plan_;
   std::string factory_;
+  /// A new helper starts from the first program, whichever the workers have now.
+  Hook first_hook_;
+  std::mutex mutex_;  // guards hook_ and epoch_
+  Hook hook_;
+  std::optional<std::uint64_t> epoch_;
   std::shared_ptr<Office> office_;
 };
 

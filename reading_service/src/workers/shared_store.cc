@@ -62,7 +62,8 @@ bool SharedStore::has(Key key) const { return SampleStore::has(key) || find(key)
 void SharedStore::put(Key key, engine::Sample sample) {
   WireWriter out;
   try {
-    out.value(sample.value);
+    // The copy has the layout that a cache in the rank's own process gives.
+    out.value(deep_copy(sample.value));
   } catch (const std::exception&) {
     return SampleStore::put(key, std::move(sample));
   }

@@ -5,10 +5,12 @@
 
 #include <cstdlib>
 
+#include "feedline/pipes/internal/draws.h"
 #include "feedline/pipes/internal/runner.h"
 #include "workers/channel.h"
 #include "workers/exchange.h"
 #include "workers/messages.h"
+#include "workers/notices.h"
 #include "workers/shared_store.h"
 
 namespace feedline::workers {
@@ -47,8 +49,11 @@ class Worker {
 
   /// Goes on with another plan. If it cannot, its tasks end in the error that says why.
   void brief(std::string_view briefing) {
+    epoch_.reset();
     try {
       runner_.emplace(build_plan(workshop_.host, decode_briefing(briefing)), pool_);
+      // The loader's process has built the same pipe, and said all that.
+      notices_.take();
       initialise(workshop_, seat_number_);
       failure_ = nullptr;
     } catch (...) {
@@ -66,6 +71,7 @@ class Worker {
     } catch (...) {
       reply = pack({.error = std::current_exception()});
     }
+    seat_.setting_epoch = false;
     seat_.running = 0;
     pool_.tidy();
     return reply;
@@ -80,9 +86,27 @@ class Worker {
     exchange_.unpack(message, [&](WireReader& in) { task = read_task(in); });
     task.cancellation = {std::shared_ptr<void>(), &order.cancellation};
     task.store = &store_;
+    top_ = task.top;
+    // A generator of an earlier epoch may be released at any time.
+    if (!task.expansion || task.expansion->limit > 0) set_epoch(task.epoch);
+    const engine::OneByOne careful(order.suspect);
     engine::Result result = runner_->run(std::move(task), &seat_.progress);
     if (order.cancellation.cancelled()) result.samples.clear();
     return result;
+  }
+
+  void set_epoch(std::uint64_t epoch) {
+    if (epoch_ == epoch || !workshop_.host.set_epoch) return;
+    epoch_.reset();
+    seat_.setting_epoch = true;
+    try {
+      workshop_.host.set_epoch(epoch);
+    } catch (ForeignError& error) {
+      error.set_context(fmt::format("set_epoch({}) in worker {}", epoch, seat_number_));
+      throw;
+    }
+    seat_.setting_epoch = false;
+    epoch_ = epoch;
   }
 
   engine::Result decline(std::string_view message) {
@@ -91,7 +115,10 @@ class Worker {
   }
 
   std::string pack(const engine::Result& result) {
-    return exchange_.pack([&](WireWriter& out) { write_result(out, result, runner_->plan()); });
+    return exchange_.pack([&](WireWriter& out) {
+      write_result(out, result, runner_->plan(), top_);
+      write_notices(out, notices_.take());
+    });
   }
 
   const Workshop& workshop_;
@@ -103,6 +130,10 @@ class Worker {
   std::optional<engine::Runner> runner_;
   std::uint64_t number_ = 0;
   std::exception_ptr failure_;
+  /// The last stage of the latest task, and the epoch that the host was last told.
+  engine::StageId top_ = engine::kNoStage;
+  std::optional<std::uint64_t> epoch_;
+  NoticeBox notices_;
 };
 
 }  // namespace

@@ -76,6 +76,7 @@ TEST(WorkerMessages, ATaskArrivesWholeAndEveryCutOfItIsAnError) {
   const engine::Task task{.top = 2,
                           .key = ~std::uint64_t{0},
                           .rank = 3,
+                          .epoch = 4,
                           .refs = {{5, 6}},
                           .samples = {{.value = "x", .occurrence = 9, .origin = {0, 1, 2}}},
                           .steps = {{7, 8}},
@@ -88,6 +89,8 @@ TEST(WorkerMessages, ATaskArrivesWholeAndEveryCutOfItIsAnError) {
   const std::string message = encoded(task);
   WireReader whole(message);
   EXPECT_EQ(encoded(read_task(whole)), message);
+  WireReader again(message);
+  EXPECT_EQ(read_task(again).epoch, 4U);
   for (std::size_t size = 0; size < message.size(); ++size) {
     WireReader cut(std::string_view(message).substr(0, size));
     EXPECT_THROW(read_task(cut), Error) << size;

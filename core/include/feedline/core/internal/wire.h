@@ -33,11 +33,16 @@ class WireWriter {
 
   WireWriter& number(std::uint64_t number);
   WireWriter& text(std::string_view text);
-  WireWriter& value(const Value& value);
+
+  /// Tensors keep the order of their dimensions in memory. Throws TypeError for a value that cannot
+  /// travel, as one that is too deeply nested.
+  WireWriter& value(const Value& value) { return nested(value, 0); }
 
   std::string finish() && { return std::move(out_); }
 
  private:
+  WireWriter& nested(const Value& value, std::size_t depth);
+  void tensor(const Tensor& given);
   void bulk(const Buffer& bytes);
 
   SideChannel* side_;

@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
@@ -27,6 +28,9 @@ struct Command {
 struct Program {
   Command command;
   std::string recipe;
+  /// Called before the first task of each epoch is sent, on any thread. It is kept for as long as a
+  /// process may start from `recipe`. May be empty.
+  std::function<void(std::uint64_t epoch)> before_epoch{};
 };
 
 /// What a service asks of a loader.
@@ -46,6 +50,8 @@ struct Host {
   std::function<void(std::size_t worker_id, std::size_t num_workers)> init{};
   /// Stands in for `fork`, for an interpreter that has to know. May be empty.
   std::function<pid_t()> fork{};
+  /// Called in each worker before its first task of each pipe and epoch. May be empty.
+  std::function<void(std::uint64_t epoch)> set_epoch{};
 };
 
 /// The name in the command that started this process, if a loader did.
