@@ -16,6 +16,7 @@ from feedline import vision as v
 from support.images import distance, encode, noise, to_array, to_pillow
 
 FORMATS = ["JPEG", "PNG", "WEBP"]
+END_MARKER_SIZES = {"JPEG": 2, "PNG": 12, "WEBP": 0}
 
 
 @pytest.fixture
@@ -94,12 +95,36 @@ def test_exif_orientation_applies_only_when_asked_and_before_a_crop(format, orie
 
 
 @pytest.mark.parametrize("format", FORMATS)
-def test_a_file_cut_anywhere_is_a_data_error(format):
+def test_a_file_cut_anywhere_before_its_end_marker_is_a_data_error(format):
     file = encode(to_pillow(noise(24, 24)), format)
     corner = v.Compose([v.Decode(), v.CenterCrop(1)])
-    for size in range(len(file)):
+    for size in range(len(file) - END_MARKER_SIZES[format]):
         with pytest.raises(fl.DataError):
             corner(file[:size])
+
+
+@pytest.mark.parametrize(
+    ("format", "options"),
+    [
+        ("JPEG", {}),
+        ("JPEG", {"progressive": True}),
+        ("JPEG", {"restart_marker_blocks": 2}),
+        ("PNG", {}),
+    ],
+)
+def test_a_file_that_lacks_only_its_end_marker_reads_like_a_whole_one(format, options):
+    file = encode(to_pillow(noise(90, 70)), format, **options)
+    for decode in (v.Decode(), v.Compose([v.Decode(), v.CenterCrop(9)])):
+        for missing in range(1, END_MARKER_SIZES[format] + 1):
+            assert distance(decode(file[:-missing]), decode(file)) == 0
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+def test_the_zeros_of_an_unfinished_download_are_not_taken_for_pixels(progressive):
+    file = encode(to_pillow(noise(24, 24)), "JPEG", progressive=progressive)
+    for size in range(len(file) - 300, len(file) - 3):
+        with pytest.raises(fl.DataError):
+            v.Decode()(file[:size].ljust(len(file), b"\0"))
 
 
 def test_a_png_with_a_wrong_checksum_is_a_data_error():

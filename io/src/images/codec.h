@@ -32,7 +32,7 @@ class ImageCodec {
   /// The EXIF block, which may be empty.
   virtual std::string_view exif() const = 0;
 
-  /// Gives `sink` the rows of `region` from the top, and checks the rest of the file. Called once.
+  /// Gives `sink` the rows of `region` from the top, and checks the other pixels. Called once.
   virtual void read_rows(const Region& region, const RowSink& sink) = 0;
 };
 

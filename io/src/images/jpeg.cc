@@ -4,6 +4,7 @@
 #include <array>
 #include <csetjmp>
 #include <new>
+#include <utility>
 
 #include "feedline/core/errors.h"
 #include "feedline/io/internal/scratch.h"
@@ -21,6 +22,9 @@ constexpr int kMaxScans = 256;
 
 /// libjpeg-turbo writes an aligned row past the cache, and ours is read again at once.
 constexpr std::size_t kMisalignment = 8;
+
+/// How a download ends that was given its full size and never finished. Zeros decode as pixels.
+constexpr std::string_view kUnwritten("\0\0\0\0", 4);
 
 /// Turns CMYK into RGB in place. As in Pillow, the inks are taken to be inverted, Adobe's way.
 void cmyk_to_rgb(std::uint8_t* pixels, std::size_t count) {
@@ -52,6 +56,8 @@ class JpegCodec final : public ImageCodec {
       jpeg_save_markers(&jpeg_, JPEG_APP0 + 1, 0xFFFF);
       jpeg_read_header(&jpeg_, TRUE);
     });
+    // An arithmetic decoder takes zeros for what is missing, and says nothing.
+    may_end_unmarked_ = jpeg_.arith_code == 0 && !bytes_.ends_with(kUnwritten);
     if (jpeg_.data_precision != 8 || jpeg_.out_color_space == JCS_UNKNOWN) {
       throw DataError(fmt::format("a JPEG with {} channels of {} bits is not supported",
                                   jpeg_.num_components, jpeg_.data_precision));
@@ -71,6 +77,7 @@ class JpegCodec final : public ImageCodec {
 
   void read_rows(const Region& region, const RowSink& sink) override {
     guarded([&] { jpeg_start_decompress(&jpeg_); });
+    if (ended_unmarked_ && !has_all_scans()) cut();
     const Region needed = with_margin(region);
     if (fast_huffman_) huffman_ = huffman::Decoder::open(jpeg_, bytes_, needed, cache_);
     if (huffman_) huffman::install(jpeg_, decode_mcu);
@@ -93,6 +100,19 @@ class JpegCodec final : public ImageCodec {
   /// Whether rows and columns can be left out. A progressive image is smoothed across blocks, and
   /// a lossless one, whose scan does not end at the last coefficient, has none.
   bool can_crop() const { return jpeg_.progressive_mode == 0 && jpeg_.Se == DCTSIZE2 - 1; }
+
+  /// Whether the scans that were read give every channel, and every bit of its coefficients.
+  bool has_all_scans() const {
+    const auto is_final = [](int missing_bits) { return missing_bits == 0; };
+    for (int c = 0; c < jpeg_.num_components; ++c) {
+      // A channel gets its table from its first scan.
+      if (jpeg_.comp_info[c].quant_table == nullptr) return false;
+      if (jpeg_.progressive_mode != 0 && !std::ranges::all_of(jpeg_.coef_bits[c], is_final)) {
+        return false;
+      }
+    }
+    return true;
+  }
 
   /// Subsampled chroma is interpolated from its neighbours, and only in rows that have three.
   Region with_margin(const Region& region) const {
@@ -145,13 +165,15 @@ class JpegCodec final : public ImageCodec {
       throw DataError(fmt::format("the JPEG has over {} scans", kMaxScans));
     }
     if (errors_.msg_code == JERR_OUT_OF_MEMORY) throw std::bad_alloc();
-    if (errors_.msg_code == JWRN_JPEG_EOF) {
-      throw DataError(fmt::format("the JPEG is cut: it ends early, at {} bytes", bytes_.size()));
-    }
+    if (ended_unmarked_) cut();
     std::array<char, JMSG_LENGTH_MAX> message{};
     errors_.format_message(reinterpret_cast<j_common_ptr>(&jpeg_), message.data());
     throw DataError(
         fmt::format("the JPEG is damaged or of an unsupported kind: {}", message.data()));
+  }
+
+  [[noreturn]] void cut() const {
+    throw DataError(fmt::format("the JPEG is cut: it ends early, at {} bytes", bytes_.size()));
   }
 
   [[noreturn]] static void fail(j_common_ptr jpeg) {
@@ -159,11 +181,23 @@ class JpegCodec final : public ImageCodec {
   }
 
   /// libjpeg only warns where it makes up pixels. Its other warnings are about harmless oddities.
+  /// Where the file ends, it supplies an end marker. That is right if the pixels end just there,
+  /// and otherwise it goes on to make up pixels, to ask for more, or to find bytes left over.
   static void judge_warning(j_common_ptr jpeg, int /*level*/) {
-    const int code = jpeg->err->msg_code;
-    if (code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER || code == JWRN_MUST_RESYNC ||
-        code == JWRN_HUFF_BAD_CODE) {
-      fail(jpeg);
+    auto& codec = *static_cast<JpegCodec*>(jpeg->client_data);
+    switch (jpeg->err->msg_code) {
+      case JWRN_JPEG_EOF:
+        if (std::exchange(codec.ended_unmarked_, true) || !codec.may_end_unmarked_) fail(jpeg);
+        break;
+      case JWRN_EXTRANEOUS_DATA:
+        if (codec.ended_unmarked_) fail(jpeg);
+        break;
+      case JWRN_HIT_MARKER:
+      case JWRN_MUST_RESYNC:
+      case JWRN_HUFF_BAD_CODE:
+        fail(jpeg);
+      default:
+        break;
     }
   }
 
@@ -179,6 +213,9 @@ class JpegCodec final : public ImageCodec {
   std::string_view bytes_;
   bool fast_huffman_;
   SeekCache* cache_;
+  /// Whether the data can show that it is whole without an end marker, and whether it has to.
+  bool may_end_unmarked_ = false;
+  bool ended_unmarked_ = false;
   std::unique_ptr<huffman::Decoder> huffman_;
   jpeg_decompress_struct jpeg_{};
   jpeg_error_mgr errors_{};

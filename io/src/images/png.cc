@@ -71,7 +71,7 @@ class PngCodec final : public ImageCodec {
         }
       }
     }
-    guarded([&] { png_read_end(png_, nullptr); });
+    // With the last row, libpng has verified the pixels' checksums. No later chunk bears on them.
   }
 
  private:

@@ -96,6 +96,12 @@ TEST(FastHuffman, TakesEveryBaselineFileAndGivesLibjpegsPixels) {
   hwy::SetSupportedTargetsForTest(0);
 }
 
+TEST(FastHuffman, TakesAFileWithoutItsEndMarkerOnlyIfItsDataIsWhole) {
+  const std::string file = make_jpeg({});
+  EXPECT_TRUE(is_taken(file.substr(0, file.size() - 2)));
+  EXPECT_FALSE(is_taken(file.substr(0, file.size() - 3)));
+}
+
 TEST(SeekCache, ChangesNoPixelAndStaysWithinItsLimit) {
   constexpr std::size_t kLimit = 60'000;
   SeekCache cache(kLimit);

@@ -44,13 +44,46 @@ TEST(Jpeg, ACropHasThePixelsOfAFullDecode) {
   }
 }
 
-TEST(Jpeg, AFileCutAnywhereIsAnErrorWhateverTheCrop) {
-  for (const JpegRecipe& recipe :
-       {JpegRecipe{}, {.restart_interval = 3}, {.progressive = true}, {.arithmetic = true}}) {
+const std::vector<JpegRecipe> kHuffmanRecipes{
+    {.height = 24, .width = 24},
+    {.height = 1, .width = 1, .space = JCS_GRAYSCALE},
+    {.height = 24, .width = 24, .restart_interval = 3},
+    {.height = 24, .width = 24, .progressive = true},
+    {.height = 24, .width = 24, .scans = {{1, {0}, 0, 63, 0, 0}, {2, {1, 2}, 0, 63, 0, 0}}}};
+
+TEST(Jpeg, AFileCutAnywhereBeforeItsEndMarkerIsAnErrorWhateverTheCrop) {
+  for (const JpegRecipe& recipe : kHuffmanRecipes) {
     const std::string file = make_jpeg(recipe);
-    for (std::size_t size = file.size() - 1; size >= 13; size -= 13) {
+    for (std::size_t size = 2; size < file.size() - 2; ++size) {
       EXPECT_THAT([&] { decode(file.substr(0, size)); },
                   ThrowsMessage<DataError>(HasSubstr("cut")));
+    }
+  }
+}
+
+TEST(Jpeg, AnArithmeticFileCutAnywhereIsAnError) {
+  const std::string file = make_jpeg({.arithmetic = true});
+  for (std::size_t size = file.size() - 1; size >= 13; size -= 13) {
+    EXPECT_THAT([&] { decode(file.substr(0, size)); }, ThrowsMessage<DataError>(HasSubstr("cut")));
+  }
+}
+
+TEST(Jpeg, AFileThatLacksOnlyItsEndMarkerHasThePixelsOfAWholeOne) {
+  Rng rng(2);
+  std::vector<JpegRecipe> recipes = kHuffmanRecipes;
+  while (recipes.size() < 200) {
+    recipes.push_back(random_recipe(rng, 90));
+    recipes.back().progressive = recipes.size() % 4 == 0;
+  }
+  for (const JpegRecipe& recipe : recipes) {
+    const std::string file = make_jpeg(recipe, rng());
+    const Region region = random_region(rng, recipe.height, recipe.width);
+    const auto whole = jpeg_pixels(file, region, false);
+    for (const std::size_t missing : {1, 2}) {
+      const std::string cut = file.substr(0, file.size() - missing);
+      if (cut.ends_with(std::string(4, '\0'))) continue;
+      ASSERT_TRUE(jpeg_pixels(cut, region, false) == whole);
+      ASSERT_TRUE(jpeg_pixels(cut, region, true) == whole);
     }
   }
 }

@@ -21,7 +21,7 @@ struct Scan {
   static constexpr std::size_t kSlack = 32;
 
   /// Takes the rest of the file after the scan's header. Gives nothing unless the restart markers
-  /// are in order and the marker that ends the image comes next.
+  /// are in order, and the marker that ends the image or the end of the file comes next.
   static std::optional<Scan> unstuff(std::string_view rest);
 
   const std::uint8_t* data() const { return bytes.as<std::uint8_t>(); }
