@@ -78,9 +78,27 @@ def test_rows_come_in_native_form_whatever_the_layout(tmp_path, order, dtype):
     np.testing.assert_array_equal(arrays(fl.Npy(tmp_path)), np.concatenate(parts), strict=True)
 
 
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("dtype", ["<U4", ">U4", "S4"])
+@pytest.mark.parametrize("shape", [(12,), (4, 3), (2, 3, 2), (2, 0)])
+def test_rows_of_strings_are_strings_or_lists_of_them(tmp_path, order, dtype, shape):
+    words = ["", "four", "a\0b", " ", "é😀" if "U" in dtype else b"\xff"]
+    array = np.resize(np.array(words, dtype), shape).astype(dtype, order=order)
+    np.save(tmp_path / "a.npy", array)
+    assert list(fl.Npy(tmp_path)) == array.tolist()
+    with pytest.raises(fl.DataError, match="strings, not tokens"):
+        fl.TokenFile(tmp_path, "uint8", 1)
+
+
+def test_a_string_that_is_no_unicode_is_named(tmp_path):
+    np.save(tmp_path / "a.npy", np.array(["fine", "\ud83d"]))
+    with pytest.raises(fl.DataError, match=r"a\.npy, row 1 .*not valid Unicode"):
+        list(fl.Npy(tmp_path))
+
+
 def test_arrays_that_cannot_be_read_are_named(tmp_path):
     path = tmp_path / "a.npy"
-    for array, message in [(np.array(["a"]), "type '<U1'"), (np.zeros(1, "i4,f4"), "records")]:
+    for array, message in [(np.array([None]), "type '.O'"), (np.zeros(1, "i4,f4"), "records")]:
         np.save(path, array)
         with pytest.raises(fl.DataError, match=rf"a\.npy: .*{message}"):
             fl.Npy(path)

@@ -145,6 +145,13 @@ def test_a_bad_member_spoils_only_its_sample(shard, members, message):
     assert [sample["cls"] for sample in fl.DataLoader(pipe, on_error="skip")] == [1, 3]
 
 
+@pytest.mark.parametrize("value", ["a café", b"raw", "", [["a", "bc"], ["", "d"]], [b"x", b"yz"]])
+def test_an_npy_member_of_strings_is_what_was_saved(shard, value):
+    array = io.BytesIO()
+    np.save(array, np.array(value, order="F"))
+    assert list(shard(tar([("a.npy", array.getvalue())]))) == [{"__key__": "a", "npy": value}]
+
+
 def test_a_later_stage_names_the_member(shard):
     with pytest.raises(ZeroDivisionError) as raised:
         list(shard(tar(pairs(3))).map(lambda label: 1 / (label - 2), input_col="cls"))

@@ -28,7 +28,15 @@ std::string_view text_of(pbf_reader& message) {
   return {view.data(), view.size()};
 }
 
-Value bytes_list(pbf_reader list) {
+/// How many fields `message` has.
+std::uint64_t count_fields(pbf_reader message) {
+  std::uint64_t count = 0;
+  for (; message.next(); message.skip()) ++count;
+  return count;
+}
+
+Value bytes_list(pbf_reader list, SampleBudget& budget) {
+  budget.add_parsed(count_fields(list));
   List items;
   while (next_block(list, 1)) items.emplace_back(Buffer::copy_of(text_of(list)));
   return items;
@@ -36,34 +44,40 @@ Value bytes_list(pbf_reader list) {
 
 /// Numbers may be packed, or each be a field of wire type `single`.
 template <class T, class GetOne, class GetPacked>
-Value number_list(pbf_reader list, Wire single, GetOne get_one, GetPacked get_packed) {
+Value number_list(pbf_reader list, Wire single, GetOne get_one, GetPacked get_packed,
+                  SampleBudget& budget) {
   std::vector<T> numbers;
   while (list.next(1)) {
     if (list.wire_type() == single) {
+      budget.add_parsed(1, sizeof(T));
       numbers.push_back((list.*get_one)());
     } else if (list.wire_type() == Wire::length_delimited) {
-      for (const T number : (list.*get_packed)()) numbers.push_back(number);
+      const auto packed = (list.*get_packed)();
+      budget.add_parsed(packed.size(), sizeof(T));
+      for (const T number : packed) numbers.push_back(number);
     } else {
       throw DataError(std::string(kNoExample));
     }
   }
+  budget.add_parsed(1, sizeof(Tensor) + SampleBudget::kBytesPerValue);
   return Tensor::of(numbers);
 }
 
-Value feature(pbf_reader message) {
+Value feature(pbf_reader message, SampleBudget& budget) {
   Value value = List();
   while (message.next()) {
     switch (message.tag_and_type()) {
       case protozero::tag_and_type(1, Wire::length_delimited):
-        value = bytes_list(message.get_message());
+        value = bytes_list(message.get_message(), budget);
         break;
       case protozero::tag_and_type(2, Wire::length_delimited):
         value = number_list<float>(message.get_message(), Wire::fixed32, &pbf_reader::get_float,
-                                   &pbf_reader::get_packed_float);
+                                   &pbf_reader::get_packed_float, budget);
         break;
       case protozero::tag_and_type(3, Wire::length_delimited):
-        value = number_list<std::int64_t>(message.get_message(), Wire::varint,
-                                          &pbf_reader::get_int64, &pbf_reader::get_packed_int64);
+        value =
+            number_list<std::int64_t>(message.get_message(), Wire::varint, &pbf_reader::get_int64,
+                                      &pbf_reader::get_packed_int64, budget);
         break;
       default:
         message.skip();
@@ -72,14 +86,16 @@ Value feature(pbf_reader message) {
   return value;
 }
 
-Value feature_list(pbf_reader message) {
+Value feature_list(pbf_reader message, SampleBudget& budget) {
+  budget.add_parsed(count_fields(message));
   List steps;
-  while (next_block(message, 1)) steps.push_back(feature(message.get_message()));
+  while (next_block(message, 1)) steps.push_back(feature(message.get_message(), budget));
   return steps;
 }
 
 /// Reads the map in each field `tag` of `example`. Of two entries with one name, the last counts.
-Features read_map(pbf_reader example, std::uint32_t tag, Value (*read_value)(pbf_reader)) {
+Features read_map(pbf_reader example, std::uint32_t tag,
+                  Value (*read_value)(pbf_reader, SampleBudget&), SampleBudget& budget) {
   Features features;
   while (next_block(example, tag)) {
     pbf_reader map = example.get_message();
@@ -87,7 +103,9 @@ Features read_map(pbf_reader example, std::uint32_t tag, Value (*read_value)(pbf
       pbf_reader key = map.get_message();
       pbf_reader value = key;
       const std::string_view name = next_block(key, 1) ? text_of(key) : "";
-      features[name] = read_value(next_block(value, 2) ? value.get_message() : pbf_reader());
+      budget.add_parsed(2);
+      features[name] =
+          read_value(next_block(value, 2) ? value.get_message() : pbf_reader(), budget);
     }
   }
   return features;
@@ -95,12 +113,12 @@ Features read_map(pbf_reader example, std::uint32_t tag, Value (*read_value)(pbf
 
 }  // namespace
 
-Value parse_example(std::string_view message) {
+Value parse_example(std::string_view message, SampleBudget budget) {
   try {
     // An Example is encoded like a SequenceExample that has only a context.
     const pbf_reader example(message.data(), message.size());
-    Features features = read_map(example, 1, feature);
-    Features lists = read_map(example, 2, feature_list);
+    Features features = read_map(example, 1, feature, budget);
+    Features lists = read_map(example, 2, feature_list, budget);
     features.merge(lists);
     if (!lists.empty()) {
       throw DataError(

@@ -5,10 +5,13 @@
 #include <algorithm>
 #include <charconv>
 #include <cstring>
+#include <locale>
 
 #include "feedline/core/errors.h"
 #include "feedline/io/internal/compression.h"
 #include "feedline/io/internal/interrupt.h"
+#include "formats/sample_budget.h"
+#include "text/encoding.h"
 
 namespace feedline::io {
 namespace {
@@ -46,15 +49,22 @@ void parse_type(std::string_view text, NpyHeader& header) {
   const std::string_view type = text.substr(1, text.find_first_of("'\"", 1) - 1);
   unsigned size = 0;
   std::optional<DType> dtype;
-  if (type.size() > 2 && std::from_chars(type.begin() + 2, type.end(), size).ptr == type.end()) {
+  const char* digits = type.begin() + std::min<std::size_t>(type.size(), 2);
+  if (const auto [end, error] = std::from_chars(digits, type.end(), size);
+      error == std::errc() && end == type.end()) {
     constexpr std::string_view kNames[] = {"int", "uint", "float", "complex"};
     const std::size_t kind = std::string_view("iufc").find(type[1]);
     if (kind != type.npos) dtype = dtype_named(fmt::format("{}{}", kNames[kind], 8 * size));
     if (type[1] == 'b' && size == 1) dtype = DType::kBool;
+    if (type[1] == 'S' || type[1] == 'U') {
+      dtype = type[1] == 'S' ? DType::kUInt8 : DType::kUInt32;
+      header.string_length = size;
+    }
   }
   if (!dtype) {
     throw DataError(fmt::format(
-        "the array holds {}, but only numbers and bools can be read; save one numeric array a file",
+        "the array holds {}, but only numbers, bools and strings can be read; save one array of "
+        "those a file",
         text.starts_with('[') ? "records" : fmt::format("values of type '{}'", type)));
   }
   header.spec.dtype = *dtype;
@@ -77,7 +87,9 @@ Shape parse_shape(std::string_view text) {
 void expect_size(const NpyHeader& header, std::uint64_t size) {
   std::uint64_t needed = 0;
   try {
-    needed = header.spec.nbytes();
+    TensorSpec stored = header.spec;
+    stored.shape.push_back(header.string_length.value_or(1));
+    needed = stored.nbytes();
   } catch (const std::invalid_argument&) {
     bad_header();
   }
@@ -89,8 +101,55 @@ void expect_size(const NpyHeader& header, std::uint64_t size) {
       present < needed ? "the file is cut short" : "save each array to a file of its own"));
 }
 
-/// The tensor whose elements lie in `bytes` as `header` says.
-Tensor arrange(const Buffer& bytes, const NpyHeader& header, const Shape& shape) {
+/// The str or the bytes in one element of an array of strings.
+Value string_in(std::string_view padded, DType character) {
+  const std::size_t used = padded.find_last_not_of('\0') + 1;
+  if (character == DType::kUInt8) return Buffer::copy_of(padded.substr(0, used));
+  std::u32string wide((used + 3) / 4, 0);
+  padded.copy(reinterpret_cast<char*>(wide.data()), 4 * wide.size());
+  std::u8string narrow(4 * wide.size(), 0);
+  using Converter = std::codecvt<char32_t, char8_t, std::mbstate_t>;
+  std::mbstate_t state{};
+  const char32_t* read = nullptr;
+  char8_t* written = nullptr;
+  const auto result = std::use_facet<Converter>(std::locale::classic())
+                          .out(state, wide.data(), wide.data() + wide.size(), read, narrow.data(),
+                               narrow.data() + narrow.size(), written);
+  const std::string_view text(reinterpret_cast<const char*>(narrow.data()),
+                              written - narrow.data());
+  if (result == Converter::error || !is_utf8(text)) {
+    throw DataError("a string in the array is not valid Unicode; save it as bytes, with dtype 'S'");
+  }
+  return text;
+}
+
+/// Nested lists of the strings that start at `bytes` and lie `strides` elements apart.
+Value strings_in(std::string_view bytes, const NpyHeader& header,
+                 std::span<const std::int64_t> shape, std::span<const std::int64_t> strides) {
+  if (shape.empty()) return string_in(bytes.substr(0, header.element_size()), header.spec.dtype);
+  List items(shape[0]);
+  const std::size_t step = bytes.empty() ? 0 : strides[0] * header.element_size();
+  for (std::size_t i = 0; i < items.size(); ++i) {
+    items[i] = strings_in(bytes.substr(i * step), header, shape.subspan(1), strides.subspan(1));
+  }
+  return items;
+}
+
+/// How many elements apart the neighbours in each dimension lie.
+Shape strides_of(const Shape& shape, bool fortran_order) {
+  Shape strides(shape.size());
+  std::int64_t stride = 1;
+  for (std::size_t i = 0; i < shape.size(); ++i) {
+    const std::size_t axis = fortran_order ? i : shape.size() - 1 - i;
+    strides[axis] = stride;
+    stride *= shape[axis];
+  }
+  return strides;
+}
+
+/// The array whose elements lie in `bytes` as `header` says.
+Value arrange(const Buffer& bytes, const NpyHeader& header, const Shape& shape,
+              SampleBudget& budget) {
   const DType dtype = header.spec.dtype;
   if (header.big_endian) {
     const bool complex = dtype == DType::kComplex64 || dtype == DType::kComplex128;
@@ -99,10 +158,13 @@ Tensor arrange(const Buffer& bytes, const NpyHeader& header, const Shape& shape)
       std::ranges::reverse(bytes.span().subspan(at, width));
     }
   }
-  if (!header.fortran_order || shape.size() < 2 || bytes.empty()) return {bytes, dtype, shape};
-  Shape strides{1};
-  for (std::size_t i = 1; i < shape.size(); ++i) strides.push_back(strides.back() * shape[i - 1]);
-  return Tensor(bytes, dtype, shape, strides).contiguous();
+  if (header.string_length) {
+    std::uint64_t values = 1;
+    for (const std::int64_t extent : shape) budget.add_parsed(values *= extent);
+    return strings_in(bytes.view(), header, shape, strides_of(shape, header.fortran_order));
+  }
+  if (!header.fortran_order) return Tensor(bytes, dtype, shape);
+  return Tensor(bytes, dtype, shape, strides_of(shape, true)).contiguous();
 }
 
 /// Fills `out` with items that lie `stride` bytes apart, reading close ones together.
@@ -129,6 +191,7 @@ bool is_npy(std::string_view head) { return head.starts_with("\x93NUMPY"); }
 
 NpyHeader read_npy_header(const File& file, std::uint64_t size) {
   constexpr std::uint32_t kLongestHeader = 1U << 20U;
+  constexpr std::size_t kMostDimensions = 64;  // as in NumPy
   const std::string head = read_text(file, 0, std::min<std::uint64_t>(size, 256));
   if (compression_of(head) != Compression::kNone || head.starts_with("PK")) {
     throw DataError("the file is compressed or an .npz archive; unpack it to .npy first");
@@ -147,29 +210,32 @@ NpyHeader read_npy_header(const File& file, std::uint64_t size) {
   parse_type(value_of(text, "descr"), header);
   header.fortran_order = value_of(text, "fortran_order").starts_with("True");
   header.spec.shape = parse_shape(value_of(text, "shape"));
+  if (header.string_length && header.spec.shape.size() > kMostDimensions) bad_header();
   expect_size(header, size);
   return header;
 }
 
-Tensor read_npy_row(const File& file, const NpyHeader& header, std::uint64_t row) {
+Value read_npy_row(const File& file, const NpyHeader& header, std::uint64_t row,
+                   std::uint64_t max_record_bytes) {
   const TensorSpec spec{header.spec.dtype,
                         {header.spec.shape.begin() + 1, header.spec.shape.end()}};
-  const Buffer bytes = Buffer::allocate(spec.nbytes());
-  if (header.fortran_order) {
-    const std::size_t item = item_size(spec.dtype);
+  const Buffer bytes = Buffer::allocate(spec.nbytes() * header.string_length.value_or(1));
+  if (header.fortran_order && !bytes.empty()) {
+    const std::size_t item = header.element_size();
     const auto rows = static_cast<std::uint64_t>(header.spec.shape.front());
     gather(file, header.data_offset + row * item, rows * item, item, bytes.span());
   } else {
     file.read_at(header.data_offset + row * bytes.size(), bytes.span());
   }
-  return arrange(bytes, header, spec.shape);
+  SampleBudget budget(max_record_bytes);
+  return arrange(bytes, header, spec.shape, budget);
 }
 
-Tensor decode_npy(const Buffer& bytes) {
+Value decode_npy(const Buffer& bytes, SampleBudget& budget) {
   const NpyHeader header = read_npy_header(MemoryFile(bytes), bytes.size());
   // A copy, since the elements may be misaligned where they lie.
   return arrange(Buffer::copy_of(bytes.view().substr(header.data_offset)), header,
-                 header.spec.shape);
+                 header.spec.shape, budget);
 }
 
 }  // namespace feedline::io

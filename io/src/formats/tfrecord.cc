@@ -83,7 +83,7 @@ class TFRecordReader final : public RecordReader {
   Value parse(const Record& record) const override {
     const std::string_view bytes = record.bytes.view();
     if (!is_intact(bytes)) throw DataError("the record's data has a wrong checksum");
-    return parse_example(bytes.substr(0, bytes.size() - kChecksumSize));
+    return parse_example(bytes.substr(0, bytes.size() - kChecksumSize), SampleBudget(limit_));
   }
 
  private:

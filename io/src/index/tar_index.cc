@@ -106,13 +106,31 @@ Buffer read_member(RowReader& row, const FileInfo& info, const File& file, std::
   return contents;
 }
 
-void skip_member(RowReader& row) {
+/// Returns the member's size.
+std::uint64_t skip_member(RowReader& row) {
   if (row.number() == kUnreadable) {
     row.text();
-    return;
+    return 0;
   }
   row.number();
-  row.number();
+  return row.number();
+}
+
+/// Refuses a sample whose members are too large together, before any of them is read.
+void expect_room(RowReader row, const FileInfo& info, std::uint64_t limit, std::string_view only) {
+  const std::string_view key = row.text();
+  SampleBudget budget(limit);
+  try {
+    while (!row.at_end()) {
+      const bool wanted = row.text().starts_with(only);
+      // A member that is too large alone has an error of its own.
+      if (const std::uint64_t size = skip_member(row); wanted && size <= limit) {
+        budget.add_read(size);
+      }
+    }
+  } catch (const DataError& error) {
+    throw error.at(sample_place(info, key));
+  }
 }
 
 }  // namespace
@@ -159,6 +177,7 @@ Value TarIndex::read(std::uint64_t sample, const FileInfo& info, const File& fil
                      const WebDatasetOptions& options, std::string_view only) const {
   if (sample == table_->size()) throw DataError(*damage_);
   RowReader row = (*table_)[sample];
+  expect_room(row, info, options.max_record_bytes, only);
   SampleBuilder builder(info, row.text(), options);
   while (!row.at_end()) {
     const std::string_view extension = row.text();

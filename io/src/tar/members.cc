@@ -2,11 +2,13 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <charconv>
 
 #include "feedline/core/json.h"
 #include "feedline/io/internal/npy.h"
 #include "text/encoding.h"
+#include "text/parsed_size.h"
 
 namespace feedline::io {
 namespace {
@@ -26,12 +28,17 @@ Value decode_class(std::string_view text) {
   return label;
 }
 
-Value decode(std::string_view extension, Buffer bytes) {
+Value decode(std::string_view extension, Buffer bytes, std::uint64_t limit, SampleBudget& budget) {
   const std::string_view kind = extension.substr(extension.rfind('.') + 1);
   const std::string_view text = without_bom(bytes.view());
   if (kind == "cls") return decode_class(text);
-  if (kind == "json") return parse_json(text);
-  if (kind == "npy") return decode_npy(bytes);
+  if (kind == "json") {
+    expect_json_fits(text, limit);
+    Value parsed = parse_json(text);
+    budget.add_parsed(std::max(footprint(parsed), text.size()) - text.size(), 1);
+    return parsed;
+  }
+  if (kind == "npy") return decode_npy(bytes, budget);
   if (kind != "txt") return bytes;
   if (!is_utf8(text)) throw DataError("the text is not UTF-8; pass decode=False for the bytes");
   return text;
@@ -67,9 +74,13 @@ std::string member_place(const FileInfo& file, std::string_view key, std::string
   return fmt::format("{}, member {}.{}", file.name, key, extension);
 }
 
+std::string sample_place(const FileInfo& file, std::string_view key) {
+  return fmt::format("{}, sample {}", file.name, key);
+}
+
 SampleBuilder::SampleBuilder(const FileInfo& file, std::string_view key,
                              const WebDatasetOptions& options)
-    : file_(file), key_(key), options_(options) {
+    : file_(file), key_(key), options_(options), budget_(options.max_record_bytes) {
   fields_.reserve(4);
   fields_.append("__key__", key);
 }
@@ -82,12 +93,14 @@ void SampleBuilder::add(std::string_view extension, const std::function<Buffer()
       field.remove_suffix(3);
       bytes = decompress(bytes, Compression::kGzip, options_.max_record_bytes);
     }
+    budget_.add_read(bytes.size());
     Value name = field;
     if (fields_.find(name) != nullptr) {
       throw DataError(fmt::format("the sample has a second member for '{}'", field));
     }
-    fields_.append(std::move(name),
-                   options_.decode ? decode(field, std::move(bytes)) : Value(std::move(bytes)));
+    fields_.append(std::move(name), options_.decode ? decode(field, std::move(bytes),
+                                                             options_.max_record_bytes, budget_)
+                                                    : Value(std::move(bytes)));
   } catch (const DataError& error) {
     throw error.at(member_place(file_, key_, extension));
   }

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "feedline/io/internal/webdataset.h"
+#include "formats/sample_budget.h"
 #include "tar/tar_reader.h"
 
 // WebDataset's rules for the members of a tar, which an index and a stream share.
@@ -27,6 +28,9 @@ std::string link_problem(const TarMember& link);
 /// "file, member key.extension"
 std::string member_place(const FileInfo& file, std::string_view key, std::string_view extension);
 
+/// "file, sample key"
+std::string sample_place(const FileInfo& file, std::string_view key);
+
 /// Puts a sample together. Its errors name the file and the member.
 class SampleBuilder {
  public:
@@ -42,6 +46,7 @@ class SampleBuilder {
   const FileInfo& file_;
   std::string_view key_;
   const WebDatasetOptions& options_;
+  SampleBudget budget_;
   Dict fields_;
 };
 

@@ -79,11 +79,11 @@ class WebDatasetReader final : public RecordReader {
     if (!start_sample()) return std::nullopt;
     Record record{.number = count_, .end = {.count = count_}};
     List parts{key_};
+    SampleBudget budget(options_.max_record_bytes);
     for (; name_ && name_->key == key_; advance()) {
-      auto contents = read_member();
-      if (const auto* problem = std::get_if<std::string>(&contents)) {
-        record.error = std::make_exception_ptr(
-            DataError(*problem, member_place(file_, key_, name_->extension)));
+      auto contents = read_member(budget);
+      if (const auto* problem = std::get_if<DataError>(&contents)) {
+        record.error = std::make_exception_ptr(*problem);
         return record;
       }
       parts.emplace_back(name_->extension);
@@ -121,17 +121,26 @@ class WebDatasetReader final : public RecordReader {
   }
 
   /// The member's contents, or a problem that spoils only its sample.
-  std::variant<Buffer, std::string> read_member() {
+  std::variant<Buffer, DataError> read_member(SampleBudget& budget) {
     TarMember member = *member_;
     const bool linked = member.kind == TarMember::Kind::kHardLink;
-    if (linked) {
-      if (const Buffer* known = links_.kept(member.link)) return Buffer::copy_of(known->view());
+    const Buffer* known = linked ? links_.kept(member.link) : nullptr;
+    if (known != nullptr) {
+      member = {.kind = TarMember::Kind::kFile, .size = known->size()};
+    } else if (linked) {
       member = links_.find(member).value_or(member);
     }
-    if (member.kind != TarMember::Kind::kFile) return link_problem(*member_);
+    const auto place = [&] { return member_place(file_, key_, name_->extension); };
+    if (member.kind != TarMember::Kind::kFile) return DataError(link_problem(*member_), place());
     if (member.size > options_.max_record_bytes) {
-      return too_large("the member", options_.max_record_bytes).problem();
+      return too_large("the member", options_.max_record_bytes).at(place());
     }
+    try {
+      budget.add_read(member.size);
+    } catch (const DataError& error) {
+      return error.at(sample_place(file_, key_));
+    }
+    if (known != nullptr) return Buffer::copy_of(known->view());
     return linked ? links_.read(member_->link) : tar_.read();
   }
 

@@ -16,10 +16,11 @@ using namespace engine;
 class NpyRows final : public IndexedFiles {
  public:
   NpyRows(const std::vector<io::FileInfo>& files, const std::vector<std::uint64_t>& counts,
-          std::vector<io::NpyHeader> headers)
+          std::vector<io::NpyHeader> headers, std::uint64_t limit)
       : IndexedFiles({.name = "Npy", .signature = "Npy", .data = fingerprint(files)}, files,
                      counts),
-        headers_(std::move(headers)) {}
+        headers_(std::move(headers)),
+        limit_(limit) {}
 
   std::string describe(const Origin& origin, const Column& /*column*/) const override {
     return fmt::format("{}, row {}", info(origin).name, origin.record);
@@ -27,16 +28,19 @@ class NpyRows final : public IndexedFiles {
 
  private:
   Value read_sample(const Origin& origin, const io::File& file) const override {
-    return io::read_npy_row(file, headers_[origin.file], origin.record);
+    return io::read_npy_row(file, headers_[origin.file], origin.record, limit_);
   }
 
   std::vector<io::NpyHeader> headers_;
+  std::uint64_t limit_;
 };
 
-std::uint64_t count_rows(const TensorSpec& array, std::uint64_t limit) {
-  if (array.shape.empty()) throw DataError("the array is a single number, so it has no rows");
+std::uint64_t count_rows(const io::NpyHeader& header, std::uint64_t limit) {
+  const TensorSpec& array = header.spec;
+  if (array.shape.empty()) throw DataError("the array is a single value, so it has no rows");
   const auto rows = static_cast<std::uint64_t>(array.shape.front());
-  if (rows != 0 && array.nbytes() / rows > limit) throw io::too_large("each row", limit);
+  const std::uint64_t bytes = array.nbytes() * header.string_length.value_or(1);
+  if (rows != 0 && bytes / rows > limit) throw io::too_large("each row", limit);
   return rows;
 }
 
@@ -50,10 +54,11 @@ Pipe npy(const Paths& paths, const NpyOptions& options) {
   for (const io::FileInfo& info : files) {
     inspect(info, [&](const io::File& file) {
       headers.push_back(io::read_npy_header(file, info.size));
-      counts.push_back(count_rows(headers.back().spec, options.max_record_bytes));
+      counts.push_back(count_rows(headers.back(), options.max_record_bytes));
     });
   }
-  return Pipe(std::make_shared<NpyRows>(files, counts, std::move(headers)));
+  return Pipe(
+      std::make_shared<NpyRows>(files, counts, std::move(headers), options.max_record_bytes));
 }
 
 }  // namespace feedline

@@ -27,6 +27,7 @@ std::uint64_t first_token(const io::FileInfo& info, DType dtype) {
   if (!io::is_npy(head)) return 0;
   return inspect(info, [&](const io::File& file) {
     const io::NpyHeader header = io::read_npy_header(file, info.size);
+    if (header.string_length) throw DataError("the array holds strings, not tokens");
     if (header.spec.dtype != dtype || header.big_endian || header.fortran_order) {
       throw DataError(fmt::format("the array, of {}, is no little-endian, row-major array of {}",
                                   name_of(header.spec.dtype), name_of(dtype)));

@@ -64,7 +64,11 @@ class IndexedTars final : public IndexedFiles, public LabelSource {
   }
 
   Value read_sample(const Origin& origin, const io::File& file) const override {
-    return indexes_[origin.file].read(origin.record, info(origin), file, options_, only_);
+    const io::TarIndex& index = indexes_[origin.file];
+    Value sample = index.read(origin.record, info(origin), file, options_, only_);
+    if (only_.empty() || sample.as_dict().find(only_) != nullptr) return sample;
+    // The error for the missing field lists those that the sample has.
+    return index.read(origin.record, info(origin), file, options_);
   }
 
   std::vector<io::TarIndex> indexes_;

@@ -2,6 +2,7 @@
 
 #include "feedline/io/internal/npy.h"
 
+#include "formats/sample_budget.h"
 #include "fuzz/files.h"
 #include "fuzz/target.h"
 
@@ -9,18 +10,22 @@ namespace feedline::fuzz {
 namespace {
 
 bool run_npy(std::string_view input) {
-  std::optional<Tensor> whole;
+  constexpr std::uint64_t kLimit = 1U << 16U;
+  Value whole;
   try {
-    whole = io::decode_npy(Buffer::copy_of(input));
+    io::SampleBudget budget(kLimit);
+    whole = io::decode_npy(Buffer::copy_of(input), budget);
   } catch (const DataError&) {
     return false;
   }
-  whole->strides();
-  if (whole->ndim() == 0) return true;
+  const bool numbers = whole.is(Value::Kind::kTensor);
+  if (numbers) whole.as_tensor().strides();
   const auto file = io::open_file(file_of(input));
   const io::NpyHeader header = io::read_npy_header(*file, input.size());
-  for (std::int64_t row = 0; row < std::min<std::int64_t>(whole->shape()[0], 8); ++row) {
-    require(io::read_npy_row(*file, header, row) == whole->row(row),
+  if (header.spec.shape.empty()) return true;
+  for (std::int64_t row = 0; row < std::min<std::int64_t>(header.spec.shape[0], 8); ++row) {
+    const Value expected = numbers ? Value(whole.as_tensor().row(row)) : whole[row];
+    require(io::read_npy_row(*file, header, row, kLimit) == expected,
             "a row is the same alone as in its array");
   }
   return true;
@@ -36,6 +41,8 @@ Seeds npy_seeds() {
           npy_file("|b1", "(4,)", 4),
           npy_file("<i8", "()", 8),
           npy_file("|u1", "(3, 0, 1000000)", 0, true),
+          npy_file("|S3", "(2, 2)", 12, true),
+          npy_file("<U0", "(2,)", 0),
           second_version};
 }
 
