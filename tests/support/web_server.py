@@ -108,10 +108,13 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             status, headers, body = self._look_up()
         fault.then()
-        chunked = "length" not in self.server.features
-        headers |= (
-            {"Transfer-Encoding": "chunked"} if chunked else {"Content-Length": str(len(body))}
-        )
+        chunked = not {"length", "hang-up"} & self.server.features
+        if chunked:
+            headers["Transfer-Encoding"] = "chunked"
+        elif "length" in self.server.features:
+            headers["Content-Length"] = str(len(body))
+        else:
+            headers["Connection"] = "close"
         self.send_response(status)
         for name, value in headers.items():
             self.send_header(name, value)

@@ -11,6 +11,7 @@
 #include "feedline/core/buffer.h"
 #include "feedline/core/errors.h"
 #include "remote/call.h"
+#include "remote/unproven_end.h"
 
 namespace feedline::io::remote {
 namespace {
@@ -73,6 +74,9 @@ class Download final : public Call {
     if (ring_.room() >= ring_.size() && std::exchange(paused_, false)) resume();
     return count;
   }
+
+  /// Once `read` has come to the end: whether the server has shown that it is the file's.
+  bool end_is_proven() const { return end_is_proven_; }
 
  private:
   /// Without a version, only the bytes can show that a second reply continues the first. They are
@@ -140,6 +144,7 @@ class Download final : public Call {
     if (!reply.ok()) throw DataError(reply.complaint()).unskippable();
     if (end_ != kUnknown) return Verdict::kIncomplete;
     if (position_ < next_) has_changed();
+    end_is_proven_ = reply.delimited || reply.file_size;
     return next_ < reply.file_size.value_or(0) ? Verdict::kIncomplete : Verdict::kDone;
   }
 
@@ -152,6 +157,7 @@ class Download final : public Call {
   const std::uint64_t end_;
   std::uint64_t next_;          // the first byte that has not been received
   std::uint64_t position_ = 0;  // of the current reply, which may start earlier than was asked
+  bool end_is_proven_ = true;
   XXH64_state_t checksum_{};
   XXH64_state_t repeated_checksum_{};
   Ring ring_;            // guarded by the mutex
@@ -160,15 +166,23 @@ class Download final : public Call {
 
 class DownloadStream final : public Stream {
  public:
-  DownloadStream(Resource resource, const FileInfo& file, std::uint64_t begin, std::uint64_t end) {
+  DownloadStream(Resource resource, const FileInfo& file, std::uint64_t begin, std::uint64_t end)
+      : name_(file.name) {
     if (begin < end) download_.emplace(std::move(resource), file, begin, end);
   }
 
   std::size_t read(std::span<std::byte> out) override {
-    return download_ ? (*download_)->read(out) : 0;
+    if (!download_) return 0;
+    const std::size_t count = (*download_)->read(out);
+    start_.append(reinterpret_cast<const char*>(out.data()),
+                  std::min(count, kTellingStart - start_.size()));
+    if (count == 0 && !(*download_)->end_is_proven()) warn_of_unproven_end(name_, start_);
+    return count;
   }
 
  private:
+  std::string name_;
+  std::string start_;
   std::optional<Running<Download>> download_;
 };
 

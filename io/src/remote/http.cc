@@ -1,10 +1,13 @@
 #include "remote/http.h"
 
+#include <curl/curl.h>
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <cctype>
 #include <charconv>
+#include <memory>
+#include <new>
 
 namespace feedline::io::remote {
 namespace {
@@ -24,6 +27,12 @@ std::string_view between(std::string_view text, std::string_view before, std::st
 std::string if_plain(std::string_view text) {
   const auto plain = [](char c) { return is_letter_or_digit(c) || c == '-'; };
   return std::string(text.size() <= 40 && std::ranges::all_of(text, plain) ? text : "");
+}
+
+/// Owns a string that libcurl has made.
+std::unique_ptr<char, void (*)(void*)> owned(char* text) {
+  if (text == nullptr) throw std::bad_alloc();
+  return {text, curl_free};
 }
 
 std::string_view remedy_for(int status) {
@@ -47,6 +56,10 @@ void Reply::add_header(std::string_view line) {
   if (name == "etag") etag = value;
   if (name == "last-modified") modified = value;
   if (name == "x-amz-bucket-region") region = if_plain(value);
+  if (name == "content-length" ||
+      (name == "transfer-encoding" && lower_case(value).ends_with("chunked"))) {
+    delimited = true;
+  }
   if (name == "content-length" && status == 200) file_size = whole_number(value);
   if (name == "content-range" && status != 200) {
     offset = whole_number(between(value, " ", "-")).value_or(0);
@@ -66,15 +79,23 @@ std::string Reply::complaint() const {
 
 std::string percent_encode(std::string_view text, std::string_view keep) {
   std::string encoded;
-  for (const char c : text) {
-    if (is_letter_or_digit(c) || std::string_view("-._~").find(c) != std::string_view::npos ||
-        keep.find(c) != std::string_view::npos) {
-      encoded += c;
-    } else {
-      encoded += fmt::format("%{:02X}", static_cast<unsigned char>(c));
-    }
+  while (!text.empty()) {
+    const std::string run(text.substr(0, text.find_first_of(keep)));
+    encoded += owned(curl_easy_escape(nullptr, run.c_str(), static_cast<int>(run.size()))).get();
+    text.remove_prefix(run.size());
+    if (text.empty()) break;
+    encoded += text.front();
+    text.remove_prefix(1);
   }
   return encoded;
+}
+
+std::string form_decode(std::string text) {
+  std::ranges::replace(text, '+', ' ');
+  int size = 0;
+  const auto decoded =
+      owned(curl_easy_unescape(nullptr, text.c_str(), static_cast<int>(text.size()), &size));
+  return {decoded.get(), static_cast<std::size_t>(size)};
 }
 
 std::string_view trim(std::string_view text, std::string_view blanks) {

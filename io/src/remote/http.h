@@ -41,6 +41,8 @@ struct Reply {
   /// Where the body starts within the whole file, and that file's size.
   std::uint64_t offset = 0;
   std::optional<std::uint64_t> file_size{};
+  /// Whether a stated length or chunks mark the body's end. If not, only the hang-up does.
+  bool delimited = false;
   std::string etag{};
   std::string modified{};
   /// S3's word for a failure, such as "NoSuchKey", and the region in which it has the bucket.
@@ -70,6 +72,9 @@ struct Resource {
 
 /// Percent-encodes all bytes but letters, digits, "-._~" and those in `keep`.
 std::string percent_encode(std::string_view text, std::string_view keep = {});
+
+/// Undoes percent-encoding in which a plus sign stands for a space.
+std::string form_decode(std::string text);
 
 std::string_view trim(std::string_view text, std::string_view blanks = " \t\r\n");
 std::string lower_case(std::string_view text);

@@ -2,7 +2,6 @@
 #include <boost/property_tree/xml_parser.hpp>
 
 #include <algorithm>
-#include <charconv>
 #include <sstream>
 
 #include "feedline/core/errors.h"
@@ -24,20 +23,6 @@ struct Page {
   /// How to ask for the next page. Empty after the last.
   std::string token;
 };
-
-std::string form_decode(std::string_view text) {
-  std::string decoded;
-  for (const char *c = text.data(), *end = c + text.size(); c < end; ++c) {
-    unsigned byte = 0;
-    if (*c == '%' && end - c > 2 && std::from_chars(c + 1, c + 3, byte, 16).ptr == c + 3) {
-      decoded += static_cast<char>(byte);
-      c += 2;
-    } else {
-      decoded += *c == '+' ? ' ' : *c;
-    }
-  }
-  return decoded;
-}
 
 /// Throws `xml::ptree_error`.
 Page parse_page(const std::string& text) {
