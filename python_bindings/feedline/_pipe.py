@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from typing import Any, Literal, cast, overload
 
 from feedline import _arguments as check
-from feedline import _native
+from feedline import _collate_rules, _native
 from feedline._operators.base import Column, Function, Weights
 from feedline._operators.batching import BatchingOperators
 from feedline._operators.workloads import WorkloadOperators
@@ -24,6 +24,7 @@ class Pipe(BatchingOperators, WorkloadOperators):
     """
 
     def __iter__(self) -> Iterator[Any]:
+        _collate_rules.refresh()
         samples = _native.iterate(self._native, self)
         take = _native.inner_next(self._native)
         return samples if take is None else map(cast("Function", take), itertools.repeat(samples))
@@ -32,6 +33,7 @@ class Pipe(BatchingOperators, WorkloadOperators):
         return int(self._native.size())
 
     def __getitem__(self, index: int) -> Any:
+        _collate_rules.refresh()
         return self._native.at(check.integer("index", index))
 
     def __bool__(self) -> bool:

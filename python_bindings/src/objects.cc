@@ -6,6 +6,7 @@
 #include "convert.h"
 #include "feedline/core/internal/wire.h"
 #include "feedline/core/json.h"
+#include "feedline/pipes/internal/collate_rules.h"
 
 namespace feedline::python {
 namespace {
@@ -124,7 +125,27 @@ class PythonObject final : public Object {
   std::optional<Value> contents_;
 };
 
-const Binding objects_binding([](nb::module_& /*module*/) {
+std::optional<Value> collate_by_rule(const List& column, Value::Kind listing) {
+  static PackageAttribute rule_for("_collate_rules", "rule_for");
+  return call_python([&]() -> std::optional<Value> {
+    const Framework tensors = default_tensors();
+    const nb::object rule = rule_for.get()(to_python(column[0], tensors));
+    if (rule.is_none()) return std::nullopt;
+    if (Call* call = Call::current()) seed_globals_for(*call);
+    const Value batch = listing == Value::Kind::kTuple ? Value::tuple(column) : Value(column);
+    return to_value(rule(to_python(batch, tensors)));
+  });
+}
+
+/// Rules may apply to values of the same kinds as the `examples`.
+void set_collate_rules(const Value& examples) {
+  std::vector<Value::Kind> kinds(examples.as_list().size());
+  std::ranges::transform(examples.as_list(), kinds.begin(), &Value::kind);
+  engine::set_collate_rules(collate_by_rule, kinds);
+}
+
+const Binding objects_binding([](nb::module_& module) {
+  module.def("set_collate_rules", set_collate_rules, nb::arg("examples"));
   set_object_loader([](const Value& dumped) -> Value {
     if (dumped.is(Value::Kind::kStr)) {
       return ObjectPtr(std::make_shared<BigInteger>(std::string(dumped.as_str())));

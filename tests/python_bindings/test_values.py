@@ -133,10 +133,10 @@ def test_collate_pads_every_dimension(dtype):
     ("first", "second", "message"),
     [
         ({"x": [np.ones((2, 3))]}, {"x": [np.ones((4, 3))]}, r"\['x'\]\[0\].*\(2, 3\).*\(4, 3\)"),
-        (np.ones(1, "f4"), np.ones(1, "i8"), "float32.*int64"),
+        (np.ones(1, "u8"), np.ones(1, "i8"), "uint64.*int64.*Convert them"),
         ({"a": 1}, {"b": 1}, "'a'.*'b'"),
         ([1], [1, 2], "length 1.*length 2"),
-        ({"y": 1}, {"y": None}, "'y'.*int.*None"),
+        ({"y": 1}, {"y": "1"}, "'y'.*int.*str"),
     ],
 )
 def test_a_mismatch_names_the_field_and_both_sides(first, second, message):

@@ -3,10 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <atomic>
 
 #include "feedline/core/errors.h"
 #include "feedline/core/object.h"
+#include "feedline/pipes/internal/collate_rules.h"
 #include "operators/operator.h"
+#include "operators/promotion.h"
 #include "operators/stacking.h"
 
 namespace feedline::engine {
@@ -14,17 +17,27 @@ namespace {
 
 using Kind = Value::Kind;
 
+std::atomic<CollateRules> registered_rules{nullptr};
+/// A bit for each kind that they may apply to.
+std::atomic<std::uint32_t> kinds_with_rules{0};
+
+std::uint32_t bit_of(Kind kind) { return 1U << static_cast<unsigned>(kind); }
+
 /// The way from a sample to one of its fields.
 struct Path {
   std::string text() const {
     return outer == nullptr ? "" : fmt::format("{}[{}]", outer->text(), to_string(key));
   }
 
+  [[noreturn]] void fail(const std::string& problem) const {
+    throw DataError(fmt::format("cannot collate {}: {}",
+                                outer == nullptr ? "the samples" : "field " + text(), problem));
+  }
+
   [[noreturn]] void mismatch(const std::string& first, const std::string& other, std::size_t index,
                              const char* advice = "") const {
-    throw DataError(fmt::format(
-        "cannot collate {}: sample 0 of the batch has {}, sample {} has {}.{}",
-        outer == nullptr ? "the samples" : "field " + text(), first, index, other, advice));
+    fail(fmt::format("sample 0 of the batch has {}, sample {} has {}.{}", first, index, other,
+                     advice));
   }
 
   const Path* outer = nullptr;
@@ -47,6 +60,55 @@ Tensor numbers_as(const List& numbers, Allocator& allocator) {
   return result;
 }
 
+/// A bool, an int or a float as a tensor without dimensions, if `dtype` can hold it.
+std::optional<Tensor> scalar_of(const Value& number, DType dtype) {
+  Tensor scalar = Tensor::empty(dtype, {});
+  const auto whole = as_whole_number(number);
+  try {
+    store_number(dtype, whole ? static_cast<long double>(*whole) : number.as_float(),
+                 scalar.storage().data());
+    return scalar;
+  } catch (const std::invalid_argument&) {
+    return std::nullopt;
+  }
+}
+
+/// The type in which PyTorch stacks tensors, some of which may be plain numbers.
+DType stacked_dtype(const List& column, const Path& path) {
+  const auto is_tensor = [](const Value& value) { return value.is(Kind::kTensor); };
+  DType dtype = column[0].is(Kind::kFloat)
+                    ? DType::kFloat64
+                    : std::ranges::find_if(column, is_tensor)->as_tensor().dtype();
+  const auto widen = [&](DType other, std::size_t index) {
+    const auto common = common_dtype(dtype, other);
+    if (!common) {
+      path.fail(fmt::format(
+          "{} and the {} of sample {} of the batch have no common dtype. Convert them to one in a "
+          "map before batch().",
+          name_of(dtype), name_of(other), index));
+    }
+    dtype = *common;
+  };
+  // Where PyTorch has no rule, as after a tensor, a number takes the others' type if it fits.
+  const bool has_rule =
+      !is_tensor(column[0]) || column[0].as_tensor().framework() == Framework::kNumpy;
+  // A float comes first, since it also joins integers that have no type in common.
+  if (has_rule && std::ranges::count(column, Kind::kFloat, &Value::kind) > 0) {
+    widen(DType::kFloat32, 0);
+  }
+  for (std::size_t i = 0; i < column.size(); ++i) {
+    if (is_tensor(column[i])) widen(column[i].as_tensor().dtype(), i);
+  }
+  for (std::size_t i = 0; i < column.size(); ++i) {
+    if (is_tensor(column[i])) continue;
+    const DType own = column[i].is(Kind::kBool)  ? DType::kBool
+                      : column[i].is(Kind::kInt) ? DType::kInt64
+                                                 : DType::kFloat32;
+    if ((has_rule && common_dtype(dtype, own)) || !scalar_of(column[i], dtype)) widen(own, i);
+  }
+  return dtype;
+}
+
 class Collator {
  public:
   explicit Collator(const Collation& rules) : rules_(rules) {}
@@ -54,6 +116,13 @@ class Collator {
   /// `listing` is the kind that holds what is not stacked. PyTorch makes it a tuple under a
   /// sequence.
   Value collate(List column, const Path& path, Kind listing) const {
+    if ((kinds_with_rules & bit_of(column[0].kind())) != 0) {
+      if (auto result = registered_rules.load()(column, listing)) return std::move(*result);
+    }
+    const auto listed = [&] {
+      return listing == Kind::kTuple ? Value::tuple(std::move(column)) : Value(std::move(column));
+    };
+    if (std::ranges::any_of(column, &Value::is_none)) return listed();
     const ObjectPtr prototype = column[0].is(Kind::kObject) ? column[0].as_object() : nullptr;
     if (std::ranges::any_of(column, [](const Value& value) { return value.is(Kind::kObject); })) {
       List plain;
@@ -62,9 +131,7 @@ class Collator {
     }
     const Value& first = column[0];
     if (is_number(first) || first.is(Kind::kTensor)) return numeric(column, path);
-    if (!first.is(Kind::kDict) && !first.is_sequence()) {
-      return listing == Kind::kTuple ? Value::tuple(std::move(column)) : Value(std::move(column));
-    }
+    if (!first.is(Kind::kDict) && !first.is_sequence()) return listed();
     Value result = first.is(Kind::kDict) ? dicts(column, path) : sequences(column, path);
     return prototype ? prototype->repack(std::move(result)) : result;
   }
@@ -80,27 +147,17 @@ class Collator {
     }
     if (widest == Kind::kBool) return numbers_as<bool>(column, rules_.allocator);
     if (widest == Kind::kInt) return numbers_as<std::int64_t>(column, rules_.allocator);
+    // Also if an int comes first, where PyTorch would round them all to float32.
     if (widest == Kind::kFloat) return numbers_as<double>(column, rules_.allocator);
-    const auto is_tensor = [](const Value& value) { return value.is(Kind::kTensor); };
-    const DType dtype = std::ranges::find_if(column, is_tensor)->as_tensor().dtype();
+    const DType dtype = stacked_dtype(column, path);
     for (Value& value : column) {
-      if (is_number(value)) value = scalar_like(value, dtype, path);
+      if (is_number(value)) {
+        value = scalar_of(value, dtype).value();
+      } else if (value.as_tensor().dtype() != dtype) {
+        value = promoted(value.as_tensor(), dtype);
+      }
     }
     return tensors(column, path);
-  }
-
-  /// A plain number among tensors takes their type, if that can hold it.
-  Tensor scalar_like(const Value& number, DType dtype, const Path& path) const {
-    List alone{number};
-    Tensor scalar = Tensor::empty(dtype, {});
-    const auto whole = as_whole_number(number);
-    try {
-      store_number(dtype, whole ? static_cast<long double>(*whole) : number.as_float(),
-                   scalar.storage().data());
-      return scalar;
-    } catch (const std::invalid_argument&) {
-      return numeric(alone, path).as_tensor().row(0);
-    }
   }
 
   Value tensors(const List& column, const Path& path) const {
@@ -108,10 +165,6 @@ class Collator {
     Shape extents = first.shape();
     for (std::size_t i = 1; i < column.size(); ++i) {
       const Tensor& other = column[i].as_tensor();
-      if (other.dtype() != first.dtype()) {
-        path.mismatch(fmt::format("dtype {}", name_of(first.dtype())),
-                      fmt::format("dtype {}", name_of(other.dtype())), i);
-      }
       if (other.shape() == first.shape()) continue;
       if (!rules_.pad_value || other.ndim() != first.ndim()) {
         path.mismatch(
@@ -149,13 +202,17 @@ class Collator {
     return result;
   }
 
+  /// Names a field that only one of the first sample and sample `index` has.
   [[noreturn]] static void keys_differ(const List& column, std::size_t index, const Path& path) {
-    const auto keys_of = [](const Value& sample) {
-      List keys;
-      for (const auto& field : sample.as_dict()) keys.push_back(field.first);
-      return "keys " + to_string(Value(std::move(keys)));
-    };
-    path.mismatch(keys_of(column[0]), keys_of(column[index]), index);
+    for (const auto& [has, lacks] : {std::pair<std::size_t, std::size_t>{0, index}, {index, 0}}) {
+      try {
+        for (const auto& field : column[has].as_dict()) column[lacks].as_dict().at(field.first);
+      } catch (const std::out_of_range& missing) {
+        path.fail(fmt::format("unlike sample {} of the batch, sample {} has {}", has, lacks,
+                              missing.what()));
+      }
+    }
+    path.fail(fmt::format("sample 0 or sample {} of the batch has a field twice", index));
   }
 
   Value sequences(const List& column, const Path& path) const {
@@ -184,6 +241,13 @@ class Collator {
 };
 
 }  // namespace
+
+void set_collate_rules(CollateRules rules, std::span<const Kind> kinds) {
+  std::uint32_t bits = 0;
+  for (const Kind kind : kinds) bits |= bit_of(kind);
+  registered_rules = rules;
+  kinds_with_rules = bits;
+}
 
 Value Collation::operator()(List samples) const {
   return Collator(*this).collate(std::move(samples), {}, Kind::kList);

@@ -7,8 +7,9 @@
 namespace feedline::engine {
 
 /// Turns a list of samples into one value of the same structure, by PyTorch's default rules:
-/// numbers and tensors are stacked, strings and bytes are listed, and containers are collated field
-/// by field. What has no rule, such as None, is listed too.
+/// numbers and tensors are stacked in their common type, strings and bytes are listed, and
+/// containers are collated field by field. What has no rule is listed too, as is any field that
+/// holds a None. Rules from `set_collate_rules` come first.
 struct Collation {
   /// `samples` must not be empty. Throws DataError, naming the field, if they do not match.
   Value operator()(List samples) const;

@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from feedline import _arguments as check
+from feedline._collate_rules import AddedRules
 from feedline._recipe import Recipe
 
 if TYPE_CHECKING:
@@ -23,8 +24,14 @@ class Operators(Recipe):
         """This pipe followed by the native operator `op`."""
         return _pipe(op, self, *args)
 
+    def _then_collating(self, op: str, *args: Any) -> Pipe:
+        """The same for an operator that collates, which workers must do by the same rules."""
+        pipe = self._then(op, *args)
+        vars(pipe)["_added_rules"] = AddedRules()
+        return pipe
+
     def _branches(self, op: str, *args: Any) -> list[Pipe]:
-        """The same for an operator that returns several pipes."""
+        """Like `_then`, for an operator that returns several pipes."""
         recipe = Recipe(op, self, *args)
         return [_pipe("branch", recipe, index) for index in range(len(recipe._native))]
 

@@ -23,10 +23,12 @@ class BatchingOperators(Operators):
     ) -> Pipe:
         """Stacks each batch as PyTorch's default does, or passes it to `collate_fn`.
 
-        With `pad_value`, tensors of unequal shape are padded at the end of each dimension.
+        Mixed dtypes are promoted, rules in torch's `default_collate_fn_map` are followed, and a
+        field that holds a None is a list. With `pad_value`, tensors of unequal shape are padded at
+        the end of each dimension.
         """
         function = check.optional_function("collate_fn", collate_fn)
-        return self._then("collate", function, check.pad_value(pad_value))
+        return self._then_collating("collate", function, check.pad_value(pad_value))
 
     def unbatch(self, unbatch_level: int = 1) -> Pipe:
         """Yields the samples in lists that are nested `unbatch_level` deep. -1 is any depth."""

@@ -72,7 +72,7 @@ class WorkloadOperators(Operators):
             small_classes: `"drop"` leaves out classes with too few samples for a task.
             pad_value: As in `collate`.
         """
-        return self._then(
+        return self._then_collating(
             "episodes",
             check.integer("ways", ways),
             check.integer("shots", shots),
