@@ -40,6 +40,7 @@ class Benchmark(Record):
     """The most seen in the ranks and their workers. A page that they share counts once."""
     world_size: int
     stages: tuple[StageStats, ...]
+    """Without the start-up. The samples made during it count at each stage's later pace."""
     bottleneck: str | None
     """The stage that holds back the slowest rank."""
     advice: str
@@ -52,7 +53,7 @@ class Benchmark(Record):
 
     def __str__(self) -> str:
         lines = [f"{name:<13}{value}" for name, value in self._summary()]
-        return "\n".join([*lines, "", str(self.stats)])
+        return "\n".join([*lines, "", str(self.stats._after_start_up or self.stats)])
 
     def _summary(self) -> list[tuple[str, str]]:
         rates = f"{self.samples_per_second:,.0f} samples/s, {self.steps_per_second:,.1f} steps/s"
@@ -153,6 +154,7 @@ def _run(
     except DistributedError as error:
         cut_by = error
     stats = loader.stats()
+    later = stats._after_start_up or stats
     elapsed, samples = now - first, stats.samples - before.samples
     return Benchmark(
         samples_per_second=samples / elapsed if elapsed else 0,
@@ -162,11 +164,22 @@ def _run(
         first_batch_seconds=first - started,
         memory_bytes=max(memory, memory_in_use()),
         world_size=1,
-        stages=stats.stages,
-        bottleneck=stats.bottleneck,
-        advice=stats.advice,
+        stages=tuple(map(_at_the_pace_of, later.stages, stats.stages)),
+        bottleneck=later.bottleneck,
+        advice=later.advice,
         stats=stats,
     ), cut_by
+
+
+def _at_the_pace_of(later: StageStats, whole: StageStats) -> StageStats:
+    """The stage after the start-up, scaled to all its samples."""
+    scale = whole.samples / later.samples if later.samples else 1
+    return dataclasses.replace(
+        later,
+        samples=whole.samples,
+        busy_seconds=min(later.busy_seconds * scale, whole.busy_seconds),
+        wait_seconds=min(later.wait_seconds * scale, whole.wait_seconds),
+    )
 
 
 def _added_up(ranks: list[Benchmark], own: Stats) -> Benchmark:

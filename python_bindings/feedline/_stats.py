@@ -78,15 +78,18 @@ class Stats(Record):
     """A stage's name, "other ranks", or "trainer" if that hardly waited. None before any step."""
     advice: str
     _table: str
+    _after_start_up: Stats | None = None
 
     @classmethod
     def _from_native(cls, fields: dict[str, Any]) -> Stats:
-        return cls(**{**fields, "stages": tuple(StageStats(**row) for row in fields["stages"])})
+        stages = tuple(StageStats(**row) for row in fields["stages"])
+        later = fields["_after_start_up"] and cls._from_native(fields["_after_start_up"])
+        return cls(**{**fields, "stages": stages, "_after_start_up": later})
 
     def to_dict(self) -> dict[str, Any]:
         """As plain JSON data."""
         fields = dataclasses.asdict(self)
-        del fields["_table"]
+        del fields["_table"], fields["_after_start_up"]
         return {**fields, "stages": list(fields["stages"])}
 
     def __repr__(self) -> str:

@@ -9,7 +9,7 @@ import time
 import pytest
 
 import feedline as fl
-from support import datasets, launchers
+from support import datasets, files, images, launchers
 from support.command import command_line, output_of, write_module
 
 MODULE = """
@@ -96,3 +96,44 @@ def test_a_datasets_images_are_decoded_unless_that_is_declined(tmp_path):
     datasets.write_shards(tmp_path, "train", 4)
     assert "Decode" in output_of("bench", ".", "--seconds", 0.1, cwd=tmp_path)
     assert "Decode" not in output_of("bench", ".", "--seconds", 0.1, "--no-decode", cwd=tmp_path)
+
+
+@pytest.mark.parametrize("first_png", [1, 200])
+def test_shards_of_mixed_extensions_are_all_decoded(tmp_path, first_png):
+    png = images.encode(images.to_pillow(images.noise(8, 8)), "PNG")
+    members = [(f"{n}.jpg", datasets.jpeg(0)) for n in range(first_png)]
+    members += [(f"p{n}.png", png) for n in range(50)]
+    files.write(tmp_path / "a.tgz", files.COMPRESSORS["gzip"](files.tar(members)))
+    result = json.loads(output_of("bench", ".", "--seconds", 0.1, "--json", cwd=tmp_path))
+    (decode,) = [stage for stage in result["stages"] if "Decode" in stage["name"]]
+    assert decode["samples"] >= result["stats"]["samples"] > 0
+    assert "each sample's first JPEG, PNG or WebP is decoded" in result["images"]
+
+
+def test_bench_says_which_fields_it_decodes_or_that_there_are_none(tmp_path):
+    pair = [("0.left.jfif", datasets.jpeg(0)), ("0.right.jfif", datasets.jpeg(1))]
+    files.write(tmp_path / "pairs.tar", files.tar(pair))
+    files.write(tmp_path / "other.tar", files.tar([("0.gif", b"GIF89a")]))
+    for name, words in [("pairs", "left.jfif, right.jfif: decoded"), ("other", "none decoded")]:
+        assert words in output_of("bench", f"{name}.tar", "--seconds", 0.1, cwd=tmp_path)
+
+
+class SlowToStart:
+    started = False
+
+    def __call__(self, n):
+        if not self.started:
+            self.started = True
+            time.sleep(1.5)
+        return n
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_stages_start_up_is_billed_to_the_first_batch_alone(workers):
+    pipe = fl.Range(10**6).map(SlowToStart()).map(slow).batch(4)
+    service = fl.MultiProcessingReadingService(workers) if workers else None
+    result = fl.benchmark(fl.DataLoader(pipe, reading_service=service), seconds=0.7)
+    assert result.first_batch_seconds >= 1.5
+    assert result.bottleneck == "slow"
+    assert "Bottleneck: slow" in str(result)
+    assert result.stages[1].busy_seconds < 1.5 <= result.stats.stages[1].busy_seconds

@@ -162,3 +162,14 @@ def test_every_kind_of_dataset_is_recognised(tmp_path, monkeypatch, line, source
     assert command.run(arguments) == 0
     has_images = line.startswith(("tars", "photos")) and "files" not in line
     assert (tmp_path / "sheet.png").exists() == has_images
+
+
+def test_mixed_extensions_and_a_jpeg_without_its_end_marker_are_all_drawn(show, tmp_path):
+    pictures = [images.to_pillow(plain(n)) for n in range(3)]
+    members = [("0.png", images.encode(pictures[0], "PNG"))]
+    members += [("1.webp", images.encode(pictures[1], "WEBP", lossless=True))]
+    jpeg = images.encode(pictures[2], "JPEG")
+    members += [("2.jpg", jpeg[:-2])]
+    sheet, _ = show(fl.WebDataset(files.write(tmp_path / "a.tar", files.tar(members))).batch(3))
+    colours = [*COLOURS[:2], Image.open(io.BytesIO(jpeg)).getpixel((0, 0))]
+    assert [tiles_of(sheet, colour) for colour in colours] == [1, 1, 1]

@@ -3,58 +3,58 @@
 from __future__ import annotations
 
 import argparse
-import itertools
 import os
 
 from rich.filesize import decimal
 
-from feedline import _inspection, vision
+from feedline import _inspection
 from feedline._benchmark import Benchmark, measure
 from feedline._cli import target, terminal
+from feedline._cli.decoding import Decoding
 from feedline._cli.errors import UsageError
 from feedline._cli.terminal import count, plain, say
+from feedline._errors import DataError
 from feedline._loader import DataLoader
-from feedline._pipe import Pipe
 from feedline._services import InProcessReadingService, ReadingService, SequentialReadingService
 from feedline._workers import MultiProcessingReadingService
 
 Setting = tuple[str, int]  # such as ("threads", 4)
-
-_DECODED = ("image", "jpg", "jpeg", "png", "webp")
-_SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"RIFF")
 
 
 def run(arguments: argparse.Namespace) -> int:
     settings = _settings(arguments)
     if arguments.trace and len(settings) > 1:
         raise UsageError("--trace takes one setting, not a sweep")
-    results: dict[Setting | None, Benchmark] = {}
+    decoding = Decoding(wanted=not arguments.no_decode)
     with terminal.output_aside():
-        loader = target.load(arguments, (lambda pipe: pipe) if arguments.no_decode else _decoded)
-        for setting in settings or [None]:
-            results[setting] = _measure(loader, setting, arguments)
+        loader, results = _measure_all(settings or [None], decoding, arguments)
     if loader.rank != 0:
         return 0
     best = max(results, key=lambda setting: results[setting].samples_per_second)
     if arguments.json:
         runs = [{s[0]: s[1], **result.to_dict()} for s, result in results.items() if s]
-        terminal.print_json({**results[best].to_dict(), **({"sweep": runs} if runs else {})})
+        extras = {key: x for key, x in [("images", decoding.words), ("sweep", runs)] if x}
+        terminal.print_json(results[best].to_dict() | extras)
         return 0
     if len(results) > 1:
         _print_sweep(results, best)
-    _print(arguments.target + (f" with {_words(best)}" if best else ""), results[best])
+    title = arguments.target + (f" with {_words(best)}" if best else "")
+    _print(title, results[best], decoding.words)
     return 0
 
 
-def _decoded(source: Pipe) -> Pipe:
-    """Decodes and crops a dataset's images, if its first samples all have one in the same field."""
-    samples = list(itertools.islice(source, 32))
-    for field in _DECODED:
-        values = [sample.get(field) if isinstance(sample, dict) else None for sample in samples]
-        if values and all(isinstance(x, bytes) and x.startswith(_SIGNATURES) for x in values):
-            crop = vision.Compose([vision.Decode(), vision.RandomResizedCrop(224)])
-            return source.map(crop, input_col=field)
-    return source
+def _measure_all(
+    settings: list[Setting | None], decoding: Decoding, arguments: argparse.Namespace
+) -> tuple[DataLoader, dict[Setting | None, Benchmark]]:
+    loader = target.load(arguments, decoding.add_to)
+    try:
+        return loader, {setting: _measure(loader, setting, arguments) for setting in settings}
+    except DataError:
+        # A later sample may have its image in another field. Several ranks cannot start again.
+        if not decoding.presumes_fields or loader.world_size > 1:
+            raise
+    decoding.mixed = True
+    return _measure_all(settings, decoding, arguments)
 
 
 def _settings(arguments: argparse.Namespace) -> list[Setting | None]:
@@ -114,10 +114,12 @@ def _print_sweep(results: dict[Setting | None, Benchmark], best: Setting | None)
     say()
 
 
-def _print(title: str, result: Benchmark) -> None:
+def _print(title: str, result: Benchmark, images: str) -> None:
     say((title, "bold"))
     for name, value in result._summary():
         say((f"  {name:<13}", "dim"), value)
+    if images:
+        say((f"  {'Images':<13}", "dim"), images)
     say()
     numbers = ["Samples", "Busy", "Load", "Each", "Waiting", "Queue"]
     table = terminal.table(["Stage", "Runs in", *numbers], numbers)

@@ -22,9 +22,9 @@ _CODE = re.compile(r"(?P<module>[\w-]+(\.[\w-]+)*|.+\.py):(?P<name>[\w.]+)", re.
 
 
 def load(
-    arguments: argparse.Namespace, prepare: Callable[[Pipe], Pipe] = lambda pipe: pipe
+    arguments: argparse.Namespace, prepare: Callable[[Pipe, Pipe], Pipe] = lambda pipe, _: pipe
 ) -> DataLoader:
-    """The target's loader. A dataset's samples go through `prepare` before they are batched."""
+    """The target's loader. For a dataset, it batches `prepare(this rank's samples, source)`."""
     target: str = arguments.target
     try:
         if (code := _CODE.fullmatch(target)) and not os.path.lexists(target):
@@ -32,7 +32,8 @@ def load(
         if target.endswith(".py"):
             raise UsageError(f"name the pipe, the loader or the function too: {target}:NAME")
         source = open_dataset(target, arguments.format, arguments.dtype, arguments.seq_len)
-        return DataLoader(prepare(source).shuffle().sharding_filter().batch(arguments.batch_size))
+        samples = prepare(source.shuffle().sharding_filter(), source)
+        return DataLoader(samples.batch(arguments.batch_size))
     except UsageError:
         raise
     except Exception as error:

@@ -19,19 +19,19 @@ std::string label_of(const engine::Stage& stage) {
 
 Profile::Profile(engine::PlanPtr plan) : plan_(std::move(plan)), totals_(plan_->stages().size()) {}
 
-void Profile::add(const engine::Spans& spans) {
-  for (const engine::Span& span : spans) {
-    if (span.kind == engine::Span::Kind::kPeers) peers_waited_ += span.busy;
-    if (span.stage >= totals_.size()) continue;
-    Totals& totals = totals_[span.stage];
-    totals.samples += span.samples;
-    totals.busy += span.busy;
-    totals.waited += span.waited;
-    if (span.kind == engine::Span::Kind::kCursor) totals.serial += span.busy + span.waited;
-    if (span.kind != engine::Span::Kind::kCursor)
-      first_task_at_ = std::min(first_task_at_, span.start);
-    if (span.fill >= 0) totals.fill.add(span.fill);
+void Profile::add(const engine::Span& span) {
+  if (span.kind == engine::Span::Kind::kPeers) peers_waited_ += span.busy;
+  if (span.stage >= totals_.size()) return;
+  Totals& totals = totals_[span.stage];
+  totals.samples += span.samples;
+  totals.busy += span.busy;
+  totals.waited += span.waited;
+  if (span.kind == engine::Span::Kind::kCursor) {
+    totals.serial += span.busy + span.waited;
+  } else {
+    first_task_at_ = std::min(first_task_at_, span.start);
   }
+  if (span.fill >= 0) totals.fill.add(span.fill);
 }
 
 void Profile::add_step(double got, double asked, double now) {

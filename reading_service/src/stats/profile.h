@@ -14,7 +14,7 @@ class Profile {
  public:
   explicit Profile(engine::PlanPtr plan);
 
-  void add(const engine::Spans& spans);
+  void add(const engine::Span& span);
 
   /// The consumer found the queue of steps `fill` finished.
   void add_fill(double fill) { fill_.add(fill); }

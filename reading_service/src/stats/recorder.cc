@@ -6,13 +6,20 @@ void Recorder::set_plan(engine::PlanPtr plan) {
   const std::lock_guard lock(mutex_);
   plan_ = std::move(plan);
   profile_ = Profile(plan_);
+  later_ = ProfileAfterStartUp(plan_);
 }
 
 void Recorder::add(const Measurements& measurements) {
   if (measurements.spans.empty() && measurements.fill < 0) return;
   const std::lock_guard lock(mutex_);
-  profile_.add(measurements.spans);
-  if (measurements.fill >= 0) profile_.add_fill(measurements.fill);
+  for (const engine::Span& span : measurements.spans) {
+    profile_.add(span);
+    later_.add(span);
+  }
+  if (measurements.fill >= 0) {
+    profile_.add_fill(measurements.fill);
+    later_.add_fill(measurements.fill);
+  }
   if (trace_) trace_->add(*plan_, measurements.spans);
 }
 
@@ -24,6 +31,7 @@ void Recorder::add_step(double asked, bool goes_on) {
   elapsed_ += now - got;
   waited_ += now - asked;
   profile_.add_step(got, asked, now);
+  later_.add_step(got, asked, now);
   if (trace_) trace_->add_step(steps_, got, asked, now);
   ++steps_;
 }
@@ -32,6 +40,11 @@ void Recorder::report(const Crew& crew, Stats& stats) const {
   const std::lock_guard lock(mutex_);
   stats.elapsed_seconds = elapsed_;
   stats.wait_seconds = waited_;
+  if (const Profile* later = later_.get()) {
+    auto copy = std::make_shared<Stats>(stats);
+    later->report(crew, *copy);
+    stats.after_start_up = std::move(copy);
+  }
   profile_.report(crew, stats);
 }
 

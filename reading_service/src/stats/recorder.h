@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "stats/profile.h"
+#include "stats/start_up.h"
 #include "stats/trace.h"
 
 namespace feedline::stats {
@@ -20,7 +21,8 @@ struct Measurements {
 /// A loader's measurements of time, and its trace. Thread-safe.
 class Recorder {
  public:
-  explicit Recorder(engine::PlanPtr plan) : plan_(std::move(plan)), profile_(plan_) {}
+  explicit Recorder(engine::PlanPtr plan)
+      : plan_(std::move(plan)), profile_(plan_), later_(plan_) {}
 
   /// Starts the profile again.
   void set_plan(engine::PlanPtr plan);
@@ -42,6 +44,7 @@ class Recorder {
   mutable std::mutex mutex_;  // guards the rest
   engine::PlanPtr plan_;
   Profile profile_;
+  ProfileAfterStartUp later_;
   std::unique_ptr<Trace> trace_;
   std::uint64_t steps_ = 0;
   double got_at_ = 0;

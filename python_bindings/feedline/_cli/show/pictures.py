@@ -10,7 +10,8 @@ import numpy as np
 from PIL import Image, UnidentifiedImageError
 
 from feedline._cli.values import is_picture
-from feedline.vision import Normalize
+from feedline._errors import DataError
+from feedline.vision import Decode, Normalize
 
 Array = np.ndarray[Any, Any]
 Index = tuple[int, ...]
@@ -55,9 +56,17 @@ def _opened(data: bytes) -> Iterator[tuple[Index, Any]]:
         if data.startswith(_SIGNATURES) or not isinstance(
             error, UnidentifiedImageError | ValueError
         ):
-            yield (), None
+            yield (), _as_feedline_reads(data)
     else:
         yield (), image
+
+
+def _as_feedline_reads(data: bytes) -> Image.Image | None:
+    """Pillow refuses a JPEG that lacks only its end marker, which is no damage to a pipe."""
+    try:
+        return Image.fromarray(np.moveaxis(np.asarray(Decode()(data)), 0, -1))
+    except DataError:
+        return None
 
 
 def _channels_last(array: Array, masks: bool) -> Array | None:

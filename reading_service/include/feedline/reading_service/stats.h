@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -50,6 +51,9 @@ struct Stats {
   /// A stage's name, "other ranks", or "trainer" if that hardly waited. Empty before any step.
   std::string bottleneck{};
   std::string advice{};
+  /// The same, with the pipe described by the work after its start-up alone: what was begun once
+  /// the consumer had come back for a second step. Null until there is such work.
+  std::shared_ptr<const Stats> after_start_up{};
 };
 
 /// The stages as a table, with the counts and the advice.
