@@ -61,7 +61,7 @@ def refresh() -> None:
     examples: list[object] = []
     if any(_is_added(kind) for kind, _ in rules):
         arrays = [sys.modules[name].zeros(0) for name in ("numpy", "torch") if name in sys.modules]
-        natives = [None, False, 0, 0.0, "", b"", [], (), {}, *arrays]
+        natives: list[object] = [None, False, 0, 0.0, "", b"", [], (), {}, *arrays]
         examples = [object(), *(value for value in natives if rule_for(value))]
     _native.set_collate_rules(examples)
     _told[:] = rules
