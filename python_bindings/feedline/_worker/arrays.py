@@ -76,7 +76,8 @@ class Arrays:
 
     def _storage_behind(self, root: Any) -> SharedStorage | None:
         """For an array that `numpy()` made of a shared tensor."""
-        if not isinstance(root.base, getattr(sys.modules.get("torch"), "Tensor", ())):
+        torch = sys.modules.get("torch")
+        if torch is None or not torch.is_tensor(root.base):
             return None
         return self._if_shared(root.base.untyped_storage())
 
