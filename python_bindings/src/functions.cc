@@ -42,10 +42,10 @@ class PythonFunction final : public Function {
 
   Value apply(Value input, Call& call) const override {
     if (PyGILState_Check() == 0) return call_python([&] { return apply(std::move(input), call); });
-    if (!watch_.wants_call() || !is_watched()) return call_with(std::move(input), call);
-    Value result;
-    watch_.run_call([&] { result = call_with(std::move(input), call); });
-    return result;
+    if (watch_.wants_call() && is_watched()) [[unlikely]] {
+      return call_watched(input, call);
+    }
+    return call_with(input, call);
   }
 
   std::optional<List> apply_many(const List& inputs, Call& call) const override {
@@ -84,7 +84,14 @@ class PythonFunction final : public Function {
     return sample_seeder == nullptr && Purpose::current() == this && !engine::FixedRun::active();
   }
 
-  Value call_with(Value input, Call& call) const {
+  [[gnu::noinline]] Value call_watched(Value& input, Call& call) const {
+    Value result;
+    watch_.run_call([&] { result = call_with(input, call); });
+    return result;
+  }
+
+  /// It runs for every sample, where a further call would show beside a cheap function.
+  [[gnu::always_inline]] Value call_with(Value& input, Call& call) const {
     try {
       seed_globals_for(call);
       const nb::object argument = to_python(std::exchange(input, {}), call.tensors());
