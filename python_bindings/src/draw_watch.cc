@@ -32,7 +32,10 @@ void DrawWatch::run_task(const std::function<void()>& calls) {
 
 void DrawWatch::run_call(const std::function<void()>& call) {
   --calls_wanted_;
-  watch(call);
+  if (watch(call) && retries_ > 0) {
+    --retries_;
+    ++calls_wanted_;
+  }
 }
 
 bool DrawWatch::watch(const std::function<void()>& calls) {

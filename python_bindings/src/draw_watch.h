@@ -39,6 +39,8 @@ class DrawWatch {
   const char* remedy_;
   bool warned_ = false;
   int calls_wanted_ = 4;
+  /// How many more calls may be watched because other code ran during one.
+  int retries_ = 100;
   /// When the watching that was done so far is paid for.
   Clock::time_point paid_at_{};
 };
