@@ -65,7 +65,8 @@ std::string to_string(const Value& value) {
 std::ostream& operator<<(std::ostream& out, const Value& value) { return out << to_string(value); }
 
 std::size_t footprint(const Value& value) {
-  std::size_t total = sizeof(Value);
+  constexpr std::size_t kBox = 32;
+  std::size_t total = sizeof(Value) + (value.kind() >= Kind::kStr ? kBox : 0);
   switch (value.kind()) {
     case Kind::kStr:
       return total + value.as_str().size();

@@ -16,6 +16,12 @@ def has_stage(pipe: Recipe, *names: str) -> bool:
     return any(stage._op in names for stage in stages(pipe))
 
 
+def is_sharded(pipe: Recipe) -> bool:
+    return has_stage(pipe, "sharding_filter") or any(
+        stage._op == "stream" and stage._args[3] for stage in stages(pipe)
+    )
+
+
 def with_arguments(stage: Recipe, *arguments: Any) -> Recipe:
     copy = object.__new__(type(stage))
     copy.__setstate__({**stage.__getstate__(), "_args": arguments})

@@ -18,6 +18,16 @@ def _in_order(items: Set[Any]) -> tuple[Any, ...]:
         return tuple(sorted(items, key=repr))
 
 
+class _Items:
+    """The items of an indexed pipe, copied as it copies them."""
+
+    def __init__(self, pipe: Pipe) -> None:
+        self._pipe = pipe
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self._pipe.__getitem__, range(len(self._pipe)))
+
+
 class IterableWrapper(Pipe):
     """The items of `iterable`.
 
@@ -28,13 +38,24 @@ class IterableWrapper(Pipe):
 
     Arrays in a list are copied on their way out, so that a later stage may change them in place.
     `deepcopy=False` hands out the list's own.
+
+    Every rank must yield the same items, of which `sharding_filter()` keeps its share. With
+    `sharded=True`, the iterable yields only this rank's share, and the pipe needs no
+    `sharding_filter()`. Steps are equal all the same. An epoch that has begun must then be resumed
+    on as many ranks.
     """
 
-    def __init__(self, iterable: Iterable[Any], deepcopy: bool = True) -> None:
-        if isinstance(iterable, range):
+    def __init__(
+        self, iterable: Iterable[Any], deepcopy: bool = True, *, sharded: bool = False
+    ) -> None:
+        is_plain = type(iterable) in (list, tuple, set, frozenset)
+        if sharded and is_plain:
+            source = RankLocal(Source(_Items(IterableWrapper(iterable, deepcopy))))
+            super().__init__("stream", source, check.name_of(iterable), True, True)
+        elif isinstance(iterable, range) and not sharded:
             bounds = (iterable.start, iterable.stop, iterable.step)
             super().__init__("range", *(check.integer("the range", bound) for bound in bounds))
-        elif type(iterable) in (list, tuple, set, frozenset):
+        elif is_plain:
             items = _in_order(iterable) if isinstance(iterable, Set) else tuple(iterable)
             if deepcopy:
                 super().__init__("from_values", items)
@@ -43,7 +64,7 @@ class IterableWrapper(Pipe):
         elif isinstance(iterable, Iterable) or hasattr(iterable, "__getitem__"):
             repeatable = not isinstance(iterable, Iterator)
             source = RankLocal(Source(iterable))
-            super().__init__("stream", source, check.name_of(iterable), repeatable)
+            super().__init__("stream", source, check.name_of(iterable), repeatable, bool(sharded))
         else:
             hint = " Call it to get its generator." if callable(iterable) else ""
             raise TypeError(f"a {type(iterable).__name__} cannot be iterated.{hint}")

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import numbers
 import os
+import sys
 import weakref
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, cast
 
 from feedline import _arguments as check
-from feedline import _hooks, _native
+from feedline import _collate_rules, _hooks, _native
 from feedline._gather import gather_through_host
 from feedline._objects import has_torch
 from feedline._pipe import Pipe
@@ -21,6 +23,9 @@ from feedline._stats import Stats
 
 if TYPE_CHECKING:
     import torch
+
+#: The seconds that one step may take before the loader warns.
+_PATIENCE = 120.0
 
 _live_loaders: weakref.WeakSet[_native.Loader] = weakref.WeakSet()
 
@@ -59,9 +64,13 @@ class DataLoader:
         pin_memory: Delivers tensors in pinned memory. Without CUDA, it warns and has no effect.
         device: "cuda" or "cuda:1" delivers tensors on that GPU, copied ahead of their step. The
             first means torch's current device, or else the local rank's.
-        on_error: "skip" logs, counts and leaves out up to `max_errors` bad samples in each epoch
-            on each rank.
+        on_error: "skip" logs, counts and leaves out bad samples.
+        max_errors: How many each rank may skip in an epoch: a count, a share of the samples read
+            such as 0.001, or None for any number.
         timeout: The most seconds to wait for one step.
+        memory_limit: The most bytes that the loader holds. By default, half of this rank's part of
+            the machine's or the container's memory. Reading ahead gives way to it. What cannot,
+            such as a shuffle's buffer, is an error that names the stage.
     """
 
     batch_sampler = None
@@ -78,8 +87,9 @@ class DataLoader:
         pin_memory: bool = False,
         device: str | torch.device | None = None,
         on_error: Literal["raise", "skip"] = "raise",
-        max_errors: int = 100,
+        max_errors: float | None = 100,
         timeout: float | None = None,
+        memory_limit: int | None = None,
     ) -> None:
         self._current = CurrentPipe(_checked_pipe(pipe))
         self._retired = Retired()
@@ -95,6 +105,7 @@ class DataLoader:
             "on_error": on_error,
             "max_errors": max_errors,
             "timeout": timeout,
+            "memory_limit": memory_limit,
         }
         self.reading_service = checked_service(reading_service)
         self._native = _native.Loader(
@@ -107,14 +118,17 @@ class DataLoader:
             bool(pin_memory),
             None if device is None else str(device),
             check.choice("on_error", on_error, ("raise", "skip")) == "skip",
-            check.integer("max_errors", max_errors),
+            *_count_and_share(max_errors),
             check.optional_real("timeout", timeout),
+            None if memory_limit is None else _bytes("memory_limit", memory_limit),
+            _PATIENCE,
         )
         self.sampler = _Sampler(self._native)
         _live_loaders.add(self._native)
 
     def __iter__(self) -> Iterator[Any]:
         """An iterator. Its first step binds it to an epoch and invalidates older ones."""
+        _collate_rules.refresh()
         self._retired.prune()
         for stage in stages(self.pipe):
             if isinstance(stage, SequenceWrapper):
@@ -237,6 +251,19 @@ def _checked_pipe(pipe: object) -> Pipe:
             "map-style dataset, and IterableWrapper of any iterable."
         )
     return pipe
+
+
+def _count_and_share(max_errors: float | None) -> tuple[int, float | None]:
+    if max_errors is None:
+        return sys.maxsize, None
+    if isinstance(max_errors, numbers.Real) and not isinstance(max_errors, numbers.Integral):
+        return 0, float(max_errors) or None
+    return check.integer("max_errors", max_errors), None
+
+
+def _bytes(name: str, size: float) -> int:
+    """A size is often written as 2e9."""
+    return check.integer(name, int(size) if isinstance(size, float) and 0 < size < 2**63 else size)
 
 
 def _wants_torch(tensors: str | None) -> bool:

@@ -7,6 +7,7 @@ import enum
 import functools
 import importlib.util
 import io
+import itertools
 import os
 import pickle
 import sys
@@ -100,6 +101,43 @@ def _unpack_tensor(tensor: Any) -> object | None:
         return None
     plain: object = tensor.as_subclass(torch.Tensor).detach().resolve_conj().resolve_neg()
     return plain if share_tensor(plain) is not None else None
+
+
+def footprint(value: object, depth: int = 3) -> int:
+    """Roughly the memory that a sample keeps alive, apart from what it shares with many others."""
+    kind = type(value)
+    if kind in (int, float, str, bytes):
+        return sys.getsizeof(value)
+    if kind.__module__ == "numpy" or hasattr(kind, "untyped_storage"):
+        return _array_bytes(value)
+    fields = vars(value) if kind.__dictoffset__ and not isinstance(value, type) else {}
+    if kind.__module__.startswith("PIL.") and fields.get("_im", fields.get("im")) is not None:
+        width, height = fields["_size"]
+        return int(width * height * (1 if fields["_mode"] in ("1", "L", "P") else 4))
+    size = sys.getsizeof(value, 0) if kind.__module__ in ("builtins", "array", "_io") else 256
+    if depth > 0:
+        size += _footprint_of_parts(value, fields, depth - 1)
+    return size
+
+
+def _array_bytes(array: Any) -> int:
+    try:
+        return int(array.nbytes) if getattr(array, "is_cpu", True) else 256
+    except (AttributeError, RuntimeError):  # A sparse tensor, for one, does not say.
+        return 1024
+
+
+def _footprint_of_parts(value: Any, fields: Any, depth: int) -> int:
+    """A few parts stand for all. One that much else refers to, such as a dataset, is left out."""
+    if type(value) in (list, tuple, dict, set):
+        parts = value.values() if type(value) is dict else value
+    elif slots := getattr(type(value), "__slots__", ()):
+        parts = [getattr(value, name, None) for name in slots]
+    else:
+        parts = fields.values()
+    some = list(itertools.islice(parts, 16))
+    own = sum(footprint(part, depth) for part in some if sys.getrefcount(part) <= 6)
+    return own * len(parts) // max(len(some), 1)
 
 
 def identity(value: object) -> str:

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import inspect
+import itertools
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -18,14 +19,19 @@ def _keeps_state(target: object) -> bool:
 class Pass:
     """One iteration. Its position is kept by the iterator that `open` returns, or by `owner`."""
 
-    def __init__(self, owner: Any, open_items: Callable[[], Iterable[Any]]) -> None:
+    def __init__(self, owner: Any, open_items: Callable[[bool], Iterable[Any]]) -> None:
+        """`open_items` is told whether the pass resumes an earlier one."""
         self._holder = owner
         self._open = open_items
         self._saved: list[Any] = []
+        self._resumes = False
         self.has_position = False
 
     def restore(self, position: list[Any]) -> None:
-        self._saved = position
+        self._saved, self._resumes = position, True
+
+    def rewind(self, first_position: list[Any]) -> None:
+        self._saved = first_position
 
     def save(self) -> list[Any]:
         return [self._holder.state_dict()]
@@ -35,7 +41,7 @@ class Pass:
         owner_first = _keeps_state(self._holder) and not isinstance(self._holder, Iterator)
         if owner_first and self._saved:
             self._holder.load_state_dict(*self._saved)
-        items = iter(self._open())
+        items = iter(self._open(self._resumes))
         if not _keeps_state(self._holder):
             self._holder = items
         self.has_position = _keeps_state(self._holder)
@@ -61,21 +67,34 @@ class Source:
         self._has_yielded = False
         self._left_early = False
         self._user: weakref.ref[_Claim] | None = None
+        self._told_epoch = 0
+        #: The object's state after the first item of the last pass, if that was resumed.
+        self._resumed_at: list[Any] = []
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_user": None}
 
-    def __call__(self) -> Pass:
+    def __call__(self, epoch: int | None) -> Pass:
+        if epoch is not None:
+            self._set_epoch(epoch)
         if _keeps_state(self._iterable):
             return self._pass_with_state()
         if not isinstance(self._iterable, Iterator):
-            return Pass(None, lambda: self._iterable)
+            return Pass(None, lambda _: self._iterable)
         if self._left_early and inspect.isgenerator(self._iterable):
             warn(
                 "the generator in IterableWrapper cannot start again. It goes on where it stands, "
                 "without the items that the last epoch had read ahead"
             )
-        return Pass(None, lambda: self._watch(iter(self._iterable)))
+        return Pass(None, lambda _: self._watch(iter(self._iterable)))
+
+    def _set_epoch(self, epoch: int) -> None:
+        """A loop that chooses the object's epoch itself has the last word."""
+        own = getattr(self._iterable, "epoch", 0)
+        is_chosen = isinstance(own, int) and own not in (0, self._told_epoch)
+        if callable(getattr(self._iterable, "set_epoch", None)) and not is_chosen:
+            self._iterable.set_epoch(epoch)
+            self._told_epoch = epoch
 
     def _pass_with_state(self) -> Pass:
         if not self._has_yielded and not self._first_state:
@@ -85,7 +104,7 @@ class Source:
         fresh = self._pass_of_a_copy() or self._pass_of_the_original()
         if self._left_early:
             # It stands wherever reading ahead left it.
-            fresh.restore(copy.deepcopy(self._first_state))
+            fresh.rewind(copy.deepcopy(self._first_state))
         return fresh
 
     def _pass_of_a_copy(self) -> Pass | None:
@@ -96,7 +115,7 @@ class Source:
             twin = copy.deepcopy(self._iterable)
         except Exception:
             return None
-        return Pass(twin, lambda: twin)
+        return Pass(twin, lambda _: twin)
 
     def _pass_of_the_original(self) -> Pass:
         """The earlier pass may well have been abandoned, so it fails only if it is read again."""
@@ -104,7 +123,25 @@ class Source:
             earlier.lost = True
         claim = _Claim()
         self._user = weakref.ref(claim)
-        return Pass(self._iterable, lambda: self._watch(iter(self._iterable), claim))
+
+        def open_items(resumes: bool) -> Iterator[Any]:
+            return self._watch(self._unstuck(iter(self._iterable), resumes), claim)
+
+        return Pass(self._iterable, open_items)
+
+    def _unstuck(self, items: Iterator[Any], resumes: bool) -> Iterator[Any]:
+        """A Hugging Face stream keeps a state that it has loaded, and begins every pass there."""
+        if resumes or self._resumed_at:
+            first = list(itertools.islice(items, 1))
+            here = [copy.deepcopy(self._iterable.state_dict())]
+            is_stuck = not resumes and here == self._resumed_at
+            self._resumed_at = here if resumes else []
+            if is_stuck and self._first_state:
+                self._iterable.load_state_dict(copy.deepcopy(*self._first_state))
+                first, items = [], iter(self._iterable)
+            yield from first
+        for item in items:  # noqa: UP028 - yield from would close the user's object
+            yield item
 
     def _watch(self, items: Iterator[Any], claim: _Claim | None = None) -> Iterator[Any]:
         used_up = self._has_yielded and items is self._iterable and not _keeps_state(items)
@@ -135,4 +172,4 @@ class Operator:
         function = self._function
         if _keeps_state(function):
             function = copy.deepcopy(function)
-        return Pass(function, lambda: function(upstream))
+        return Pass(function, lambda _: function(upstream))

@@ -25,6 +25,8 @@ void DrawWatch::run_task(const std::function<void()>& calls) {
   constexpr std::chrono::milliseconds kInterval{200};
   constexpr int kOnCredit = 12;
   const Clock::time_point now = Clock::now();
+  // An iterator that an exception destroys still releases its generators, in a task.
+  if (PyErr_Occurred() != nullptr) return calls();
   if (warned_ || paid_at_ > now + kOnCredit * kInterval) return calls();
   paid_at_ = std::max(paid_at_, now) + kInterval;
   if (watch(calls)) calls_wanted_ = std::max(calls_wanted_, 1);

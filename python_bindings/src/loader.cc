@@ -75,7 +75,8 @@ auto forward(const PythonLoader& loader, const Arguments&... arguments) {
 void construct(PythonLoader* self, const Pipe& pipe, const Service& service, std::uint64_t seed,
                Uneven uneven, std::int64_t prefetch, bool torch, bool pin_memory,
                const std::optional<std::string>& device, bool skip_errors, std::int64_t max_errors,
-               std::optional<double> timeout) {
+               std::optional<double> max_error_share, std::optional<double> timeout,
+               std::optional<std::int64_t> memory_limit, double patience) {
   new (self) PythonLoader(pipe, {.reading_service = service,
                                  .seed = seed,
                                  .uneven = uneven,
@@ -88,7 +89,10 @@ void construct(PythonLoader* self, const Pipe& pipe, const Service& service, std
                                  .max_errors = max_errors,
                                  .timeout = timeout,
                                  .tensors = torch ? Framework::kTorch : Framework::kNumpy,
-                                 .poll = check_signals});
+                                 .poll = check_signals,
+                                 .max_error_share = max_error_share,
+                                 .memory_limit = memory_limit,
+                                 .patience = patience});
 }
 
 void bind_types(nb::module_& module) {

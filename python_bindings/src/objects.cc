@@ -39,9 +39,11 @@ enum class Unpacking : std::uint8_t { kNever, kAtOnce, kOnDemand };
 class PythonObject final : public Object {
  public:
   /// Contents that are cheap are taken now, so that collating them needs no GIL for each sample.
-  PythonObject(nb::handle object, Unpacking unpacking)
+  PythonObject(nb::handle object, Unpacking unpacking, bool is_sample)
       : object_(object), type_name_(Py_TYPE(object.ptr())->tp_name), unpacking_(unpacking) {
     if (unpacking == Unpacking::kAtOnce) contents_ = fetch_contents();
+    static PackageAttribute footprint("_objects", "footprint");
+    if (is_sample && !contents_) bytes_ = nb::cast<std::size_t>(footprint.get()(object));
   }
 
   nb::handle get() const noexcept { return object_.get(); }
@@ -51,6 +53,8 @@ class PythonObject final : public Object {
     if (unpacking_ != Unpacking::kOnDemand) return contents_;
     return call_python([&] { return fetch_contents(); });
   }
+
+  bool unpacks_slowly() const override { return unpacking_ == Unpacking::kOnDemand; }
 
   Value repack(Value contents) const override {
     return call_python([&] {
@@ -91,7 +95,7 @@ class PythonObject final : public Object {
   }
 
   std::size_t footprint() const override {
-    return contents_ ? feedline::footprint(*contents_) : Object::footprint();
+    return contents_ ? feedline::footprint(*contents_) : bytes_;
   }
 
   Value dump() const override {
@@ -123,6 +127,7 @@ class PythonObject final : public Object {
   std::string type_name_;
   Unpacking unpacking_;
   std::optional<Value> contents_;
+  std::size_t bytes_ = 0;
 };
 
 std::optional<Value> collate_by_rule(const List& column, Value::Kind listing) {
@@ -159,13 +164,13 @@ const Binding objects_binding([](nb::module_& module) {
 }  // namespace
 
 ObjectPtr wrap_opaque(nb::handle object) {
-  return std::make_shared<PythonObject>(object, Unpacking::kNever);
+  return std::make_shared<PythonObject>(object, Unpacking::kNever, false);
 }
 
 ObjectPtr wrap_object(nb::handle object) {
   static PackageAttribute unpacking("_objects", "unpacking");
   return std::make_shared<PythonObject>(
-      object, static_cast<Unpacking>(nb::cast<int>(unpacking.get()(object.type()))));
+      object, static_cast<Unpacking>(nb::cast<int>(unpacking.get()(object.type()))), true);
 }
 
 nb::handle unwrap_object(const Object& object) {

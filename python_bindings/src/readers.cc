@@ -71,12 +71,17 @@ class PythonReader final : public Reader {
   bool has_position_ = false;
 };
 
-Pipe make_stream(nb::handle make_pass, const std::string& name, bool repeatable) {
+Pipe make_stream(nb::handle make_pass, const std::string& name, bool repeatable, bool sharded) {
   const auto factory = [make_pass = std::make_shared<Reference>(make_pass)] {
-    return call_python([&] { return std::make_unique<PythonReader>(make_pass->get()(), nullptr); },
-                       kOwn);
+    const Call& call = *Call::current();
+    return call_python(
+        [&] {
+          const nb::object epoch = call.sets_epoch() ? nb::cast(call.epoch()) : nb::none();
+          return std::make_unique<PythonReader>(make_pass->get()(epoch), nullptr);
+        },
+        kOwn);
   };
-  return stream(factory, {name, repeatable});
+  return stream(factory, {name, repeatable, sharded});
 }
 
 Pipe compose(const Pipe& pipe, nb::handle make_pass, const std::string& name) {

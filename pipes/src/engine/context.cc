@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "engine/cursors.h"
@@ -110,7 +112,7 @@ CursorPtr Context::open() const {
     Context whole = *this;
     whole.lane = {};
     whole.quiet_ = quiet_ || lane.index != 0;
-    return open_stride(*run_, whole.open(), lane);
+    return open_stride(*this, whole.open());
   }
   if (!stage.indexed && stage.traits().role == Role::kShard) return open_input();
   if (stage.indexed || joins_segment(stage)) return open_segment();
@@ -174,6 +176,12 @@ bool Context::may_read_ahead() const {
   return run_->replays == 0 || std::ranges::none_of(run_->plan->mixes(), [&](StageId mix) {
            return mix < stage_ && run_->histories[{owner_, mix}].undecided();
          });
+}
+
+Hold Context::hold(const char* remedy) const {
+  std::string holder = "Stage " + (*run_->plan)[stage_].traits().name;
+  if (run_->lanes_here > 1) holder += fmt::format(", once in each of {} lanes,", run_->lanes_here);
+  return Hold::needed(run_->budget, holder, remedy);
 }
 
 std::function<void(std::function<void()>)> Context::post() const {

@@ -20,10 +20,16 @@ std::uint64_t spell_length(std::uint64_t position) {
   return std::clamp<std::uint64_t>(position, 1, 64);
 }
 
+/// A spell also ends once its items are this large. Like its length, that decides random numbers.
+constexpr std::size_t kSpellBytes = std::size_t{128} << 20U;
+
 class Expander {
  public:
-  Expander(const Work& work, std::uint64_t limit)
-      : work_(work), node_(*work.plan()[work.stage()].node), limit_(limit) {}
+  Expander(const Work& work, const Task& task)
+      : work_(work),
+        node_(*work.plan()[work.stage()].node),
+        wanted_(task.expansion.value()),
+        allowance_(task.allowance) {}
 
   /// Adds the items of `input` from number `first` on. Returns whether more may follow.
   bool add(const Sample& input, Runner::Suspended& source, std::uint64_t first) {
@@ -42,16 +48,13 @@ class Expander {
       if (source.position + 1 != first) items_.push_back({.origin = input.origin, .error = error});
       return false;
     }
-    if (source.position < first) {
-      throw StateError(node_.traits().name +
-                       " yields fewer items than it did when the state was "
-                       "saved, so the data or the function has changed");
-    }
+    if (source.position < first) refuse_fewer_items(node_.traits().name);
     return false;
   }
 
   bool has_enough() const {
-    return items_.size() >= limit_ || bytes_ >= kMostBytes || Clock::now() >= deadline_;
+    return items_.size() >= wanted_.limit || bytes_ >= std::min(kMostBytes, allowance_.pause_at) ||
+           Clock::now() >= deadline_;
   }
 
   Samples& items() { return items_; }
@@ -59,21 +62,27 @@ class Expander {
  private:
   bool add_spell(const Sample& input, Runner::Suspended& source, std::uint64_t first) {
     const Call call(work_.call_setting(), derive(input.occurrence, source.position));
-    for (std::uint64_t left = spell_length(source.position); left > 0; --left) {
+    std::size_t made = 0;
+    for (std::uint64_t left = spell_length(source.position);
+         left > 0 && (made < kSpellBytes || wanted_.whole_spells); --left) {
       work_.begin(input.origin);
       auto item = source.generator->next();
       if (!item) return false;
       const std::uint64_t number = source.position++;
+      Sample sample{std::move(*item), derive(input.occurrence, number), input.origin};
+      sample.weigh();
+      made += sample.bytes();
       if (number < first) continue;
-      bytes_ += footprint(*item);
-      items_.push_back({std::move(*item), derive(input.occurrence, number), input.origin});
+      bytes_ += sample.bytes();
+      items_.push_back(std::move(sample));
     }
     return true;
   }
 
   const Work& work_;
   const Node& node_;
-  std::uint64_t limit_;
+  const Expansion& wanted_;
+  const Allowance& allowance_;
   Clock::time_point deadline_ = Clock::now() + kMostTime;
   Samples items_;
   std::size_t bytes_ = 0;
@@ -81,10 +90,16 @@ class Expander {
 
 }  // namespace
 
+void refuse_fewer_items(const std::string& stage) {
+  throw StateError(stage +
+                   " yields fewer items than it did when the state was saved, so the data or the "
+                   "function has changed");
+}
+
 Samples expand(Runner& runner, const Work& work, const Task& task, const Samples& inputs,
                Result& result) {
   const Expansion& wanted = task.expansion.value();
-  Expander expander(work, wanted.limit);
+  Expander expander(work, task);
   work.plan()[work.stage()].node->enter([&] {
     Runner::Suspended source = runner.resume(wanted.ticket);
     std::uint64_t first = wanted.first_item;

@@ -10,4 +10,7 @@ namespace feedline::engine {
 Samples expand(Runner& runner, const Work& work, const Task& task, const Samples& inputs,
                Result& result);
 
+/// Throws the StateError for a generator that ends before the place in a state.
+[[noreturn]] void refuse_fewer_items(const std::string& stage);
+
 }  // namespace feedline::engine

@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "engine/cursors.h"
+#include "engine/expansion.h"
 #include "engine/intake.h"
 #include "feedline/pipes/internal/input.h"
 #include "feedline/pipes/internal/pace.h"
@@ -15,6 +16,9 @@ namespace {
 constexpr std::size_t kStrandBytes = std::size_t{64} << 20U;
 constexpr std::uint64_t kFirstStrandItems = 256;
 constexpr std::uint64_t kMostTaskItems = 2048;
+
+/// A resume compares at least this many of the items that an input has given, and less than twice.
+constexpr std::uint64_t kComparedItems = 256;
 
 std::uint64_t new_ticket() {
   static std::atomic<std::uint64_t> last{0};
@@ -40,12 +44,12 @@ struct Strand {
 
   Mark mark;
   Samples inputs{};
+  Hold hold{};
   std::uint64_t ticket = new_ticket();
   Place next{};
   std::optional<Pending<Result>> running{};
   std::deque<Part> parts{};
   std::uint64_t items = 0;
-  std::size_t bytes = 0;
 };
 
 class ExpansionCursor final : public Cursor {
@@ -54,7 +58,7 @@ class ExpansionCursor final : public Cursor {
       : context_(context),
         input_(context),
         window_(window_for(context)),
-        pace_(context.run().executor->capacity()),
+        pace_(context.run().executor->capacity(), *context.run().budget),
         intake_(context) {}
 
   ~ExpansionCursor() override {
@@ -68,28 +72,71 @@ class ExpansionCursor final : public Cursor {
   std::optional<Sample> next() override {
     for (;;) {
       while (taken_ < part_.result.samples.size()) {
-        for (; left_ == 0; place_ = {place_.input + 1, 0}) left_ = part_.result.counts[++counted_];
+        for (; left_ == 0; left_ = part_.result.counts[++counted_]) {
+          mark_.pass(strands_.front().inputs[place_.input]);
+          begin_input(place_.input + 1);
+        }
         --left_;
-        ++place_.item;
         Sample& sample = part_.result.samples[taken_++];
+        if (!note(sample)) continue;
         if (!sample.error) return std::move(sample);
         context_.reject(sample.error, sample.origin);
         count_rest_of_group();
       }
-      if (!take_part()) return std::nullopt;
+      if (take_part()) continue;
+      if (resumed_) refuse_fewer_items(stage_name());
+      return std::nullopt;
     }
   }
 
-  Value save() const override { return List{place_.item, mark_.plus(place_.input).encode()}; }
+  Value save() const override {
+    if (resumed_) return with_trail({resumed_->expected.end(), mark_.encode()}, resumed_->expected);
+    return with_trail({place_.item, mark_.encode()}, items_.since(older_items_));
+  }
 
   void restore(const Value& position) override {
-    const List& fields = fields_of(position, 2);
-    place_.item = first_item_ = count_of(fields[0]);
+    const List& fields = fields_of(position, 2, 1);
+    const std::uint64_t given = count_of(fields[0]);
+    place_.item = first_item_ = given - std::min(given, trail_in(fields, 2).size());
+    items_ = older_items_ = newer_items_ = Trail(first_item_);
+    if (first_item_ < given) resumed_ = {trail_in(fields, 2, first_item_), Retrace(first_item_)};
+    rereads_input_ = given > 0;
     mark_ = Mark::decode(fields[1]);
     input_.restore(mark_);
   }
 
  private:
+  /// The items that are read again, to see that they are the ones that were given.
+  struct Resumed {
+    Trail expected;
+    Retrace found;
+  };
+
+  const std::string& stage_name() const {
+    return (*context_.run().plan)[context_.stage()].traits().name;
+  }
+
+  void begin_input(std::uint64_t input) {
+    if (resumed_) refuse_fewer_items(stage_name());
+    place_ = {input, 0};
+    items_ = older_items_ = newer_items_ = Trail();
+  }
+
+  /// Enters the next item. Returns false if an earlier run has given it.
+  bool note(Sample& item) {
+    item.makeup = {strands_.front().inputs[place_.input].makeup.parts,
+                   contents_of(item.value, false)};
+    items_.add(item);
+    if (++place_.item % kComparedItems == 0) older_items_ = std::exchange(newer_items_, items_);
+    if (!resumed_) return true;
+    resumed_->found.add(item);
+    if (place_.item < resumed_->expected.end()) return item.error != nullptr;
+    const Resumed done = *std::exchange(resumed_, std::nullopt);
+    if (item.error && done.found.trail() != done.expected) context_.reject(item.error, item.origin);
+    check_reread(context_.run(), context_.stage(), done.found, done.expected);
+    return false;
+  }
+
   static std::size_t window_for(const Context& context) {
     const bool in_order = context.run().executor->capacity().serial_interpreter &&
                           (*context.run().plan)[context.stage()].traits().interpreted;
@@ -113,10 +160,12 @@ class ExpansionCursor final : public Cursor {
     const double fill = static_cast<double>(std::ranges::count_if(strands_, has_items)) /
                         static_cast<double>(std::max<std::size_t>(strands_.size(), 1));
     const std::size_t window = context_.may_read_ahead() ? window_ : 1;
+    bool is_new_strand = false;
     for (;;) {
       context_.run().cancellation->check();
       while (!read_all_ && strands_.size() < window) {
         if (intake_.slow() && std::ranges::any_of(strands_, has_items)) break;
+        if (!strands_.empty() && !context_.run().budget->has_room()) break;
         add_strand();
       }
       if (strands_.empty()) return false;
@@ -127,6 +176,7 @@ class ExpansionCursor final : public Cursor {
         collect(front);
       } else {
         strands_.pop_front();
+        is_new_strand = true;
       }
     }
     Strand& front = strands_.front();
@@ -135,26 +185,35 @@ class ExpansionCursor final : public Cursor {
     context_.run().meter->add(part_.result.spans, fill);
     if (part_.result.error) std::rethrow_exception(part_.result.error);
     front.items -= part_.result.samples.size();
-    front.bytes -= part_.bytes;
+    front.hold.remove(part_.bytes);
+    part_hold_ = Hold::ahead(context_.run().budget, part_.bytes);
     delivered_ += part_.result.samples.size();
-    mark_ = front.mark;
-    place_ = part_.start;
+    if (is_new_strand) {
+      mark_ = front.mark;
+      begin_input(0);
+    }
+    while (place_.input < part_.start.input) {
+      mark_.pass(front.inputs[place_.input]);
+      begin_input(place_.input + 1);
+    }
     taken_ = counted_ = 0;
     left_ = part_.result.counts.at(0);
     return true;
   }
 
   void add_strand() {
-    Strand strand{.mark = input_.mark(), .next = {0, std::exchange(first_item_, 0)}};
+    Strand strand{.mark = input_.mark(),
+                  .hold = Hold::ahead(context_.run().budget),
+                  .next = {0, std::exchange(first_item_, 0)}};
     std::exception_ptr failure;
     intake_.begin_task();
     try {
       for (std::uint64_t left = context_.may_read_ahead() ? pace_.chunk() : 1;
-           left > 0 && !read_all_ && !intake_.slow(); --left) {
+           left > 0 && !read_all_ && !intake_.enough(); --left) {
         // An earlier run has delivered some of the first input's items.
-        const Replay replay(context_.run(), strand.next.item > 0 && strand.inputs.empty());
+        const Replay replay(context_.run(), std::exchange(rereads_input_, false));
         auto sample = input_.next();
-        intake_.took_sample();
+        intake_.took(sample);
         read_all_ = !sample;
         if (sample) strand.inputs.push_back(std::move(*sample));
       }
@@ -162,6 +221,7 @@ class ExpansionCursor final : public Cursor {
       failure = std::current_exception();
       read_all_ = true;
     }
+    strand.hold.add(bytes_of(strand.inputs));
     tend(strands_.emplace_back(std::move(strand)));
     // An error that is met while reading ahead waits for its turn.
     if (failure) strands_.emplace_back().parts.push_back({{}, {.error = failure}});
@@ -172,15 +232,18 @@ class ExpansionCursor final : public Cursor {
     if (strand.running && strand.running->ready()) collect(strand);
     if (strand.running || strand.finished()) return;
     const bool eager = context_.run().executor->capacity().parallelism > 0;
-    const bool has_room =
-        strand.items < kFirstStrandItems + 2 * delivered_ && strand.bytes < kStrandBytes;
-    if (eager ? !has_room : !strand.parts.empty()) return;
+    const bool has_room = strand.items < kFirstStrandItems + 2 * delivered_ &&
+                          strand.hold.bytes() < kStrandBytes && context_.run().budget->has_room();
+    const bool is_needed = strand.parts.empty() && &strand == &strands_.front();
+    if (!is_needed && !(eager && has_room)) return;
     Task task = task_for({.ticket = strand.ticket,
                           .first_item = strand.next.item,
-                          .limit = std::clamp<std::uint64_t>(delivered_ / 4, 1, kMostTaskItems)});
+                          .limit = std::clamp<std::uint64_t>(delivered_ / 4, 1, kMostTaskItems),
+                          .whole_spells = context_.run().version == 1});
     task.samples.assign(strand.inputs.begin() + static_cast<std::ptrdiff_t>(strand.next.input),
                         strand.inputs.end());
     task.cancellation = cancellation_;
+    task.allowance = Allowance::of(context_.run().budget, false);
     context_.run().executor->submit(
         std::move(task),
         [result = strand.running.emplace()](Result done) { result.set(std::move(done)); });
@@ -198,10 +261,9 @@ class ExpansionCursor final : public Cursor {
       if (completed > 0) strand.next = {strand.next.input + completed, 0};
       if (result.suspended) strand.next.item += result.counts.back();
     }
-    for (const Sample& sample : result.samples)
-      part.bytes += sizeof sample + footprint(sample.value);
+    part.bytes = bytes_of(part.result.samples);
     strand.items += result.samples.size();
-    strand.bytes += part.bytes;
+    strand.hold.add(part.bytes);
     strand.parts.push_back(std::move(part));
   }
 
@@ -215,6 +277,8 @@ class ExpansionCursor final : public Cursor {
   Input input_;
   bool read_all_ = false;
   std::uint64_t first_item_ = 0;
+  bool rereads_input_ = false;
+  std::optional<Resumed> resumed_;
   std::size_t window_;
   Pace pace_;
   Intake intake_;
@@ -224,8 +288,12 @@ class ExpansionCursor final : public Cursor {
 
   // The part that is being yielded.
   Part part_;
-  Mark mark_;
+  Hold part_hold_;
+  Mark mark_;  // before the input at place_
   Place place_;
+  Trail items_;  // of that input: all so far, and as they were at the last two multiples
+  Trail newer_items_;
+  Trail older_items_;
   std::size_t taken_ = 0;
   std::size_t counted_ = 0;
   std::uint64_t left_ = 0;

@@ -3,7 +3,7 @@
 #include <span>
 #include <utility>
 
-#include "feedline/pipes/internal/sample.h"
+#include "feedline/pipes/internal/trail.h"
 
 namespace feedline::engine {
 
@@ -13,8 +13,10 @@ inline Sample group(std::span<Sample> members) {
   Sample result;
   List values;
   values.reserve(members.size());
+  std::size_t weight = members.size();
   for (Sample& member : members) {
     if (member.error && !result.error) result.error = member.error;
+    weight += member.weight;
     values.push_back(std::move(member.value));
   }
   if (!members.empty()) {
@@ -23,6 +25,14 @@ inline Sample group(std::span<Sample> members) {
     result.occurrence = members[0].occurrence;
   }
   result.value = std::move(values);
+  result.set_bytes(weight * sizeof(Value));
+  return result;
+}
+
+/// `group` for a cursor, whose samples must say what they were made from.
+inline Sample traced_group(std::span<Sample> members) {
+  Sample result = group(members);
+  for (const Sample& member : members) add_part(result.makeup, member);
   return result;
 }
 

@@ -6,26 +6,38 @@
 
 namespace feedline::engine {
 
-/// Times how long a cursor takes to gather a task's input from a user's stream. If that trickles,
-/// as from a socket, a full window of full tasks would keep the loop waiting for minutes.
+/// Decides when a cursor has gathered enough input for a task. The samples may be larger than
+/// earlier ones were. And if a user's stream trickles, as from a socket, a full window of full
+/// tasks would keep the loop waiting for minutes.
 class Intake {
  public:
-  explicit Intake(const Context& context) : live_(context.run().plan->any(&Traits::live)) {}
+  explicit Intake(const Context& context)
+      : live_(context.run().plan->any(&Traits::live)),
+        most_bytes_(context.run().budget->task_bytes()) {}
 
   void begin_task() {
     slow_ = false;
+    bytes_ = 0;
     if (live_) deadline_ = Clock::now() + std::chrono::milliseconds(5);
   }
 
-  void took_sample() { slow_ = live_ && Clock::now() > deadline_; }
+  void took(const std::optional<Sample>& sample) {
+    if (sample) bytes_ += sample->bytes();
+    slow_ = live_ && Clock::now() > deadline_;
+  }
 
-  /// If so, the task should go as it is, and finished samples before any more are asked for.
+  /// If so, the task should go as it is.
+  bool enough() const noexcept { return slow_ || bytes_ > most_bytes_; }
+
+  /// If so, finished samples should go before any more are asked for.
   bool slow() const noexcept { return slow_; }
 
  private:
   using Clock = std::chrono::steady_clock;
 
   bool live_;
+  std::size_t most_bytes_;
+  std::size_t bytes_ = 0;
   bool slow_ = false;
   Clock::time_point deadline_;
 };

@@ -47,11 +47,13 @@ struct Job::Operation {
 Job::Job(Runner& runner, Task task, Progress* progress) noexcept
     : runner_(runner), task_(std::move(task)), progress_(progress) {
   try {
+    load_.divisible = task_.size() > 1 && !task_.allowance.shared;
     if (task_.refs.empty()) {
       stack_.push_back(std::move(task_.samples));
     } else {
       add_reads(task_.bottom, std::move(task_.refs));
     }
+    reads_ = operations_.size();
     add_chain();
     result_.spans.reserve(stages_.size());
   } catch (...) {
@@ -114,7 +116,13 @@ void Job::advance() noexcept {
   }
   try {
     if (task_.cancellation) task_.cancellation->check();
+    const std::int64_t before = load_.grown;
+    if (load_.divisible) load_.base = before;
     span.samples = run(operations_[position_], id);
+    result_.growth = std::max(
+        result_.growth, static_cast<std::size_t>(std::max<std::int64_t>(load_.grown - before, 0)));
+    has_put_off_ |= std::exchange(load_.paused, false);
+    if (position_ + 1 >= reads_ && std::exchange(has_put_off_, false)) hand_back();
     ++position_;
   } catch (...) {
     result_.error = std::current_exception();
@@ -129,7 +137,7 @@ void Job::advance() noexcept {
 
 std::uint64_t Job::run(Operation& operation, StageId id) {
   const Stage& stage = runner_.plan()[id];
-  const Work work(runner_.plan(), id, task_, runner_.allocator(), progress_);
+  const Work work(runner_.plan(), id, task_, runner_.allocator(), progress_, &load_);
   switch (operation.kind) {
     case Operation::Kind::kProcess:
       stage.node->process(work, stack_.back());
@@ -151,6 +159,42 @@ std::uint64_t Job::run(Operation& operation, StageId id) {
     }
   }
   return static_cast<std::uint64_t>(std::ranges::count_if(stack_.back(), &Sample::good));
+}
+
+void Job::hand_back() {
+  Samples& samples = stack_.back();
+  const auto first = static_cast<std::size_t>(
+      std::ranges::find(samples, Load::put_off(), &Sample::error) - samples.begin());
+  if (first == samples.size()) return;
+
+  // What was being read is read again. What was being changed goes on as it stands, since an
+  // earlier stage may have changed its input in place.
+  const bool rereads = position_ < reads_;
+  const StageId stage = stages_[position_];
+  Task rest{.bottom = rereads ? stage : runner_.plan()[stage].inputs[0],
+            .samples = std::move(samples),
+            .steps = std::move(task_.steps)};
+  std::size_t finished = first;
+  if (rest.size() != rest.samples.size()) {
+    finished = 0;
+    for (std::size_t end = 0; (end += rest.steps[finished].size) <= first;) ++finished;
+  }
+  Task front = rest.take_front(finished);
+  samples = std::move(front.samples);
+  task_.steps = std::move(front.steps);
+  if (rereads) {
+    const Refs& refs = operations_[position_].refs;
+    rest.refs.assign(refs.begin() + std::ssize(samples), refs.end());
+    rest.samples = Samples();
+  }
+  for (Sample& sample : rest.samples) {
+    if (sample.error == Load::put_off()) sample.error = nullptr;
+  }
+  result_.rest.insert(result_.rest.begin(), std::move(rest));
+  for (Operation& later : std::span(operations_).subspan(position_ + 1)) {
+    if (!later.refs.empty()) later.refs.resize(finished);
+  }
+  if (finished == 0) position_ = stages_.size() - 1;
 }
 
 Result Job::finish() && noexcept {

@@ -4,6 +4,7 @@
 #include <optional>
 #include <unordered_map>
 
+#include "engine/cache_room.h"
 #include "feedline/core/internal/fork.h"
 #include "feedline/pipes/internal/sample.h"
 
@@ -11,20 +12,24 @@ namespace feedline::engine {
 
 /// Later stages may change a tensor in place, so nothing that is kept is handed out itself.
 inline Sample copy_of(const Sample& sample) {
-  return {deep_copy(sample.value), sample.occurrence, sample.origin, sample.error, sample.dropped};
+  Sample copy = sample;
+  copy.value = deep_copy(sample.value);
+  return copy;
 }
 
 /// The results of some stages of a stream, by occurrence. Thread-safe.
 class Memo {
  public:
+  explicit Memo(CacheRoom& room) : room_(room) {}
+
   bool has(const Sample& input) const {
     const std::lock_guard lock(mutex_);
     return results_.contains(input.occurrence);
   }
 
-  /// Keeps `result`, or replaces it with what was kept before.
-  void exchange(Sample& result) {
-    if (result.error) return;
+  /// Keeps `result` if there is room, or replaces it with what was kept before.
+  void exchange(Sample& result, const BudgetPtr& budget) {
+    if (result.error || (!has(result) && !room_.admit(budget, result.bytes()))) return;
     std::unique_lock lock(mutex_);
     const Sample& kept = results_.try_emplace(result.occurrence, result).first->second;
     lock.unlock();
@@ -32,6 +37,7 @@ class Memo {
   }
 
  private:
+  CacheRoom& room_;
   mutable ForkSafeMutex mutex_;  // guards results_
   std::unordered_map<std::uint64_t, Sample> results_;
 };

@@ -103,7 +103,7 @@ Node::Node(engine::Traits traits, std::vector<NodePtr> inputs)
                     "after {}.",
                     traits_.name, traits_.name));
   }
-  sharded_ = after_shard_point || traits_.role == engine::Role::kShard;
+  sharded_ = after_shard_point || traits_.role == engine::Role::kShard || traits_.own_share;
   follows_buffer_ = std::ranges::any_of(inputs_, &Node::follows_buffer);
   traits_.indexed = traits_.indexed && std::ranges::all_of(inputs_, [](const NodePtr& input) {
                       return input->traits().indexed;

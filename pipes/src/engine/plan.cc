@@ -24,6 +24,18 @@ std::string join(std::span<const Stage> stages, const Text& text_of) {
   return result;
 }
 
+/// Whether every sample of the stage is a batch of varying size, as it was made.
+bool yields_groups(std::span<const Stage> stages, StageId id) {
+  const Traits& traits = stages[id].traits();
+  if (traits.groups) return true;
+  const bool relays = traits.passes_lanes
+                          ? traits.role != Role::kMap && traits.role != Role::kExpand
+                          : traits.role == Role::kShard || traits.selects ||
+                                (traits.passes_file_order && stages[id].inputs.size() > 1);
+  return relays && std::ranges::all_of(stages[id].inputs,
+                                       [&](StageId input) { return yields_groups(stages, input); });
+}
+
 }  // namespace
 
 Plan::Plan(const Pipe& pipe, PlanOptions options)
@@ -43,13 +55,15 @@ void Plan::divide() {
   if (stages_[last].traits().role == Role::kBatch) batch_ = last;
   body_ = batch_ == kNoStage ? root_ : stages_[batch_].inputs[0];
 
-  // Where errors are skipped, any map may change the count, so none can wait.
-  spine_ = body_;
-  while (!options_.skip_errors && !stages_[spine_].indexed) {
-    const Role role = stages_[spine_].traits().role;
+  StageId unmapped = body_;
+  while (!stages_[unmapped].indexed) {
+    const Role role = stages_[unmapped].traits().role;
     if (role != Role::kMap && role != Role::kShard) break;
-    spine_ = stages_[spine_].inputs[0];
+    unmapped = stages_[unmapped].inputs[0];
   }
+  // Where errors are skipped, any map may change the count, so none can wait.
+  spine_ = options_.skip_errors ? body_ : unmapped;
+  if (batch_ == kNoStage && yields_groups(stages_, unmapped)) groups_ = unmapped;
 }
 
 void Plan::place() {
@@ -98,10 +112,14 @@ std::optional<std::uint64_t> Plan::claimed_batches() const {
 
 std::uint64_t Plan::dropped_by_arithmetic() const {
   std::uint64_t dropped = 0;
-  for (const Stage& stage : std::span(stages_).first(body_ + 1)) {
+  std::vector<std::uint64_t> passes(body_ + 1);
+  passes[body_] = 1;
+  for (StageId id = body_ + 1; id-- > 0;) {
+    const Stage& stage = stages_[id];
+    for (const StageId input : stage.inputs) passes[input] += passes[id] * stage.traits().passes;
     if (!stage.indexed || stage.pinned || !stage.traits().drop_last) continue;
     const Length input = stages_[stage.inputs[0]].traits().length;
-    if (input.known()) dropped += input.count % stage.traits().batch_size;
+    if (input.known()) dropped += passes[id] * (input.count % stage.traits().batch_size);
   }
   return dropped;
 }

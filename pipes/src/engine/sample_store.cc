@@ -9,7 +9,13 @@ bool SampleStore::has(Key key) const {
 
 void SampleStore::put(Key key, Sample sample) {
   const std::lock_guard lock(mutex_);
-  samples_.emplace(key, std::move(sample));
+  const std::size_t bytes = sample.bytes();
+  if (samples_.emplace(key, std::move(sample)).second) bytes_ += bytes;
+}
+
+std::size_t SampleStore::bytes() const {
+  const std::lock_guard lock(mutex_);
+  return bytes_;
 }
 
 Sample SampleStore::get(Key key) const {

@@ -24,9 +24,10 @@ class SegmentCursor final : public Cursor {
   SegmentCursor(const Context& context, StageId bottom, CursorPtr feed)
       : context_(context),
         bottom_(bottom),
-        feed_(context.run(), std::move(feed)),
+        reads_((*context.run().plan)[bottom].indexed),
+        feed_(context.run(), context.stage(), std::move(feed)),
         window_(window_size(context)),
-        pace_(context.run().executor->capacity()),
+        pace_(context.run().executor->capacity(), *context.run().budget),
         intake_(context) {}
 
   ~SegmentCursor() override { cancellation_->cancel(); }
@@ -51,17 +52,35 @@ class SegmentCursor final : public Cursor {
   }
 
   Value save() const override {
-    if (taken_ < results_.size()) return results_mark_.plus(taken_).encode();
-    return (chunks_.empty() ? feed_.mark() : chunks_.front().mark).encode();
+    if (taken_ < results_.size()) return mark_in_results().encode();
+    if (chunks_.empty()) return feed_.mark().encode();
+    return (chunks_.front().mark ? *chunks_.front().mark : mark_in_results()).encode();
   }
 
   void restore(const Value& position) override { feed_.restore(Mark::decode(position)); }
 
  private:
   struct Chunk {
-    Mark mark;
+    /// None for what the chunk before it has handed back.
+    std::optional<Mark> mark{};
+    /// Of its inputs, as far as they have any. It does not travel to other processes.
+    std::vector<Makeup> makeups{};
+    /// Set while it waits for memory.
+    std::optional<Task> unsent{};
     Pending<Result> result{};
+    /// The executor's, until the result is set.
+    std::shared_ptr<Hold> hold{};
   };
+
+  Budget& budget() const { return *context_.run().budget; }
+
+  /// A result that has been moved out still has its occurrence and makeup.
+  const Mark& mark_in_results() const {
+    if (reads_) results_mark_ = {results_mark_.from, results_mark_.skip + taken_ - marked_};
+    for (; !reads_ && marked_ < taken_; ++marked_) results_mark_.pass(results_[marked_]);
+    marked_ = taken_;
+    return results_mark_;
+  }
 
   bool take_chunk() {
     const Meter::Scope measured_by_tasks(*context_.run().meter);
@@ -69,58 +88,119 @@ class SegmentCursor final : public Cursor {
         std::ranges::count_if(chunks_, [](const Chunk& chunk) { return chunk.result.ready(); });
     const double fill = static_cast<double>(finished) /
                         static_cast<double>(std::max<std::size_t>(chunks_.size(), 1));
-    const std::size_t window = context_.may_read_ahead() ? window_ : 1;
-    while (!fed_all_ && chunks_.size() < window) {
-      if (intake_.slow() && !chunks_.empty() && chunks_.front().result.ready()) break;
-      submit_chunk();
-    }
+    results_hold_.reset();
+    fill_window();
     if (chunks_.empty()) return false;
+
     Result result = chunks_.front().result.take(*context_.run().cancellation);
     context_.run().meter->add(result.spans, fill);
     if (result.error) std::rethrow_exception(result.error);
-    pace_.record(result.samples.size(), result.seconds, result.samples);
-    results_mark_ = std::move(chunks_.front().mark);
+    Chunk chunk = std::move(chunks_.front());
     chunks_.pop_front();
-    results_ = std::move(result.samples);
-    taken_ = 0;
-    if (context_.memo != nullptr) {
-      for (Sample& sample : results_) context_.memo->exchange(sample);
+    pace_.record(result.samples.size(), result.seconds, chunk.hold->bytes(), result.growth);
+    for (auto rest = result.rest.rbegin(); rest != result.rest.rend(); ++rest) {
+      const auto hold = hold_for(bytes_of(rest->samples));
+      chunks_.push_front({.unsent = std::move(*rest), .hold = hold});
     }
+    begin_results(std::move(chunk), std::move(result.samples));
     return true;
   }
 
-  void submit_chunk() {
-    context_.run().cancellation->check();
-    const Mark mark = feed_.mark();
-    Task task = context_.task(bottom_);
-    task.cancellation = cancellation_;
-    const std::exception_ptr failure = fill(task);
-    const std::size_t size = task.refs.size() + task.samples.size();
-    if (size > 0) {
-      const Pending<Result>& result = chunks_.emplace_back(Chunk{mark}).result;
-      context_.run().executor->submit(std::move(task),
-                                      [result](Result done) { result.set(std::move(done)); });
+  void begin_results(Chunk chunk, Samples results) {
+    if (chunk.mark) {
+      results_mark_ = std::move(*chunk.mark);
+      makeups_ = std::move(chunk.makeups);
+      first_result_ = 0;
+    } else {
+      mark_in_results();
+      first_result_ += results_.size();
     }
-    // An error that is met while reading ahead waits for its turn.
-    if (failure) chunks_.emplace_back(Chunk{mark.plus(size)}).result.set({.error = failure});
+    results_ = std::move(results);
+    results_hold_ = std::move(chunk.hold);
+    taken_ = marked_ = 0;
+    if (reads_ && context_.counts()) context_.run().records += results_.size();
+    if (context_.memo != nullptr) {
+      for (Sample& sample : results_) context_.memo->exchange(sample, context_.run().budget);
+    }
+    for (std::size_t i = 0; i < results_.size() && first_result_ + i < makeups_.size(); ++i) {
+      results_[i].makeup = makeups_[first_result_ + i];
+    }
   }
 
-  std::exception_ptr fill(Task& task) {
-    const bool reads = (*context_.run().plan)[bottom_].indexed;
+  void fill_window() {
+    const std::size_t window = context_.may_read_ahead() ? window_ : 1;
+    for (std::size_t place = 0; place < window; ++place) {
+      if (place < chunks_.size() && !chunks_[place].unsent) continue;
+      if (place > 0 && !budget().has_room(pace_.bytes_for(pace_.chunk()))) return;
+      if (place < chunks_.size()) {
+        resubmit(place);
+      } else if (fed_all_ || (intake_.slow() && place > 0 && chunks_.front().result.ready())) {
+        return;
+      } else {
+        add_chunk();
+      }
+    }
+  }
+
+  void resubmit(std::size_t place) {
+    Task& rest = *chunks_[place].unsent;
+    Task part = rest.take_front(std::min<std::size_t>(pace_.chunk(), rest.size()));
+    Task task = context_.task(part.bottom);
+    task.refs = std::move(part.refs);
+    task.samples = std::move(part.samples);
+    if (rest.size() > 0) {
+      chunks_[place].hold->set(bytes_of(rest.samples));
+      chunks_.emplace(chunks_.begin() + static_cast<std::ptrdiff_t>(place));
+    }
+    chunks_[place].unsent.reset();
+    submit(std::move(task), chunks_[place]);
+  }
+
+  void add_chunk() {
+    context_.run().cancellation->check();
+    Chunk chunk{feed_.mark()};
+    Task task = context_.task(bottom_);
+    const std::exception_ptr failure = fill(task, chunk.makeups);
+    const Mark end = chunk.mark->plus(task.size());
+    if (task.size() > 0) submit(std::move(task), chunks_.emplace_back(std::move(chunk)));
+    // An error that is met while reading ahead waits for its turn.
+    if (failure) chunks_.emplace_back(Chunk{end}).result.set({.error = failure});
+  }
+
+  void submit(Task task, Chunk& chunk) {
+    task.cancellation = cancellation_;
+    task.allowance = Allowance::of(context_.run().budget, &chunk != &chunks_.front());
+    chunk.hold = hold_for(std::max(bytes_of(task.samples), pace_.bytes_for(task.size())));
+    context_.run().executor->submit(std::move(task),
+                                    [result = chunk.result, hold = chunk.hold](Result done) {
+                                      hold->set(bytes_of(done.samples));
+                                      result.set(std::move(done));
+                                    });
+  }
+
+  std::shared_ptr<Hold> hold_for(std::size_t bytes) const {
+    return std::make_shared<Hold>(Hold::ahead(context_.run().budget, bytes));
+  }
+
+  std::exception_ptr fill(Task& task, std::vector<Makeup>& makeups) {
     intake_.begin_task();
     try {
       for (std::uint64_t left = context_.may_read_ahead() ? pace_.chunk() : 1;
-           left > 0 && !fed_all_ && !intake_.slow(); --left) {
+           left > 0 && !fed_all_ && !intake_.enough(); --left) {
         auto sample = feed_.next();
-        intake_.took_sample();
+        intake_.took(sample);
         if (!sample) {
           fed_all_ = true;
-        } else if (reads) {
+        } else if (reads_) {
           task.refs.push_back({static_cast<std::uint64_t>(sample->value.as_int())});
-        } else if (context_.memo != nullptr && context_.memo->has(*sample)) {
-          task.samples.push_back({.occurrence = sample->occurrence, .dropped = true});
         } else {
-          task.samples.push_back(std::move(*sample));
+          if (!sample->makeup.empty()) {
+            makeups.resize(task.samples.size());
+            makeups.push_back(sample->makeup);
+          }
+          const bool is_kept = context_.memo != nullptr && context_.memo->has(*sample);
+          task.samples.push_back(is_kept ? Sample{.occurrence = sample->occurrence, .dropped = true}
+                                         : std::move(*sample));
         }
       }
     } catch (...) {
@@ -132,6 +212,7 @@ class SegmentCursor final : public Cursor {
 
   Context context_;
   StageId bottom_;
+  bool reads_;  // whether the feed yields indexes
   Input feed_;
   bool fed_all_ = false;
   std::size_t window_;
@@ -139,9 +220,15 @@ class SegmentCursor final : public Cursor {
   Intake intake_;
   CancellationPtr cancellation_ = std::make_shared<Cancellation>();
   std::deque<Chunk> chunks_;
+
+  // The results that are being yielded.
   Samples results_;
-  Mark results_mark_;
+  std::shared_ptr<Hold> results_hold_;
   std::size_t taken_ = 0;
+  std::vector<Makeup> makeups_;
+  std::size_t first_result_ = 0;  // in makeups_
+  mutable Mark results_mark_;
+  mutable std::size_t marked_ = 0;
 };
 
 }  // namespace

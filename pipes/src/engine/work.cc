@@ -57,11 +57,12 @@ std::exception_ptr blame(const std::exception_ptr& error, const Plan& plan, Stag
 }
 
 Work::Work(const Plan& plan, StageId stage, const Task& task, Allocator& allocator,
-           Progress* progress)
+           Progress* progress, Load* load)
     : plan_(plan),
       stage_(stage),
       task_(task),
       progress_(progress),
+      load_(load),
       setting_(engine::call_setting(plan, stage, task.key, task.epoch, allocator)) {}
 
 std::uint64_t Work::key(std::uint64_t pass) const noexcept {
@@ -76,6 +77,55 @@ std::uint64_t Work::key(std::uint64_t pass) const noexcept {
 std::exception_ptr Work::blame(const std::exception_ptr& error, const Origin& origin,
                                const Column& column) const {
   return engine::blame(error, plan_, stage_, task_.rank, origin, column);
+}
+
+const std::exception_ptr& Load::put_off() {
+  static const std::exception_ptr marker = std::make_exception_ptr(Cancelled());
+  return marker;
+}
+
+bool Work::must_wait() const noexcept {
+  const Allowance& allowance = task_.allowance;
+  return load_ != nullptr &&
+         (load_->paused || (allowance.can_wait && allowance.budget->is_spent()));
+}
+
+bool Work::weigh(Sample& sample) const {
+  const auto before = static_cast<std::int64_t>(sample.bytes());
+  sample.weigh();
+  if (load_ == nullptr) return false;
+  const Allowance& allowance = task_.allowance;
+  const std::int64_t change = static_cast<std::int64_t>(sample.bytes()) - before;
+  load_->grown += change;
+  const std::int64_t added = load_->grown - load_->base;
+  if (load_->divisible && !load_->paused) {
+    load_->paused = std::cmp_greater(added, allowance.pause_at);
+    if (load_->paused) load_->base = load_->grown - change;
+    return load_->paused;
+  }
+  const std::int64_t step = allowance.shared ? * allowance.shared += change : added;
+  if (std::cmp_less_equal(step, allowance.limit)) return false;
+  throw OverBudget(
+      allowance.limit,
+      fmt::format("Stage {} has made {} for one step of rank {} so far. Use a smaller "
+                  "batch_size, or smaller samples.",
+                  plan_[stage_].traits().name, in_units(static_cast<double>(step)), task_.rank));
+}
+
+std::size_t Work::end_of_step(std::size_t index, std::size_t count) const noexcept {
+  if (task_.steps.size() == count) return index + 1;
+  std::size_t end = 0;
+  for (const StepSpec& step : task_.steps) {
+    if ((end += step.size) > index) break;
+  }
+  return std::clamp(end, index + 1, count);
+}
+
+void Work::put_off(std::span<Sample> samples) const {
+  load_->paused = true;
+  for (Sample& sample : samples) {
+    if (sample.good()) sample.error = Load::put_off();
+  }
 }
 
 std::vector<Tensor> Work::slots(std::size_t count) const {

@@ -19,6 +19,10 @@ constexpr std::size_t kLocalFilesAhead = 4;
 constexpr std::size_t kRemoteFilesAhead = 8;
 constexpr std::size_t kBlocksAheadPerThread = 8;
 
+/// About what a reader's buffers take. They are an error only where many lanes each have some.
+constexpr std::size_t kReaderBytes = std::size_t{256} << 10U;
+constexpr std::uint64_t kFewLanes = 64;
+
 /// A zstd or xz decoder copies from all over its last megabytes of output, and is half as fast when
 /// those have left the cache. So files that take turns are each read for a long stint.
 constexpr std::size_t kStintBlocks = 32;
@@ -83,6 +87,7 @@ class FileCursor final : public Cursor {
     std::uint32_t file;
     io::Mark mark{};
     std::unique_ptr<FileFeed> feed{};
+    Hold buffers{};
   };
 
   static void expect(bool fits) {
@@ -106,13 +111,16 @@ class FileCursor final : public Cursor {
         continue;
       }
       const Origin origin{context_.stage(), slot.file, record->number};
+      context_.run().records += context_.counts() ? 1 : 0;
       if (record->error) {
         context_.reject(record->error, origin);
         continue;
       }
       slot.mark = record->end;
       if (++turn_ == slots_.size()) turn_ = 0;
-      return Sample{std::move(record->value), derive(slot.file, record->number), origin};
+      Sample sample{std::move(record->value), derive(slot.file, record->number), origin};
+      sample.set_bytes(slot.feed->bytes());
+      return sample;
     }
     return std::nullopt;
   }
@@ -143,6 +151,7 @@ class FileCursor final : public Cursor {
       Slot slot = slot_for(opened_ + coming_.size());
       const bool remote = io::is_url(files_[slot.file].path);
       const std::size_t most = remote ? kRemoteFilesAhead : std::min(threads_, kLocalFilesAhead);
+      if (!coming_.empty() && !context_.run().budget->has_room(kReaderBytes)) return;
       if (coming_.size() >= std::max<std::size_t>(most / context_.run().lanes_here, 1)) return;
       open(slot);
       slot.feed->start(parse);
@@ -152,6 +161,10 @@ class FileCursor final : public Cursor {
 
   void open(Slot& slot) const {
     const Run& run = context_.run();
+    slot.buffers = run.lanes_here > kFewLanes
+                       ? context_.hold("Each lane has files open, so use fewer lanes.")
+                       : Hold::ahead(run.budget);
+    slot.buffers.set(std::min<std::uint64_t>(files_[slot.file].size, kReaderBytes));
     const std::size_t share = kBlocksAheadPerThread * threads_ / (run.lanes_here * slots_.size());
     const bool stints = slots_.size() > 1 && has_long_memory(files_[slot.file]);
     slot.feed = std::make_unique<FileFeed>(
@@ -163,7 +176,9 @@ class FileCursor final : public Cursor {
                         .stint = stints ? kStintBlocks / run.lanes_here : 0,
                         .overlaps = threads_ > run.lanes_here * slots_.size(),
                         .distant = io::is_url(files_[slot.file].path),
-                        .cancellation = run.cancellation});
+                        .cancellation = run.cancellation,
+                        .budget = run.budget,
+                        .sharers = run.lanes_here * slots_.size()});
   }
 
   Context context_;

@@ -19,14 +19,16 @@ constexpr std::size_t kBlockRecords = 1024;
 /// Reading ahead starts small, since few records may be wanted, and grows with each block taken.
 constexpr std::size_t kFirstDepth = 2;
 
-void parse_in_place(const io::RecordReader& reader, io::Record& record) {
-  if (record.error) return;
+/// Returns the value's footprint.
+std::size_t parse_in_place(const io::RecordReader& reader, io::Record& record) {
+  if (record.error) return 0;
   try {
     record.value = reader.parse(record);
   } catch (const DataError&) {
     record.error = std::current_exception();
   }
   record.bytes = {};
+  return record.value.kind() >= Value::Kind::kStr ? footprint(record.value) : 0;
 }
 
 }  // namespace
@@ -34,19 +36,22 @@ void parse_in_place(const io::RecordReader& reader, io::Record& record) {
 /// What the feed has in common with its posted calls, which may outlive it.
 class FileFeed::Shared : public std::enable_shared_from_this<Shared> {
  public:
-  explicit Shared(Setup setup) : setup_(std::move(setup)) {}
+  explicit Shared(Setup setup)
+      : setup_(std::move(setup)),
+        most_bytes_(std::clamp(setup_.budget->limit() / 64 / setup_.sharers, std::size_t{1024},
+                               kBlockBytes)) {}
 
   const io::RecordReader& reader() const { return *setup_.reader; }
 
-  void start(bool parse) {
+  void start(bool parse, bool needed = false) {
     const std::lock_guard lock(mutex_);
     parse_ = parse;
-    if (setup_.post) post_if_wanted();
+    if (setup_.post) post_if_wanted(needed);
   }
 
   Block take(bool parse) {
     if (!setup_.post) return find_records();
-    start(parse);
+    start(parse, true);
     if (setup_.distant && blocks_taken_ == 0) return take_first();
     std::unique_lock lock(mutex_);
     const Pending<Block> first = ahead_.front();
@@ -74,13 +79,14 @@ class FileFeed::Shared : public std::enable_shared_from_this<Shared> {
     return block;
   }
 
-  void post_if_wanted() {
+  void post_if_wanted(bool needed = false) {
     if (finding_ || ended_ || closed_ || (setup_.distant && blocks_taken_ == 0)) return;
     // Huge records make huge blocks, of which fewer are kept.
     const std::size_t room = (setup_.depth + (in_stint_ ? setup_.stint : 0)) /
                              std::max<std::size_t>(block_bytes_ / (2 * kBlockBytes), 1);
     const std::size_t depth = std::clamp<std::size_t>(room, 1, kFirstDepth + 2 * blocks_taken_);
-    finding_ = in_stint_ = ahead_.size() < depth;
+    finding_ = in_stint_ = (needed && ahead_.empty()) ||
+                           (ahead_.size() < depth && setup_.budget->has_room(block_bytes_));
     if (!finding_) return;
     setup_.post([self = shared_from_this(), result = ahead_.emplace_back()] {
       result.set(self->produce());
@@ -101,7 +107,11 @@ class FileFeed::Shared : public std::enable_shared_from_this<Shared> {
       block.parsed = parse_ && !closed_;
       if (setup_.overlaps) go_on_after(block);
       if (block.parsed) {
-        for (io::Record& record : block.records) parse_in_place(reader(), record);
+        std::size_t bytes = 0;
+        for (std::size_t i = 0; i < block.records.size(); ++i) {
+          bytes += block.footprints[i] = parse_in_place(reader(), block.records[i]);
+        }
+        block.hold.set(bytes + block.records.size() * sizeof(io::Record));
       }
       if (!setup_.overlaps) go_on_after(block);
       return block;
@@ -117,11 +127,14 @@ class FileFeed::Shared : public std::enable_shared_from_this<Shared> {
         if (closed_) throw Cancelled();
         setup_.cancellation->check();
       });
+      block.hold = Hold::ahead(setup_.budget);
       fill(block);
     } catch (...) {
       block.fatal = std::current_exception();
       block.last = true;
     }
+    block.footprints.resize(block.records.size());
+    block.hold.set(block.bytes + block.records.size() * sizeof(io::Record));
     return block;
   }
 
@@ -130,13 +143,13 @@ class FileFeed::Shared : public std::enable_shared_from_this<Shared> {
     try {
       io::check_interrupt();
       if (setup_.start.count != 0) reader.seek(std::exchange(setup_.start, {}));
-      while (block.bytes < kBlockBytes && block.records.size() < kBlockRecords) {
+      while (block.bytes < most_bytes_ && block.records.size() < kBlockRecords) {
         auto record = reader.next();
         block.last = !record;
         if (!record) return;
         // An error does not wait for a reader that then has much to pass over.
         block.bytes +=
-            record->error ? kBlockBytes : record->bytes.size() + footprint(record->value);
+            record->error ? most_bytes_ : record->bytes.size() + footprint(record->value);
         block.records.push_back(std::move(*record));
       }
     } catch (const DataError& error) {
@@ -149,6 +162,7 @@ class FileFeed::Shared : public std::enable_shared_from_this<Shared> {
   }
 
   Setup setup_;
+  std::size_t most_bytes_;  // of a block
   std::atomic<bool> closed_{false};
   std::atomic<bool> parse_{true};
   std::mutex mutex_;  // guards everything below
@@ -174,7 +188,9 @@ io::Record* FileFeed::next(bool parse) {
     taken_ = 0;
   }
   io::Record& record = block_.records[taken_++];
-  if (parse && !block_.parsed) parse_in_place(shared_->reader(), record);
+  if (parse && !block_.parsed) {
+    block_.footprints[taken_ - 1] = parse_in_place(shared_->reader(), record);
+  }
   return &record;
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "feedline/io/internal/records.h"
+#include "feedline/pipes/internal/budget.h"
 #include "feedline/pipes/internal/cancellation.h"
 
 namespace feedline::engine {
@@ -34,6 +35,9 @@ class FileFeed {
     /// posted call would keep a thread from other work.
     bool distant = false;
     CancellationPtr cancellation;
+    BudgetPtr budget;
+    /// How many files share the budget.
+    std::size_t sharers = 1;
   };
 
   explicit FileFeed(Setup setup);
@@ -51,6 +55,9 @@ class FileFeed {
   /// Throws Cancelled.
   io::Record* next(bool parse);
 
+  /// The footprint of the last record's value, if that was parsed.
+  std::size_t bytes() const { return block_.footprints[taken_ - 1]; }
+
  private:
   struct Block {
     std::vector<io::Record> records;
@@ -59,6 +66,8 @@ class FileFeed {
     bool last = false;
     /// Set if something other than the data is at fault. It follows the records.
     std::exception_ptr fatal;
+    std::vector<std::size_t> footprints{};
+    Hold hold{};
   };
   class Shared;
 

@@ -11,21 +11,25 @@ using namespace engine;
 class BatchCursor final : public CountingCursor {
  public:
   BatchCursor(const Context& context, const Traits& traits)
-      : CountingCursor(context), context_(context), traits_(traits) {}
+      : CountingCursor(context),
+        context_(context),
+        traits_(traits),
+        hold_(context.hold("Lower its batch_size.")) {}
 
   std::optional<Sample> next() override {
     Samples members;
     while (members.size() < traits_.batch_size) {
       auto sample = input.next();
       if (!sample) break;
-      members.push_back(std::move(*sample));
+      hold_.add(members.emplace_back(std::move(*sample)).bytes());
     }
+    hold_.set(0);
     if (members.size() < traits_.batch_size && traits_.drop_last) {
       context_.count_dropped(members.size());
       return std::nullopt;
     }
     if (members.empty()) return std::nullopt;
-    Sample batch = group(members);
+    Sample batch = traced_group(members);
     batch.occurrence = occurrence_in(context_.lane, count++);
     return batch;
   }
@@ -33,6 +37,7 @@ class BatchCursor final : public CountingCursor {
  private:
   Context context_;
   const Traits& traits_;
+  Hold hold_;
 };
 
 Length batches_in(Length samples, std::uint64_t size, bool drop_last) {

@@ -6,6 +6,8 @@ std::optional<Sample> BlockCursor::next() {
   while (taken_ >= current_.size()) {
     if (!next_block()) return std::nullopt;
   }
+  yielded_.add(current_[taken_]);
+  hold_.remove(current_[taken_].bytes());
   if (wants_more()) read_one();
   return std::move(current_[taken_++]);
 }
@@ -14,7 +16,10 @@ void BlockCursor::read_one() {
   try {
     auto sample = input_.next();
     ended_ = !sample;
-    if (sample) coming_.push_back(std::move(*sample));
+    if (!sample) return;
+    hold_.add(coming_.emplace_back(std::move(*sample)).bytes());
+  } catch (const OverBudget&) {
+    throw;
   } catch (...) {
     // It belongs to the coming block, and waits for that.
     failure_ = std::current_exception();
@@ -23,9 +28,10 @@ void BlockCursor::read_one() {
 }
 
 bool BlockCursor::next_block() {
-  const Replay replay(context_.run(), restored_ > 0);
+  const Replay replay(context_.run(), restored_ > 0, true);
   while (wants_more()) read_one();
   if (failure_) std::rethrow_exception(failure_);
+  if (coming_.empty() && restored_ > 0) refuse_reread(context_.run(), context_.stage());
   if (coming_.empty()) return false;
   current_.swap(coming_);
   coming_.clear();
@@ -33,18 +39,30 @@ bool BlockCursor::next_block() {
   taken_ = std::exchange(restored_, 0);
   Rng rng(derive(derive(context_.key(), context_.lane.index), coming_number_++));
   arrange(current_, rng);
+  hold_.set(bytes_of(current_));
+
+  if (taken_ > current_.size()) refuse_reread(context_.run(), context_.stage());
+  Retrace passed;
+  for (Sample& sample : std::span(current_).first(taken_)) {
+    passed.add(sample);
+    hold_.remove(sample.bytes());
+    sample.value = {};
+  }
+  check_reread(context_.run(), context_.stage(), passed, std::exchange(expected_, Trail()));
+  yielded_ = passed.trail();
   return true;
 }
 
 Value BlockCursor::save() const {
   if (taken_ < current_.size()) {
-    return List{unit_, coming_number_ - 1, taken_, current_mark_.encode()};
+    return with_trail({unit_, coming_number_ - 1, taken_, current_mark_.encode()}, yielded_);
   }
-  return List{unit_, coming_number_, restored_, coming_mark_.encode()};
+  return with_trail({unit_, coming_number_, restored_, coming_mark_.encode()}, expected_);
 }
 
 void BlockCursor::restore(const Value& position) {
-  const List& fields = fields_of(position, 4);
+  const List& fields = fields_of(position, 4, 1);
+  expected_ = trail_in(fields, 4);
   unit_ = count_of(fields[0]);
   if (unit_ == 0) throw StateError("the state is damaged: it gives a block no samples");
   coming_number_ = count_of(fields[1]);

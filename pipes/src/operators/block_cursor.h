@@ -13,9 +13,14 @@ namespace feedline::engine {
 class BlockCursor : public Cursor {
  public:
   /// A block holds `unit` times `units` samples. A restored cursor keeps the unit it was saved
-  /// with.
-  BlockCursor(const Context& context, std::uint64_t unit, std::uint64_t units = 1)
-      : context_(context), input_(context), unit_(unit), units_(units) {}
+  /// with. `remedy` says how to make blocks smaller.
+  BlockCursor(const Context& context, std::uint64_t unit, std::uint64_t units = 1,
+              const char* remedy = "Lower its buffer_size, or the number of lanes.")
+      : context_(context),
+        input_(context),
+        unit_(unit),
+        units_(units),
+        hold_(context.hold(remedy)) {}
 
   std::optional<Sample> next() final;
   Value save() const final;
@@ -39,11 +44,14 @@ class BlockCursor : public Cursor {
   Input input_;
   std::uint64_t unit_;
   std::uint64_t units_;
+  Hold hold_;
 
   Samples current_;
   Mark current_mark_;
   std::uint64_t taken_ = 0;
+  Trail yielded_;  // of the current block
   std::uint64_t restored_ = 0;
+  Trail expected_;
 
   Samples coming_;
   Mark coming_mark_;

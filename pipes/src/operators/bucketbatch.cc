@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 #include <numeric>
 
 #include "engine/group.h"
@@ -22,7 +23,8 @@ class BucketCursor final : public BlockCursor {
  public:
   BucketCursor(const Context& context, std::uint64_t batch_size, const BucketBatchOptions& options)
       : BlockCursor(context, lane_share(context, batch_size),
-                    static_cast<std::uint64_t>(options.batch_num * options.bucket_num)),
+                    static_cast<std::uint64_t>(options.batch_num * options.bucket_num),
+                    "Lower its batch_num or bucket_num."),
         options_(options) {}
 
  private:
@@ -43,14 +45,24 @@ class BucketCursor final : public BlockCursor {
 
   /// The function returns bare values, so only the bucket's origin is left.
   void sort(std::span<Sample> bucket) const {
+    // A resume must notice another order, so each value is traced back to its sample. Equal ones
+    // stay in their order.
+    std::multimap<std::uint64_t, Makeup> makeups;
+    for (const Sample& sample : bucket) {
+      add_part(makeups.emplace(sketch_of(sample.value), Makeup{})->second, sample);
+    }
     Sample unsorted = group(bucket);
     const auto sorted = context().apply(*options_.sort_key.get(), unsorted);
     if (sorted && (!sorted->is_sequence() || sorted->as_list().size() != bucket.size())) {
       throw TypeError("bucketbatch's sort_key must take a list of samples and return them sorted");
     }
     const List& values = sorted ? sorted->as_list() : unsorted.value.as_list();
-    for (std::size_t i = 0; i < bucket.size(); ++i)
+    for (std::size_t i = 0; i < bucket.size(); ++i) {
       bucket[i] = {values[i], bucket[i].occurrence, unsorted.origin};
+      bucket[i].weigh();
+      const auto [first, end] = makeups.equal_range(sketch_of(values[i]));
+      if (first != end) bucket[i].makeup = makeups.extract(first).mapped();
+    }
   }
 
   /// A short batch stays last, where it does not shift the others' boundaries.
@@ -79,7 +91,8 @@ Pipe Pipe::bucketbatch(std::int64_t batch_size, const BucketBatchOptions& option
                                             options.use_in_batch_shuffle ? "" : ", across buckets"),
                    .length = node_->length(),
                    .randomness = Randomness::kOrder,
-                   .selects = true},
+                   .selects = true,
+                   .calls_user = static_cast<bool>(options.sort_key)},
                   {node_}, [size, options](const Context& context) {
                     return std::make_unique<BucketCursor>(context, size, options);
                   });

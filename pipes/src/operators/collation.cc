@@ -73,12 +73,11 @@ std::optional<Tensor> scalar_of(const Value& number, DType dtype) {
   }
 }
 
-/// The type in which PyTorch stacks tensors, some of which may be plain numbers.
+/// The type in which PyTorch stacks tensors, some of which may be plain numbers. But if the tensors
+/// have one type, and that can hold the numbers, it stays.
 DType stacked_dtype(const List& column, const Path& path) {
   const auto is_tensor = [](const Value& value) { return value.is(Kind::kTensor); };
-  DType dtype = column[0].is(Kind::kFloat)
-                    ? DType::kFloat64
-                    : std::ranges::find_if(column, is_tensor)->as_tensor().dtype();
+  DType dtype = std::ranges::find_if(column, is_tensor)->as_tensor().dtype();
   const auto widen = [&](DType other, std::size_t index) {
     const auto common = common_dtype(dtype, other);
     if (!common) {
@@ -89,6 +88,13 @@ DType stacked_dtype(const List& column, const Path& path) {
     }
     dtype = *common;
   };
+  const auto suits = [&](const Value& value) {
+    return is_tensor(value) ? value.as_tensor().dtype() == dtype
+                            : scalar_of(value, dtype).has_value();
+  };
+  if (std::ranges::all_of(column, suits)) return dtype;
+
+  if (column[0].is(Kind::kFloat)) dtype = DType::kFloat64;
   // Where PyTorch has no rule, as after a tensor, a number takes the others' type if it fits.
   const bool has_rule =
       !is_tensor(column[0]) || column[0].as_tensor().framework() == Framework::kNumpy;

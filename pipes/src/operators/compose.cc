@@ -18,32 +18,36 @@ class ComposeCursor final : public Cursor {
 
   std::optional<Sample> next() override {
     if (!reader_) start();
-    const std::uint64_t occurrence = occurrence_in(context_.lane, made_);
-    auto value = read();
-    if (!value) return std::nullopt;
-    // An operator that reads more samples than it yields may be holding some back.
-    holds_back_ |= std::exchange(feed_.taken, 0) > 1;
-    if (holds_back_) feed_.origin.record |= Origin::kGrouped;
-    return Sample{std::move(*value), occurrence, feed_.origin};
+    return read();
   }
 
-  /// The reader's own position with its input's, or else only how much there is to replay.
+  /// The reader's own position with its input's, or else only how much there is to replay. That
+  /// position is some items old, so that a resume can see whether it leads to the same items.
   Value save() const override {
     if (!reader_) return saved_;
-    if (const auto own = ended_ ? std::nullopt : reader_->save()) {
-      return List{made_, false, List{*own, feed_.input.mark().encode()}};
+    if (ended_) return List{items_.end(), true, Value()};
+    if (items_.end() - newer_.items.end() >= kEnoughToCompare) {
+      if (const auto own = reader_->save()) {
+        older_ = std::exchange(newer_, {List{*own, feed_.input.mark().encode()}, items_});
+      }
     }
-    return List{made_, ended_, Value()};
+    return with_trail({items_.end(), false, older_.position}, items_.since(older_.items));
   }
 
   void restore(const Value& position) override {
-    const List& fields = fields_of(position, 3);
+    const List& fields = fields_of(position, 3, 1);
     count_of(fields[0]);
     if (!fields[2].is_none()) feed_.input.restore(Mark::decode(fields_of(fields[2], 2)[1]));
     saved_ = position;
   }
 
  private:
+  /// Where a reader can start, and the items before that. None is the beginning.
+  struct Start {
+    Value position{};
+    Trail items{};
+  };
+
   /// Gives up the turn of users' functions while it waits, as those before it need theirs.
   struct Feed final : Generator {
     explicit Feed(const Context& context) : input(context) {}
@@ -56,6 +60,7 @@ class ComposeCursor final : public Cursor {
       if (!sample) return std::nullopt;
       origin = sample->origin;
       ++taken;
+      add_part(makeup, *sample);
       return std::move(sample->value);
     }
 
@@ -67,7 +72,9 @@ class ComposeCursor final : public Cursor {
 
     Input input;
     Origin origin;
-    std::uint64_t taken = 0;  // since the last yield
+    // Since the last yield.
+    std::uint64_t taken = 0;
+    Makeup makeup;
     std::unique_lock<std::timed_mutex> turn;
   };
 
@@ -78,31 +85,52 @@ class ComposeCursor final : public Cursor {
     const std::uint64_t made = count_of(saved_[0]);
     ended_ = saved_[1] == Value(true);
     if (!saved_[2].is_none()) reader_->restore(saved_[2][0]);
-    if (ended_ || !saved_[2].is_none()) made_ = made;
+    const std::uint64_t compared = std::min(made, trail_in(saved_.as_list(), 3).size());
+    items_ = Trail(ended_ || !saved_[2].is_none() ? made - compared : 0);
+    older_ = newer_ = {saved_[2], items_};
+
     const Replay replay(context_.run());
-    while (made_ < made) {
-      if (!read()) throw StateError("compose ends before the position in the state");
+    Retrace found(items_.end());
+    while (items_.end() < made) {
+      const auto item = read();
+      if (!item) throw StateError("compose ends before the position in the state");
+      found.add(*item);
     }
+    check_reread(context_.run(), context_.stage(), found,
+                 trail_in(saved_.as_list(), 3, made - compared));
   }
 
-  std::optional<Value> read() {
+  std::optional<Sample> read() {
     if (ended_) return std::nullopt;
     context_.run().cancellation->check();
     const Context::Waiting waiting(context_);
-    const Call call(setting_, occurrence_in(context_.lane, made_));
+    Sample item{.occurrence = occurrence_in(context_.lane, items_.end())};
+    const Call call(setting_, item.occurrence);
     if (feed_.turn.mutex() != nullptr) feed_.take_turn();
     std::optional<Value> value;
     std::exception_ptr failure;
     try {
-      reader_->enter([&] { value = reader_->next(); });
+      reader_->enter([&] {
+        value = reader_->next();
+        if (value) item.makeup.contents = contents_of(*value, true);
+      });
     } catch (...) {
       failure = std::current_exception();
     }
     if (feed_.turn.owns_lock()) feed_.turn.unlock();
     if (failure) std::rethrow_exception(failure);
     ended_ = !value;
-    made_ += value ? 1 : 0;
-    return value;
+    if (ended_) return std::nullopt;
+
+    // An operator that reads more samples than it yields may be holding some back.
+    holds_back_ |= std::exchange(feed_.taken, 0) > 1;
+    if (holds_back_) feed_.origin.record |= Origin::kGrouped;
+    item.value = std::move(*value);
+    item.origin = feed_.origin;
+    item.makeup.parts = std::exchange(feed_.makeup, {}).parts;
+    item.weigh();
+    items_.add(item);
+    return item;
   }
 
   Context context_;
@@ -111,7 +139,9 @@ class ComposeCursor final : public Cursor {
   Feed feed_;
   std::unique_ptr<Reader> reader_;
   Value saved_ = List{0, false, Value()};
-  std::uint64_t made_ = 0;
+  Trail items_;
+  mutable Start older_;
+  mutable Start newer_;
   bool ended_ = false;
   bool holds_back_ = false;
 };
@@ -124,6 +154,7 @@ Pipe Pipe::compose(OperatorFactory make_reader, std::string name) const {
                       .signature = "compose",
                       .length = node_->length().blurred(),
                       .randomness = Randomness::kUser,
+                      .calls_user = true,
                       .live = true},
                      {node_}, [make_reader = std::move(make_reader)](const Context& context) {
                        return std::make_unique<ComposeCursor>(context, make_reader);

@@ -69,6 +69,7 @@ class CycleNode final : public Node {
       : Node({.name = "cycle",
               .signature = count ? fmt::format("cycle({})", *count) : "cycle",
               .length = cycled(input->length(), count),
+              .passes = count.value_or(1),
               .indexed = true,
               .passes_lanes = true,
               .cycles = true,

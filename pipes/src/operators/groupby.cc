@@ -37,12 +37,17 @@ Value plain_key(const Value& key) {
 class GroupCursor final : public Cursor {
  public:
   GroupCursor(const Context& context, FunctionPtr key_of, const GroupByOptions& options)
-      : context_(context), input_(context), key_of_(std::move(key_of)), options_(options) {}
+      : context_(context),
+        input_(context),
+        key_of_(std::move(key_of)),
+        options_(options),
+        hold_(context.hold("Lower its buffer_size, or the number of lanes.")) {}
 
   std::optional<Sample> next() override {
     if (restoring_) rebuild();
     auto result = next_group();
     since_listing_ += result ? 1 : 0;
+    if (result) trail_.add(*result);
     return result;
   }
 
@@ -53,12 +58,14 @@ class GroupCursor final : public Cursor {
       const Mark mark = groups_.empty() ? input_.mark() : groups_.begin()->second.mark;
       listing_ = List{read_, std::move(starts), mark.encode()};
       since_listing_ = 0;
+      trail_ = waiting().trail();
     }
-    return List{since_listing_, listing_};
+    return with_trail({since_listing_, listing_}, trail_);
   }
 
   void restore(const Value& position) override {
-    const List& fields = fields_of(position, 2);
+    const List& fields = fields_of(position, 2, 1);
+    trail_ = trail_in(fields, 2);
     since_listing_ = count_of(fields[0]);
     listing_ = fields[1];
     input_.restore(Mark::decode(fields_of(listing_, 3)[2]));
@@ -70,7 +77,15 @@ class GroupCursor final : public Cursor {
     Value key;
     Mark mark;
     Samples members{};
+    Makeup makeup{};
   };
+
+  Retrace waiting() const {
+    Retrace all;
+    for (const auto& [start, group] : groups_)
+      all.add({.occurrence = start, .makeup = group.makeup});
+    return all;
+  }
 
   std::optional<Sample> next_group() {
     while (const auto start = read_one([](std::uint64_t /*position*/) { return true; })) {
@@ -106,7 +121,10 @@ class GroupCursor final : public Cursor {
       const Value plain = plain_key(*key);
       if (!starts_.contains(plain) && !may_start(position)) continue;
       const std::uint64_t start = starts_.try_emplace(plain, position).first->second;
-      Samples& members = groups_.try_emplace(start, Group{*key, mark}).first->second.members;
+      Group& joined = groups_.try_emplace(start, Group{*key, mark}).first->second;
+      add_part(joined.makeup, *sample);
+      hold_.add(sample->bytes());
+      Samples& members = joined.members;
       by_size_.erase({-std::ssize(members), start});
       members.push_back(std::move(*sample));
       by_size_.emplace(-std::ssize(members), start);
@@ -121,22 +139,30 @@ class GroupCursor final : public Cursor {
     starts_.erase(plain_key(taken.key));
     by_size_.erase({-std::ssize(taken.members), start});
     held_ -= taken.members.size();
+    for (const Sample& member : taken.members) hold_.remove(member.bytes());
     Sample result = group(taken.members);
+    result.makeup = taken.makeup;
     if (options_.keep_key) result.value = Value::tuple({taken.key, result.value});
     return result;
   }
 
   /// A waiting group holds every sample with its key from its start on.
   void rebuild() {
-    const Replay replay(context_.run());
+    const Replay replay(context_.run(), true, true);
     const std::uint64_t until = count_of(listing_[0]);
     std::set<std::uint64_t> starts;
     for (const Value& age : listing_[1].as_list()) starts.insert(until - count_of(age));
     read_ = starts.empty() ? until : *starts.begin();
     while (read_one([&](std::uint64_t position) { return starts.contains(position); }, until)) {
     }
-    for (std::uint64_t left = since_listing_; left > 0 && next_group(); --left) {
+    Retrace found = waiting();
+    for (std::uint64_t left = since_listing_; left > 0; --left) {
+      const auto yielded = next_group();
+      if (!yielded) break;
+      found.add(*yielded);
     }
+    check_reread(context_.run(), context_.stage(), found, trail_);
+    trail_ = found.trail();
     restoring_ = false;
   }
 
@@ -144,6 +170,7 @@ class GroupCursor final : public Cursor {
   Input input_;
   FunctionPtr key_of_;
   GroupByOptions options_;
+  Hold hold_;
 
   // A group goes by its start: the position of its first sample in the input.
   std::map<std::uint64_t, Group> groups_;
@@ -154,6 +181,7 @@ class GroupCursor final : public Cursor {
 
   mutable Value listing_ = List{0, List{}, Mark{}.encode()};
   mutable std::uint64_t since_listing_ = 0;
+  mutable Trail trail_;  // of the groups in the listing, and of those yielded since
   bool restoring_ = false;
 };
 
@@ -176,7 +204,9 @@ Pipe Pipe::groupby(const Callable& group_key_fn, const GroupByOptions& options) 
                                                full.guaranteed_group_size.value_or(1),
                                                full.group_size.value_or(full.buffer_size)),
                       .length = node_->length().blurred(),
-                      .randomness = Randomness::kUser},
+                      .randomness = Randomness::kUser,
+                      .groups = true,
+                      .calls_user = true},
                      {node_}, [key_of = group_key_fn.get(), full](const Context& context) {
                        return std::make_unique<GroupCursor>(context, key_of, full);
                      });

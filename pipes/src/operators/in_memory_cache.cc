@@ -27,16 +27,21 @@ class Recordings {
     return found == lanes_.end() ? nullptr : found->second;
   }
 
-  void keep(const Context& context, Recording recording) {
+  /// Returns false if another has been kept meanwhile.
+  bool keep(const Context& context, Recording recording) {
     const std::lock_guard lock(mutex_);
-    lanes_.try_emplace(key_of(context), std::make_shared<const Recording>(std::move(recording)));
+    return lanes_
+        .try_emplace(key_of(context), std::make_shared<const Recording>(std::move(recording)))
+        .second;
   }
 
   /// For a stream whose order differs in each epoch.
   Memo& memo(const Context& context) {
     const std::lock_guard lock(mutex_);
-    return memos_[context.lane.count];
+    return memos_.try_emplace(context.lane.count, room).first->second;
   }
+
+  CacheRoom room;
 
  private:
   using Key = std::tuple<std::uint64_t, std::uint64_t, bool>;
@@ -57,6 +62,8 @@ class CacheCursor final : public Cursor {
     if (!recording_) input_.emplace(context);
   }
 
+  ~CacheCursor() override { recordings_.room.release(seen_bytes_); }
+
   std::optional<Sample> next() override {
     if (recording_) {
       if (taken_ >= recording_->samples.size()) return std::nullopt;
@@ -66,18 +73,22 @@ class CacheCursor final : public Cursor {
     if (from_the_start && taken_ % kMarkEvery == 0) seen_.marks[taken_] = input_->mark();
     auto sample = input_->next();
     if (sample) {
-      if (from_the_start) seen_.samples.push_back(copy_of(*sample));
+      if (from_the_start) record(*sample);
       ++taken_;
-    } else if (from_the_start) {
-      recordings_.keep(context_, std::exchange(seen_, {}));
+    } else if (from_the_start && recordings_.keep(context_, std::exchange(seen_, {}))) {
+      seen_bytes_ = 0;
     }
     return sample;
   }
 
   Value save() const override {
     if (input_) return List{taken_, input_->mark().encode()};
-    const auto& [at, mark] = *std::prev(recording_->marks.upper_bound(taken_));
-    return List{taken_, mark.plus(taken_ - at).encode()};
+    const auto& [first, start] = *std::prev(recording_->marks.upper_bound(taken_));
+    Mark mark = start;
+    for (std::uint64_t at = first; at < std::min(taken_, recording_->samples.size()); ++at) {
+      mark.pass(recording_->samples[at]);
+    }
+    return List{taken_, mark.encode()};
   }
 
   void restore(const Value& position) override {
@@ -89,11 +100,23 @@ class CacheCursor final : public Cursor {
  private:
   static constexpr std::uint64_t kMarkEvery = 256;
 
+  /// Only a whole lane is of use, so one that does not fit is given up.
+  void record(const Sample& sample) {
+    if (recordings_.room.admit(context_.run().budget, sample.bytes())) {
+      seen_bytes_ += sample.bytes();
+      seen_.samples.push_back(copy_of(sample));
+    } else {
+      seen_ = {};
+      recordings_.room.release(std::exchange(seen_bytes_, 0));
+    }
+  }
+
   Context context_;
   Recordings& recordings_;
   std::shared_ptr<const Recording> recording_;
   std::optional<Input> input_;
   Recording seen_;
+  std::size_t seen_bytes_ = 0;
   std::uint64_t taken_ = 0;
 };
 
@@ -129,8 +152,8 @@ class CacheNode final : public Node {
     auto fresh = inputs[0].begin();
     for (const Ref& ref : refs) {
       const bool was_read = fresh != inputs[0].end() && fresh->occurrence == ref.index;
-      if (was_read && fresh->error) {
-        samples.push_back(*fresh++);
+      if (was_read && (fresh->error || !has_room(work, store, fresh->bytes()))) {
+        samples.push_back(std::move(*fresh++));
         continue;
       }
       if (was_read) store.put({stage, ref.index}, std::move(*fresh++));
@@ -149,6 +172,15 @@ class CacheNode final : public Node {
   }
 
  private:
+  /// A worker cannot see the budget, so the workers' store may take half of it.
+  bool has_room(const Work& work, const SampleStore& store, std::size_t bytes) const {
+    const Allowance& allowance = work.allowance();
+    if (allowance.budget) return recordings_.room.admit(allowance.budget, bytes);
+    if (store.bytes() + bytes <= allowance.limit / 2) return true;
+    recordings_.room.warn_once(allowance.limit);
+    return false;
+  }
+
   /// Its own store serves every plan that it stands in, under whatever number.
   std::pair<SampleStore&, StageId> store_for(const Work& work) const {
     if (work.store() != nullptr) return {*work.store(), work.stage()};

@@ -29,6 +29,12 @@ class MarkerNode final : public Node {
 }  // namespace
 
 Pipe Pipe::sharding_filter(ShardingOptions options) const {
+  if (find_upstream(*node_, [](const Node& node) { return node.traits().own_share; }) != nullptr &&
+      node_->sharded()) {
+    throw std::invalid_argument(
+        "this pipe's source has sharded=True, so it needs no sharding_filter(): each rank would "
+        "keep only a part of its share.");
+  }
   if (node_->sharded()) {
     throw std::invalid_argument(
         "this pipe has a sharding_filter() already. One is enough: it shards over ranks, and "

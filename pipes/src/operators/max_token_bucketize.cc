@@ -41,14 +41,14 @@ class TokenCursor final : public BlockCursor {
     for (auto& [length, sample] : measured) {
       const auto padded = length * static_cast<std::int64_t>(batch.size() + 1);
       if ((options_.include_padding ? padded : tokens + length) > budget_) {
-        block.push_back(group(batch));
+        block.push_back(traced_group(batch));
         batch.clear();
         tokens = 0;
       }
       tokens += length;
       batch.push_back(std::move(sample));
     }
-    if (!batch.empty()) block.push_back(group(batch));
+    if (!batch.empty()) block.push_back(traced_group(batch));
   }
 
   Measured measure(Samples& block) const {
@@ -89,7 +89,9 @@ Pipe Pipe::max_token_bucketize(std::int64_t max_token_count, const MaxTokenOptio
                           *full.max_len, full.buffer_size, full.include_padding ? ", padded" : ""),
                       .length = node_->length().blurred(),
                       .randomness = Randomness::kUser,
-                      .batching = true},
+                      .batching = true,
+                      .groups = true,
+                      .calls_user = static_cast<bool>(options.len_fn)},
                      {node_}, [max_token_count, full](const Context& context) {
                        return std::make_unique<TokenCursor>(context, max_token_count, full);
                      });

@@ -29,7 +29,7 @@ class MixCursor final : public Cursor {
     while (const auto chosen = draw()) {
       if (auto sample = inputs_[*chosen].next()) {
         sample->occurrence = derive(sample->occurrence, *chosen);
-        drawn_[*chosen] += context_.counts() ? 1 : 0;
+        drawn_[*chosen] += context_.counts_draws() ? 1 : 0;
         return sample;
       }
       end(*chosen);

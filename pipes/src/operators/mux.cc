@@ -9,7 +9,7 @@ using namespace engine;
 class MuxCursor final : public Cursor {
  public:
   MuxCursor(const Context& context, bool longest)
-      : inputs_(open_inputs(context)), longest_(longest) {}
+      : context_(context), inputs_(open_inputs(context)), longest_(longest) {}
 
   std::optional<Sample> next() override {
     while (taken_ >= round_.size()) {
@@ -20,14 +20,15 @@ class MuxCursor final : public Cursor {
   }
 
   Value save() const override {
-    if (taken_ >= round_.size()) return List{restored_, save_inputs(inputs_)};
+    if (taken_ >= round_.size()) return with_trail({restored_, save_inputs(inputs_)}, expected_);
     List marks;
     for (const Mark& mark : round_marks_) marks.push_back(mark.encode());
-    return List{taken_, std::move(marks)};
+    return with_trail({taken_, std::move(marks)}, yielded().trail());
   }
 
   void restore(const Value& position) override {
-    const List& fields = fields_of(position, 2);
+    const List& fields = fields_of(position, 2, 1);
+    expected_ = trail_in(fields, 2);
     restored_ = count_of(fields[0]);
     restore_inputs(inputs_, fields[1]);
   }
@@ -48,14 +49,25 @@ class MuxCursor final : public Cursor {
       }
     }
     ended_ = round_.empty();
+    if (taken_ > 0) {
+      check_reread(context_.run(), context_.stage(), yielded(), std::exchange(expected_, Trail()));
+    }
   }
 
+  Retrace yielded() const {
+    Retrace samples;
+    for (std::size_t i = 0; i < std::min(taken_, round_.size()); ++i) samples.add(round_[i]);
+    return samples;
+  }
+
+  Context context_;
   std::vector<Input> inputs_;
   bool longest_;
   Samples round_;
   std::vector<Mark> round_marks_;
   std::uint64_t taken_ = 0;
   std::uint64_t restored_ = 0;
+  Trail expected_;
   bool ended_ = false;
 };
 

@@ -57,6 +57,7 @@ Traits calling(const Function& function, Traits traits) {
   traits.name = function.traits().name;
   traits.randomness = function.traits().randomness;
   traits.streams = function.traits().streams;
+  traits.calls_user = function.traits().randomness == Randomness::kUser;
   traits.interpreted = function.traits().interpreted;
   return traits;
 }

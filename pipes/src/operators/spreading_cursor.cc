@@ -16,6 +16,7 @@ class SpreadingCursor final : public Cursor {
       items_.clear();
       const Replay replay(context_.run(), taken_ > 0);
       auto sample = input_.next();
+      if (!sample && taken_ > 0) refuse_reread(context_.run(), context_.stage());
       if (!sample) return std::nullopt;
       current_ = std::move(*sample);
       try {
@@ -23,25 +24,46 @@ class SpreadingCursor final : public Cursor {
       } catch (...) {
         context_.reject(std::current_exception(), current_.origin);
       }
+      if (taken_ > 0) {
+        check_reread(context_.run(), context_.stage(), held(), std::exchange(expected_, Trail()));
+      }
     }
     const std::uint64_t number = taken_++;
     Value item = std::move(items_[number]);
     if (copies_ && taken_ < items_.size()) item = deep_copy(item);
-    return Sample{std::move(item), derive(current_.occurrence, number), current_.origin};
+    Sample sample{.value = std::move(item),
+                  .occurrence = derive(current_.occurrence, number),
+                  .origin = current_.origin,
+                  .makeup = makeup()};
+    sample.weigh();
+    return sample;
   }
 
   Value save() const override {
-    if (taken_ < items_.size()) return List{taken_, mark_.encode()};
-    return List{restored_, input_.mark().encode()};
+    if (taken_ < items_.size()) return with_trail({taken_, mark_.encode()}, held().trail());
+    return with_trail({restored_, input_.mark().encode()}, expected_);
   }
 
   void restore(const Value& position) override {
-    const List& fields = fields_of(position, 2);
+    const List& fields = fields_of(position, 2, 1);
+    expected_ = trail_in(fields, 2);
     restored_ = count_of(fields[0]);
     input_.restore(Mark::decode(fields[1]));
   }
 
  private:
+  Makeup makeup() const {
+    Makeup makeup;
+    add_part(makeup, current_, items_.size());
+    return makeup;
+  }
+
+  Retrace held() const {
+    Retrace one;
+    one.add({.makeup = makeup()});
+    return one;
+  }
+
   Context context_;
   Input input_;
   std::function<List(Value)> spread_;
@@ -51,6 +73,7 @@ class SpreadingCursor final : public Cursor {
   List items_;
   std::uint64_t taken_ = 0;
   std::uint64_t restored_ = 0;
+  Trail expected_;
 };
 
 }  // namespace

@@ -24,7 +24,9 @@ class ZipCursor final : public Cursor {
       if (ended_) return std::nullopt;
       members.push_back(std::move(*sample));
     }
-    return zipped(members);
+    Sample pair = zipped(members);
+    for (const Sample& member : members) add_part(pair.makeup, member);
+    return pair;
   }
 
   Value save() const override { return save_inputs(inputs_); }

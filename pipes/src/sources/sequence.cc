@@ -47,8 +47,21 @@ class SequenceSource final : public Node {
       samples.push_back({.origin = {.source = work.stage(), .record = ref.index}});
     }
     get_->enter([&] {
-      if (read_together(work, samples)) return;
+      // A call is for about a step's samples, which are held together in any case.
+      const std::size_t most = std::max<std::size_t>(work.plan().batch_size(), kLeastTogether);
+      std::size_t first = 0;
+      std::size_t end = 0;
+      List together;
       work.each(samples, {}, [&](Sample& sample, std::size_t i) {
+        if (i == end) {
+          first = std::exchange(end, std::min(i + most, refs.size()));
+          together = read_together(work, std::span(refs).subspan(first, end - first));
+          work.begin(sample.origin);
+        }
+        if (!together.empty()) {
+          sample.value = std::move(together[i - first]);
+          return;
+        }
         Call call(work.call_setting(), refs[i].pass + refs[i].index);
         sample.value = get_->apply(refs[i].index, call);
       });
@@ -57,13 +70,15 @@ class SequenceSource final : public Node {
   }
 
  private:
+  static constexpr std::size_t kLeastTogether = 32;
+
   /// Reads all in one call, if the function can. Which samples share a task is a matter of timing,
   /// so a call that fails or draws counts for nothing, and each sample gets its own.
-  bool read_together(const Work& work, Samples& samples) const {
-    if (samples.size() < 2 || alone_ || OneByOne::wanted()) return false;
+  List read_together(const Work& work, std::span<const Ref> refs) const {
+    if (refs.size() < 2 || alone_ || OneByOne::wanted()) return {};
     List indices;
-    indices.reserve(samples.size());
-    for (const Sample& sample : samples) indices.emplace_back(sample.origin.record);
+    indices.reserve(refs.size());
+    for (const Ref& ref : refs) indices.emplace_back(ref.index);
     work.begin({});
     const std::uint64_t before = draws_so_far();
     std::optional<List> values;
@@ -76,11 +91,9 @@ class SequenceSource final : public Node {
     }
     if (draws_so_far() != before) {
       alone_ = true;
-      return false;
+      return {};
     }
-    if (!values || values->size() != samples.size()) return false;
-    for (std::size_t i = 0; i < samples.size(); ++i) samples[i].value = std::move((*values)[i]);
-    return true;
+    return values && values->size() == refs.size() ? std::move(*values) : List();
   }
 
   FunctionPtr get_;

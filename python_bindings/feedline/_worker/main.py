@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from feedline import _native
+from feedline import _collate_rules, _native
 from feedline._errors import WorkerError
 from feedline._pipe import Pipe
 from feedline._recipe import stages
@@ -50,11 +50,10 @@ class _Host:
             return
         info = WorkerInfo(num_workers, worker_id)
         with _as_a_torch_worker(self.pipe, info):
-            if _takes_one_argument(self.worker_init_fn):
-                self.worker_init_fn(worker_id)
-                return
-            result = self.worker_init_fn(self.pipe, info)
-        if isinstance(result, Pipe) and result is not self.pipe:
+            takes_one = _takes_one_argument(self.worker_init_fn)
+            result = self.worker_init_fn(*([worker_id] if takes_one else [self.pipe, info]))
+        _collate_rules.refresh()
+        if not takes_one and isinstance(result, Pipe) and result is not self.pipe:
             raise WorkerError(
                 "worker_init_fn returned another pipe, but what a loader yields never depends on "
                 "the worker. Put those stages in the loader's pipe."

@@ -3,8 +3,10 @@
 #include <fmt/core.h>
 
 #include <string_view>
+#include <utility>
 
 #include "feedline/core/errors.h"
+#include "feedline/core/log.h"
 
 namespace feedline::loading {
 namespace {
@@ -37,13 +39,41 @@ void raise_bad_sample(const std::exception_ptr& error) {
   }
 }
 
-void SkipLog::add(const std::exception_ptr& error) {
-  if (++count_ > most_) {
+void SkipLog::add(const std::exception_ptr& error, std::uint64_t read) {
+  constexpr std::uint64_t kBadLuck = 100;
+  constexpr std::size_t kMostHeld = 1000;
+  last_ = message_of(error);
+  if (++count_ > limit_.count && !limit_.share) {
     throw DataError::verbatim(
-        fmt::format("more than max_errors={} samples were bad in this epoch. The last: {}", most_,
-                    message_of(error)));
+        fmt::format("more than max_errors={} samples were bad in this epoch. The last: {}",
+                    limit_.count, last_));
   }
-  messages_.push_back(message_of(error));
+  const std::string_view missing = missing_field_in(last_);
+  if (!missing.empty() && !std::exchange(warned_of_field_, true)) {
+    warn(fmt::format("on_error=\"skip\" leaves out samples that may be sound: one only {}. {}",
+                     missing, kMissingFieldRemedy));
+  }
+  if (count_ > kBadLuck) check_share(read);
+  if (messages_.size() == kMostHeld) {
+    for (const std::string& message : std::exchange(messages_, {})) log(Notice::kSkipped, message);
+  }
+  messages_.push_back("skipped " + last_);
+}
+
+void SkipLog::finish(std::uint64_t read) const { check_share(read); }
+
+void SkipLog::check_share(std::uint64_t read) const {
+  if (!limit_.share ||
+      static_cast<double>(count_) <= *limit_.share * static_cast<double>(read) + 1e-9)
+    return;
+  throw DataError::verbatim(
+      fmt::format("{} of {} samples were bad in this epoch, which is more than the share "
+                  "max_errors={}. The last: {}",
+                  count_, read, *limit_.share, last_));
+}
+
+std::pair<std::uint64_t, std::vector<std::string>> SkipLog::take() {
+  return {count_ - std::exchange(taken_, count_), std::exchange(messages_, {})};
 }
 
 }  // namespace feedline::loading

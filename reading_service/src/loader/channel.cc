@@ -79,10 +79,8 @@ void Channel::on_message(int from, std::string message) {
     auto& letters = mailbox_[tag];
     letters[from] = std::move(payload);
     // Most waits are for all ranks, so spare the waiter a wake-up for each.
-    if (tag.topic != Topic::kSamples && tag.topic != Topic::kGather &&
-        letters.size() < peers_.size()) {
-      return;
-    }
+    const bool is_from_all = tag.topic == Topic::kHello || tag.topic == Topic::kReport;
+    if (is_from_all && letters.size() < peers_.size()) return;
   }
   changed_.notify_all();
 }
@@ -122,6 +120,13 @@ std::vector<std::optional<std::string>> Channel::receive(const std::vector<int>&
     if (auto letter = letters.extract(ranks[i])) messages[i] = std::move(letter.mapped());
   }
   return messages;
+}
+
+std::optional<std::string> Channel::take_if_come(int rank, const Tag& tag) {
+  const std::lock_guard lock(mutex_);
+  const auto letters = mailbox_.find(tag);
+  if (letters == mailbox_.end() || !letters->second.contains(rank)) return std::nullopt;
+  return std::move(mailbox_.extract(letters).mapped()[rank]);
 }
 
 /// A failure makes other ranks leave in turn, so causes are looked for before their effects.

@@ -23,7 +23,7 @@ namespace feedline::loading {
 /// an abandoned epoch out of the next.
 class Channel final : private Communicator::Listener {
  public:
-  enum class Topic : std::uint8_t { kHello, kReport, kSamples, kGather, kLeft, kFault };
+  enum class Topic : std::uint8_t { kHello, kReport, kSamples, kGather, kLeft, kFault, kGlimpses };
 
   struct Tag {
     std::uint64_t run = 0;
@@ -55,6 +55,9 @@ class Channel final : private Communicator::Listener {
   std::vector<std::optional<std::string>> receive(const std::vector<int>& ranks, const Tag& tag,
                                                   const Waiter& waiter,
                                                   IfLeft if_left = IfLeft::kFail);
+
+  /// The message from `rank`, if it has come.
+  std::optional<std::string> take_if_come(int rank, const Tag& tag);
 
   /// All other ranks.
   const std::vector<int>& peers() const noexcept { return peers_; }

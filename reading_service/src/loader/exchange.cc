@@ -4,6 +4,7 @@
 
 #include "feedline/core/errors.h"
 #include "feedline/core/internal/wire.h"
+#include "workers/messages.h"
 
 namespace feedline::loading {
 namespace {
@@ -11,10 +12,11 @@ namespace {
 using End = schedule::LaneCount::End;
 using Topic = Channel::Topic;
 
-void write(WireWriter& out, const Placed& placed) {
+void write(WireWriter& out, const Placed& placed, const engine::Plan& plan, engine::StageId stage) {
   const engine::Sample& sample = placed.sample;
   out.number(placed.place).number(sample.occurrence).number(sample.origin.source);
-  out.number(sample.origin.file).number(sample.origin.record).value(sample.value);
+  out.number(sample.origin.file).number(sample.origin.record);
+  workers::write_value(out, sample, plan, stage);
 }
 
 Placed read_placed(WireReader& in) {
@@ -22,10 +24,12 @@ Placed read_placed(WireReader& in) {
   placed.sample.origin = {static_cast<engine::StageId>(in.number()),
                           static_cast<std::uint32_t>(in.number()), in.number()};
   placed.sample.value = in.value();
+  placed.sample.weigh();
   return placed;
 }
 
-LaneReport read_report(WireReader& in, const schedule::LaneCount& before, std::uint64_t most) {
+LaneReport read_report(WireReader& in, const schedule::LaneCount& before, std::uint64_t most,
+                       bool splits) {
   const std::uint64_t known = in.number();
   const std::uint64_t end = in.number();
   if (end > static_cast<std::uint64_t>(End::kFailed) || known < before.known ||
@@ -34,6 +38,10 @@ LaneReport read_report(WireReader& in, const schedule::LaneCount& before, std::u
   }
   LaneReport report{known, static_cast<End>(end)};
   if (report.end == End::kOpen) report.mark = {in.value(), in.number()};
+  report.trail = engine::Trail::decode(in.value());
+  report.start = in.value();
+  report.sizes.resize(splits ? known - before.known : 0);
+  for (std::uint64_t& size : report.sizes) size = std::clamp<std::uint64_t>(in.number(), 1, ~0U);
   if (report.end == End::kFailed) report.failure = in.text();
   report.histories = in.value();
   return report;
@@ -41,8 +49,12 @@ LaneReport read_report(WireReader& in, const schedule::LaneCount& before, std::u
 
 }  // namespace
 
-Exchange::Exchange(Peers peers, const Layout& layout)
-    : peers_(std::move(peers)), rank_(layout.rank), world_(layout.rule.world) {}
+Exchange::Exchange(Peers peers, const engine::Plan& plan, const Layout& layout)
+    : peers_(std::move(peers)),
+      plan_(plan),
+      spine_(layout.spine),
+      rank_(layout.rank),
+      world_(layout.rule.world) {}
 
 void Exchange::post(const std::vector<LaneReport>& reports, std::uint64_t sample_bytes) const {
   WireWriter out;
@@ -50,6 +62,8 @@ void Exchange::post(const std::vector<LaneReport>& reports, std::uint64_t sample
   for (const LaneReport& report : reports) {
     out.number(report.known).number(static_cast<std::uint64_t>(report.end));
     if (report.end == End::kOpen) out.value(report.mark.from).number(report.mark.skip);
+    out.value(report.trail.encode()).value(report.start);
+    for (const std::uint64_t size : report.sizes) out.number(size);
     if (report.end == End::kFailed) out.text(report.failure);
     out.value(report.histories);
   }
@@ -65,7 +79,8 @@ std::uint64_t Exchange::collect(Ledger& ledger, std::uint64_t most) const {
     WireReader in(messages[i].value());
     sample_bytes = std::max(sample_bytes, in.number());
     for (auto lane = static_cast<std::size_t>(ranks[i]); lane < ledger.size(); lane += world_) {
-      ledger.record(lane, read_report(in, ledger.counts()[lane], most));
+      ledger.record(lane, read_report(in, ledger.counts()[lane], most + ledger.unchecked(lane),
+                                      !ledger.sizes().empty()));
     }
   }
   return sample_bytes;
@@ -90,7 +105,7 @@ void Exchange::settle(std::deque<Draft>& drafts) {
   const Channel::Tag tag{peers_.run, Topic::kSamples, round_++};
   for (const auto& [rank, parcel] : std::exchange(outgoing_, {})) {
     WireWriter out;
-    for (const Placed& placed : parcel) write(out, placed);
+    for (const Placed& placed : parcel) write(out, placed, plan_, spine_);
     peers_.channel->send(rank, tag, std::move(out).finish());
   }
 

@@ -27,7 +27,7 @@ struct Draft {
 /// then sends the samples that the resulting steps move. Lane l belongs to rank l mod W.
 class Exchange {
  public:
-  Exchange(Peers peers, const Layout& layout);
+  Exchange(Peers peers, const engine::Plan& plan, const Layout& layout);
 
   /// Sends this rank's reports, in the order of its lanes, and the size of its samples.
   void post(const std::vector<LaneReport>& reports, std::uint64_t sample_bytes) const;
@@ -44,6 +44,8 @@ class Exchange {
 
  private:
   Peers peers_;
+  const engine::Plan& plan_;
+  engine::StageId spine_;
   std::uint64_t rank_;
   std::uint64_t world_;
   std::uint64_t round_ = 0;

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "feedline/core/errors.h"
+#include "feedline/core/log.h"
 #include "loader/bad_samples.h"
 
 namespace feedline::loading {
@@ -16,12 +17,18 @@ constexpr auto kPollInterval = std::chrono::milliseconds(50);
 /// How much of an executor's start does not count against the timeout.
 constexpr auto kTimeToStart = std::chrono::seconds(60);
 
-engine::Executor& executor_for_steps(Runtime& runtime) {
-  return stats::steps_have_work(*runtime.plan()) ? runtime.executor() : runtime.local();
+engine::Executor& executor_for_steps(Runtime& runtime, const Layout& layout) {
+  const engine::Plan& plan = *runtime.plan();
+  return stats::steps_have_work(plan) || layout.spine != plan.spine() ? runtime.executor()
+                                                                      : runtime.local();
 }
 
-bool exchanges(const Runtime& runtime, const Layout& layout) {
-  return !runtime.plan()->indexed() && layout.rule.world > 1 && !layout.independent;
+/// A loop may change the user's objects between epochs. And ranks that exchange, as those with
+/// groups to split may next time, agree on each epoch first.
+bool may_go_on(const engine::Plan& plan, const Layout& layout) {
+  const bool exchanges = !plan.indexed() && layout.rule.world > 1 &&
+                         (!layout.independent || plan.groups() != engine::kNoStage);
+  return !plan.any(&engine::Traits::calls_user) && !exchanges;
 }
 
 }  // namespace
@@ -30,10 +37,10 @@ Feeder::Feeder(std::shared_ptr<Runtime> runtime, FeederOptions options, Position
                std::shared_ptr<Feeder> previous)
     : runtime_(std::move(runtime)),
       options_(std::move(options)),
-      queue_(std::make_shared<StepQueue>(runtime_->plan(), executor_for_steps(*runtime_),
-                                         runtime_->prefetcher(), options_.prefetch)),
-      goes_on_(runtime_->pool().size() > 0 && !runtime_->plan()->any(&engine::Traits::live) &&
-               !exchanges(*runtime_, options_.layout)),
+      queue_(std::make_shared<StepQueue>(
+          runtime_->plan(), executor_for_steps(*runtime_, options_.layout), runtime_->prefetcher(),
+          options_.prefetch, runtime_->budget())),
+      goes_on_(runtime_->pool().size() > 0 && may_go_on(*runtime_->plan(), options_.layout)),
       start_(start),
       current_start_(std::move(start)),
       current_epoch_(start_.epoch) {
@@ -105,12 +112,14 @@ void Feeder::open(const Position& start) {
                   .key = engine::epoch_key(start.seed, start.epoch),
                   .rank = options_.rank,
                   .epoch = start.epoch,
+                  .version = start.version,
+                  .budget = runtime_->budget(),
                   .reject = {},
                   .turn = runtime_->local().turn(),
                   .waiting_in = &waiting_in_,
                   .meter = meter_};
   Peers peers;
-  if (exchanges(*runtime_, options_.layout)) {
+  if (options_.layout.rule.world > 1) {
     peers = {runtime_->channel.get(), options_.run, [this] { return peer_waiter(); }};
   }
   source_ =
@@ -120,12 +129,16 @@ void Feeder::open(const Position& start) {
 /// Adds one task's worth of steps. Returns false at the epoch's end.
 bool Feeder::add_steps() {
   const engine::Plan& plan = *runtime_->plan();
+  const engine::Budget& budget = *runtime_->budget();
+  // Buffers that wait for reuse may be of sizes that never come again.
+  if (BufferPool::global().idle_bytes() > budget.limit() / 2) BufferPool::global().trim();
   engine::Task task{.top = plan.root(),
-                    .bottom = plan.spine(),
+                    .bottom = options_.layout.spine,
                     .key = engine::epoch_key(start_.seed, start_.epoch),
                     .rank = options_.rank,
                     .epoch = start_.epoch};
   std::vector<StepFacts> steps;
+  std::size_t bytes = 0;
   std::optional<StepFacts> end;
   std::exception_ptr failure;
   try {
@@ -138,8 +151,9 @@ bool Feeder::add_steps() {
         break;
       }
       if (plan.batch() != engine::kNoStage) task.steps.push_back({facts.number, facts.size});
+      bytes += facts.bytes;
       steps.push_back(std::move(facts));
-    } while (steps.size() < wanted && source_->ready());
+    } while (steps.size() < wanted && bytes < budget.task_bytes() && source_->ready());
   } catch (...) {
     failure = std::current_exception();
   }
@@ -159,6 +173,7 @@ Channel::Waiter Feeder::peer_waiter() {
     queue_->cancellation()->check();
     if (runtime_->pool().size() == 0 && options_.poll) options_.poll();
     waited_for_peer_at_ = Clock::now();
+    awaited_peer_ = missing.front();
     const double limit =
         std::min(options_.peer_timeout, options_.timeout.value_or(options_.peer_timeout));
     const Clock::time_point since = std::max(start, consumer_waits_since_.load());
@@ -172,10 +187,14 @@ Steps Feeder::wait_for_steps() {
   const Clock::time_point since = Clock::now();
   Clock::time_point started = since;
   std::string activity;
+  bool warned = false;
   consumer_waits_since_ = since;
   for (;;) {
     if (runtime_->pool().size() == 0) produce();
-    if (auto steps = queue_->take(kPollInterval)) {
+    auto steps = queue_->take(kPollInterval);
+    if (!warned && (!steps || runtime_->pool().size() == 0))
+      warned = warn_if_slow(seconds_since(since));
+    if (steps) {
       consumer_waits_since_ = Clock::time_point::max();
       return std::move(*steps);
     }
@@ -191,18 +210,36 @@ Steps Feeder::wait_for_steps() {
   }
 }
 
-void Feeder::check_timeout(Clock::time_point since) const {
-  if (!options_.timeout || seconds_since(since) <= *options_.timeout) return;
+std::string Feeder::hold_up() const {
+  if (std::string trouble = runtime_->executor().trouble(); !trouble.empty()) return trouble;
   std::string stuck = runtime_->executor().activity();
-  // A wait for a peer ends by itself, with an error that names the rank.
-  if (stuck.empty() && seconds_since(waited_for_peer_at_) < 0.5) return;
+  if (stuck.empty() && seconds_since(waited_for_peer_at_) < 0.5) return {};
   if (const engine::StageId stage = waiting_in_; stuck.empty() && stage != engine::kNoStage) {
     stuck = "stage " + (*runtime_->plan())[stage].traits().name;
   }
-  throw StepTimeoutError(fmt::format(
-      "no step arrived within the timeout of {} s on rank {}: {}", *options_.timeout, options_.rank,
-      stuck.empty() ? "the pipe is starting, or its stages drop every sample"
-                    : "it is stuck in " + stuck));
+  return stuck.empty() ? "the pipe is starting, or its stages drop every sample"
+                       : "it is stuck in " + stuck;
+}
+
+void Feeder::check_timeout(Clock::time_point since) const {
+  if (!options_.timeout || seconds_since(since) <= *options_.timeout) return;
+  const std::string cause = hold_up();
+  // A wait for a peer ends by itself, with an error that names the rank.
+  if (cause.empty()) return;
+  throw StepTimeoutError(fmt::format("no step arrived within the timeout of {} s on rank {}: {}",
+                                     *options_.timeout, options_.rank, cause));
+}
+
+bool Feeder::warn_if_slow(double seconds) const {
+  // Trouble with the executor does not pass by itself, so it is told sooner.
+  if (seconds < options_.patience / 12) return false;
+  if (seconds < options_.patience && runtime_->executor().trouble().empty()) return false;
+  std::string cause = runtime_->pool().size() == 0 ? "stats() names the slowest stage" : hold_up();
+  if (cause.empty()) cause = fmt::format("rank {} has not sent its part", awaited_peer_.load());
+  warn(fmt::format(
+      "rank {} has waited {:.0f} s for one step: {}.{}", options_.rank, seconds, cause,
+      options_.timeout ? "" : " Give DataLoader a timeout to make such a wait an error."));
+  return true;
 }
 
 Delivery Feeder::next() {
@@ -224,7 +261,10 @@ Delivery Feeder::next() {
   engine::Sample& batch = steps_.result.samples.at(taken_ - 1);
   if (batch.error) {
     at_end_ = false;
-    raise_bad_sample(std::exchange(steps_, {}).result.samples[taken_ - 1].error);
+    const std::exception_ptr error = std::exchange(steps_, {}).result.samples[taken_ - 1].error;
+    // This is a stage after the one that makes the steps, so skipping is no remedy.
+    if (runtime_->plan()->options().skip_errors) std::rethrow_exception(error);
+    raise_bad_sample(error);
   }
   delivery.batch = std::move(batch.value);
   if (const auto& prefetcher = runtime_->prefetcher(); prefetcher && prefetcher->sends()) {

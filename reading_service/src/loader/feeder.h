@@ -19,8 +19,9 @@ struct FeederOptions {
   int rank = 0;           ///< the process's own, for messages
   std::uint64_t run = 0;  ///< on the runtime's channel
   std::uint64_t prefetch = 2;
-  std::uint64_t max_errors = 0;
+  ErrorLimit max_errors{};
   std::optional<double> timeout{};
+  double patience = 0;
   double peer_timeout = 0;
   Poll poll{};
 };
@@ -33,7 +34,7 @@ struct Delivery {
 };
 
 /// Keeps steps coming from a position on, ahead of one consumer. It has a thread of its own unless
-/// the runtime has none. Where that has no side effect, it goes on into the next epoch.
+/// the runtime has none. Where that calls none of the user's code, it goes on into the next epoch.
 class Feeder {
  public:
   /// It starts once `previous`, which must be cancelled, has stopped, so that no user's iterator is
@@ -69,6 +70,10 @@ class Feeder {
   Steps wait_for_steps();
   void send_ahead(gpu::Prefetcher& prefetcher);
   void check_timeout(Clock::time_point since) const;
+  /// Returns whether it has warned.
+  bool warn_if_slow(double seconds) const;
+  /// What a step is waiting for, as a clause. Empty if that is another rank.
+  std::string hold_up() const;
 
   std::shared_ptr<Runtime> runtime_;
   FeederOptions options_;
@@ -91,6 +96,7 @@ class Feeder {
   std::atomic<engine::StageId> waiting_in_{engine::kNoStage};
   std::atomic<Clock::time_point> consumer_waits_since_{Clock::time_point::max()};
   std::atomic<Clock::time_point> waited_for_peer_at_{};
+  std::atomic<int> awaited_peer_{0};
 
   std::mutex mutex_;  // guards current_epoch_
   std::condition_variable proceeded_;

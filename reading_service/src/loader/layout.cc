@@ -19,7 +19,8 @@ const char* name_of(Uneven uneven) {
 std::string obstacle(const engine::Plan& plan, const Layout& layout, const Position& start) {
   const schedule::StepRule& rule = layout.rule;
   const engine::Length length = plan.length(layout.lanes);
-  if (rule.uneven != Uneven::kBalance || rule.world == 1 || rule.drop_last || length.endless()) {
+  if (rule.uneven != Uneven::kBalance || rule.world == 1 || rule.drop_last || length.endless() ||
+      layout.splits) {
     return {};
   }
   if (!length.known()) {
@@ -42,8 +43,41 @@ std::string describe(const Layout& layout, const Position& start) {
   if (start.skip_steps > 0) text += fmt::format(" and {} steps on", start.skip_steps);
   if (!start.lanes) return text;
   Digest digest;
-  for (const LanePosition& lane : *start.lanes) digest.add_number(lane.taken);
+  for (const LanePosition& lane : *start.lanes)
+    digest.add_number(lane.taken).add_number(lane.begun);
   return fmt::format("{} ({})", text, digest.hex());
+}
+
+bool is_inside_group(const Position& position) {
+  return position.lanes && std::ranges::any_of(*position.lanes, [](const LanePosition& lane) {
+           return lane.begun > 0;
+         });
+}
+
+/// Under version 1, a lane that had not left its first window saved no position, and so not the
+/// size of `bucketbatch`'s blocks, which depends on the layout.
+void check_first_buckets(const engine::Plan& plan, const Layout& layout, const Position& position) {
+  const schedule::StepRule& rule = layout.rule;
+  if (position.version > 1 || !position.lanes || plan.batch() == engine::kNoStage ||
+      !plan[plan.body()].traits().signature.starts_with("bucketbatch")) {
+    return;
+  }
+  const std::uint64_t ranks = position.seat ? 1 : rule.world;
+  const std::uint64_t first_window = (ranks * (rule.batch + 1)) / position.lanes->size() + 2;
+  const std::uint64_t batches = position.batches / rule.world * ranks;
+  const bool were_full = std::ranges::none_of(*position.lanes, &LanePosition::dry) && batches > 0 &&
+                         position.samples % batches == 0;
+  for (const LanePosition& lane : *position.lanes) {
+    if (lane.dry || !lane.mark.from.is_none() || lane.mark.skip == 0) continue;
+    if (position.batches % rule.world == 0 && lane.mark.skip <= first_window &&
+        (!were_full || position.samples / batches == rule.batch)) {
+      continue;
+    }
+    throw StateError(
+        "this state is of version 1 and from the first steps of an epoch, so it does not say how "
+        "large the buckets of bucketbatch were. Resume it with the same world size and batch size, "
+        "or start the epoch again.");
+  }
 }
 
 }  // namespace
@@ -60,6 +94,14 @@ Layout lay_out(const engine::Plan& plan, Uneven uneven, const Ranks& ranks, std:
   }
   // No epoch can tell such a batch size from a larger one, whose products would overflow.
   rule.batch = std::min(rule.batch, engine::Length::kMax / 4 / rule.world);
+  if (plan.sharded() && plan.any(&engine::Traits::own_share)) layout.lanes = rule.world;
+
+  // A position of one rank's own comes from an epoch whose steps were not made equal.
+  const bool has_groups = plan.groups() != engine::kNoStage;
+  layout.splits = has_groups && uneven == Uneven::kBalance && rule.world > 1 && ranks.connect &&
+                  !start.seat && !plan.length(layout.lanes).endless();
+  layout.spine =
+      layout.splits || (has_groups && is_inside_group(start)) ? plan.groups() : plan.spine();
   if (!plan.any(&engine::Traits::batching)) {
     // The count in one rank's own position says nothing about what is left for all.
     const Position counted = start.seat ? Position{} : start;
@@ -82,6 +124,13 @@ void check_policy(const engine::Plan& plan, const Layout& layout, const Position
         "uneven=\"{}\" on a finite stream needs ranks that communicate, and these cannot, as when "
         "rank and world_size are given. Pass uneven=\"allow\", or run under mpirun or torchrun.",
         name_of(layout.rule.uneven)));
+  }
+  if (plan.any(&engine::Traits::own_share) &&
+      plan.settings().lanes.value_or(layout.lanes) != layout.lanes) {
+    throw std::invalid_argument(fmt::format(
+        "a source with sharded=True has one lane for each of the {} ranks, but another shard point "
+        "of the pipe asks for lanes={}",
+        layout.lanes, *plan.settings().lanes));
   }
   if (plan.indexed()) check_claimed_length(plan, 1, plan.length(1).count);
   const std::string reason = obstacle(plan, layout, start);
@@ -129,6 +178,18 @@ std::uint64_t count_steps(const engine::Plan& plan, const Layout& layout) {
 
 void check_fit(const engine::Plan& plan, const Layout& layout, const State& state) {
   const Position& position = state.position;
+  if (position.lanes && state.lanes != layout.lanes && plan.any(&engine::Traits::own_share)) {
+    throw StateError(fmt::format(
+        "the state was saved inside an epoch at world size {}, and this is world size {}. A source "
+        "with sharded=True decides each rank's share itself, so that epoch must end on as many "
+        "ranks. To resume on any number, let it yield all items and call sharding_filter().",
+        state.lanes, layout.lanes));
+  }
+  if (is_inside_group(position) && plan.groups() == engine::kNoStage) {
+    throw StateError(
+        "the state was saved inside a batch that was split for equal steps, so this epoch must end "
+        "with no other stage than maps after that batch");
+  }
   if (position.lanes && state.lanes != layout.lanes) {
     throw StateError(
         fmt::format("the state has {} lanes, and the pipe asks for {}", state.lanes, layout.lanes));
@@ -149,6 +210,7 @@ void check_fit(const engine::Plan& plan, const Layout& layout, const State& stat
         "the state was saved right after skip() on a stream, so it needs the same global batch "
         "size");
   }
+  check_first_buckets(plan, layout, position);
 }
 
 std::string warning_for(const engine::Plan& plan, Uneven uneven, const Ranks& ranks,
@@ -176,12 +238,14 @@ Terms terms_of(const engine::Plan& plan, const Layout& layout, const Position& s
           {"position", describe(layout, start)}};
 }
 
-std::string explain_layout(const engine::Plan& plan, const Layout& layout) {
+std::string explain_layout(const engine::Plan& plan, const Layout& layout,
+                           std::size_t memory_limit) {
   const std::string kind = plan.indexed() ? "indexed"
                                           : fmt::format("stream of {} lane{}", layout.lanes,
                                                         layout.lanes == 1 ? "" : "s");
-  return fmt::format("{}; rank {} of {}; batch size {}; uneven=\"{}\"\n", kind, layout.rank,
-                     layout.rule.world, layout.rule.batch, name_of(layout.rule.uneven));
+  return fmt::format("{}; rank {} of {}; batch size {}; uneven=\"{}\"; memory_limit {}\n", kind,
+                     layout.rank, layout.rule.world, layout.rule.batch, name_of(layout.rule.uneven),
+                     engine::in_units(static_cast<double>(memory_limit)));
 }
 
 }  // namespace feedline::loading

@@ -35,6 +35,7 @@ std::string warning_for(const engine::Plan& plan, Uneven uneven, const Ranks& ra
 Terms terms_of(const engine::Plan& plan, const Layout& layout, const Position& start);
 
 /// The layout in a line.
-std::string explain_layout(const engine::Plan& plan, const Layout& layout);
+std::string explain_layout(const engine::Plan& plan, const Layout& layout,
+                           std::size_t memory_limit);
 
 }  // namespace feedline::loading

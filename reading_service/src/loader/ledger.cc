@@ -4,14 +4,27 @@ namespace feedline::loading {
 
 using End = schedule::LaneCount::End;
 
-Ledger::Ledger(std::vector<LanePosition> start) {
+Ledger::Ledger(std::vector<LanePosition> start, bool splits) : sizes_(splits ? start.size() : 0) {
   for (LanePosition& lane : start) {
     counts_.push_back({lane.taken, lane.taken, lane.dry ? End::kDry : End::kOpen});
-    entries_.push_back({lane.lane, {{lane.taken, std::move(lane.mark)}}, lane.histories});
+    entries_.push_back(
+        {lane.lane, {{lane.taken, std::move(lane.mark)}}, lane.histories, lane.begun});
   }
 }
 
+std::uint64_t Ledger::unchecked(std::size_t index) const {
+  return entries_[index].marks.front().second.trail.size();
+}
+
 void Ledger::record(std::size_t index, LaneReport report) {
+  if (counts_[index].end == End::kOpen) {
+    engine::Mark& last = entries_[index].marks.back().second;
+    last.trail = report.trail;
+    if (last.from.is_none()) last.from = report.start;
+    if (!report.start.is_none() && report.mark.from.is_none()) report.mark.from = report.start;
+  }
+  if (!sizes_.empty())
+    sizes_[index].insert(sizes_[index].end(), report.sizes.begin(), report.sizes.end());
   counts_[index].known = report.known;
   counts_[index].end = report.end;
   entries_[index].failure = std::move(report.failure);
@@ -20,12 +33,23 @@ void Ledger::record(std::size_t index, LaneReport report) {
     entries_[index].marks.emplace_back(report.known, std::move(report.mark));
 }
 
-void Ledger::take(const std::vector<std::uint64_t>& counts) {
-  for (std::size_t index = 0; index < counts.size(); ++index) {
-    const std::uint64_t taken = counts_[index].taken += counts[index];
-    auto& marks = entries_[index].marks;
-    while (marks.size() > 1 && marks[1].first <= taken) marks.pop_front();
+void Ledger::take(const schedule::Deal& deal) {
+  for (std::size_t index = 0; index < size() && deal.pieces.empty(); ++index) {
+    take(index, deal.counts[index]);
   }
+  for (const schedule::Piece& piece : deal.pieces) {
+    entries_[piece.lane].begun += piece.members;
+    sizes_[piece.lane].front() -= piece.members;
+    if (piece.ends_group) take(piece.lane, 1);
+  }
+}
+
+void Ledger::take(std::size_t index, std::uint64_t count) {
+  if (count > 0) entries_[index].begun = 0;
+  for (std::uint64_t i = 0; i < count && !sizes_.empty(); ++i) sizes_[index].pop_front();
+  const std::uint64_t taken = counts_[index].taken += count;
+  auto& marks = entries_[index].marks;
+  while (marks.size() > 1 && marks[1].first <= taken) marks.pop_front();
 }
 
 std::shared_ptr<const std::vector<LanePosition>> Ledger::positions() const {
@@ -35,7 +59,8 @@ std::shared_ptr<const std::vector<LanePosition>> Ledger::positions() const {
     const schedule::LaneCount& count = counts_[index];
     const auto& [at, mark] = entries_[index].marks.front();
     positions->push_back({entries_[index].lane, count.taken, mark.plus(count.taken - at),
-                          count.end == End::kDry && count.stock() == 0, entries_[index].histories});
+                          count.end == End::kDry && count.stock() == 0, entries_[index].histories,
+                          entries_[index].begun});
   }
   return positions;
 }

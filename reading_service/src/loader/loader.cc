@@ -159,7 +159,7 @@ std::string Loader::explain() const {
   Lock held = lock();
   const std::optional<stats::Crew> crew = crew_;
   held.unlock();
-  return explain_layout(*plan, layout_at(*plan, {})) +
+  return explain_layout(*plan, layout_at(*plan, {}), memory_limit_for(options_, ranks())) +
          stats::explain_stages(*plan, crew ? *crew : crew_for(options_, ranks()));
 }
 

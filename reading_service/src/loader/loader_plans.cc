@@ -22,6 +22,10 @@ LoaderOptions checked(LoaderOptions options, const engine::Plan& plan) {
   };
   expect(options.prefetch >= 0, "prefetch must be at least 0");
   expect(options.max_errors >= 0, "max_errors must be at least 0");
+  const double share = options.max_error_share.value_or(0);
+  expect(share >= 0 && share < 1,
+         "max_errors must be a whole number, or a share from 0 to below 1");
+  expect(options.memory_limit.value_or(1) > 0, "memory_limit must be above 0 bytes, or None");
   expect(!options.timeout || *options.timeout > 0, "timeout must be above 0, or None");
   expect(plan.sharded() || !options.reading_service || !options.reading_service->distributes(),
          "a distributed reading service needs a pipe with a sharding_filter(), or every rank would "

@@ -82,8 +82,9 @@ void Loader::start(std::uint64_t ticket, const Position& position) {
       .rank = ranks.rank,
       .run = run_,
       .prefetch = plan.settings().prefetch.value_or(static_cast<std::uint64_t>(options_.prefetch)),
-      .max_errors = static_cast<std::uint64_t>(options_.max_errors),
+      .max_errors = {static_cast<std::uint64_t>(options_.max_errors), options_.max_error_share},
       .timeout = options_.timeout,
+      .patience = options_.patience,
       .peer_timeout = ranks.timeout,
       .poll = options_.poll};
   const std::string warning =
@@ -130,13 +131,18 @@ void Loader::fail(std::uint64_t ticket, const std::exception_ptr& error) {
   if (feeder_) feeder_->cancel();
   // Nothing of this epoch was delivered, so it is still the next one.
   if (needs_start_) coming_ = current_;
-  const auto tell_peers = [&](const std::string& message) {
-    if (runtime_ && runtime_->channel) runtime_->channel->fail(run_, current_.batches, message);
+  const auto tell_peers = [&](const std::string& message, std::uint64_t later = 0) {
+    if (!runtime_ || !runtime_->channel) return;
+    runtime_->channel->fail(run_, current_.batches + later, message);
   };
   try {
     std::rethrow_exception(error);
   } catch (const DistributedError& relayed) {
     tell_peers(relayed.what());
+    throw;
+  } catch (const UnevenError& everywhere) {
+    // Each rank comes to the same error in this step, unless it has to wait for this one.
+    tell_peers(failure_of(ranks_ ? ranks_->rank : 0, everywhere.what()), 1);
     throw;
   } catch (...) {
     tell_peers(failure_of(ranks_ ? ranks_->rank : 0, message_of(error)));

@@ -34,8 +34,7 @@ std::vector<TensorSpec> doubtful_columns(const engine::Plan& plan, const Deliver
 
 Delivery next_from(Feeder& feeder) {
   Delivery delivery = feeder.next();
-  for (const std::string& message : delivery.facts.skipped)
-    log(Notice::kSkipped, "skipped " + message);
+  for (const std::string& message : delivery.facts.skip_messages) log(Notice::kSkipped, message);
   return delivery;
 }
 
@@ -147,7 +146,7 @@ void Loader::count(const StepFacts& facts) {
   stats_.steps += facts.size > 0 ? 1 : 0;
   stats_.samples += facts.valid;
   stats_.padded += facts.size - facts.valid;
-  stats_.skipped += facts.skipped.size();
+  stats_.skipped += facts.skipped;
   stats_.dropped += facts.dropped;
   stats_.moved += facts.moved;
   for (std::size_t i = 0; i < facts.sources.size(); ++i) *sources_[i] += facts.sources[i];

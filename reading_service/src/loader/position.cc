@@ -15,7 +15,6 @@ using engine::count_of;
 using engine::fields_of;
 using Kind = Value::Kind;
 
-constexpr std::int64_t kVersion = 1;
 constexpr std::uint64_t kMostLanes = std::uint64_t{1} << 24U;
 
 /// Short and plain ASCII whatever the text, but still different for different texts.
@@ -53,10 +52,13 @@ void expect_same(const Dict& state, const char* name, const std::string& own, co
 Value encode_lanes(const std::vector<LanePosition>& lanes) {
   List encoded;
   for (const LanePosition& lane : lanes) {
-    const Value mark = lane.dry ? Value() : lane.mark.encode();
-    encoded.emplace_back(lane.dry || lane.histories.is_none()
-                             ? List{lane.lane, lane.taken, mark}
-                             : List{lane.lane, lane.taken, mark, lane.histories});
+    // With nothing to pass over, it does not matter what follows the mark.
+    const bool rereads = lane.mark.skip > 0 || lane.begun > 0;
+    const engine::Mark mark = rereads ? lane.mark : engine::Mark{lane.mark.from};
+    List entry{lane.lane, lane.taken, lane.dry ? Value() : mark.encode(), lane.histories,
+               lane.begun};
+    if (lane.begun == 0) entry.resize(lane.dry || lane.histories.is_none() ? 3 : 4);
+    encoded.emplace_back(std::move(entry));
   }
   return encoded;
 }
@@ -66,11 +68,12 @@ std::vector<LanePosition> decode_lanes(const Value& encoded, const State& state)
   std::vector<LanePosition> lanes;
   std::uint64_t expected = seat.rank;
   for (const Value& entry : encoded.as_list()) {
-    const List& fields = fields_of(entry, entry.as_list().size() == 4 ? 4 : 3);
+    const List& fields = fields_of(entry, 3, 2);
     if (count_of(fields[0]) != expected) break;
     lanes.push_back(
         {expected, count_of(fields[1]), engine::Mark::decode(fields[2]), fields[2].is_none()});
-    if (fields.size() == 4) lanes.back().histories = fields[3];
+    if (fields.size() > 3) lanes.back().histories = fields[3];
+    if (fields.size() > 4) lanes.back().begun = count_of(fields[4]);
     expected += seat.world;
   }
   if (lanes.size() != encoded.as_list().size() || expected < state.lanes ||
@@ -93,6 +96,7 @@ void decode_stream(const engine::Plan& plan, const Dict& fields, State& state) {
     if (!plan.mixes().empty()) change_weights(plan, field(fields, "weights"), state.lanes, decoded);
     position.lanes = std::make_shared<std::vector<LanePosition>>(std::move(decoded));
   }
+  if (fields.find("began_under") != nullptr) position.version = 1;
   if (fields.find("skip_steps") != nullptr) {
     position.skip_steps = count_field(fields, "skip_steps");
     position.skip_size = count_field(fields, "skip_size");
@@ -108,6 +112,7 @@ Dict details_of(const engine::Plan& plan, const State& state) {
   if (state.spent && plan[plan.root()].node->follows_buffer()) fields.append("spent", true);
   if (plan.indexed()) return fields;
   if (plan.options().skip_errors) fields.append("skips_errors", true);
+  if (position.version != kStateVersion) fields.append("began_under", position.version);
   if (position.lanes) fields.append("positions", encode_lanes(*position.lanes));
   if (position.lanes && !plan.mixes().empty()) fields.append("weights", encode_weights(plan));
   if (position.seat) {
@@ -130,10 +135,11 @@ Dict details_in(const Dict& state) {
 }
 
 State decode_fields(const engine::Plan& plan, const Dict& fields) {
-  if (field(fields, "version") != Value(kVersion)) {
+  const Value& version = field(fields, "version");
+  if (!version.is(Kind::kInt) || version.as_int() < 1 || version.as_int() > kStateVersion) {
     throw StateError(
-        fmt::format("the state has format version {}, and this release reads version {}",
-                    to_string(field(fields, "version")), kVersion));
+        fmt::format("the state has format version {}, and this release reads versions 1 to {}",
+                    to_string(version), kStateVersion));
   }
   expect_same(fields, "pipe", plan.signature(), "from another pipe");
   expect_same(fields, "data", plan.data(), "from other data, or the files have changed");
@@ -141,6 +147,7 @@ State decode_fields(const engine::Plan& plan, const Dict& fields) {
                .epoch = count_field(fields, "epoch"),
                .samples = count_field(fields, "samples"),
                .batches = count_field(fields, "batches")}};
+  if (!state.position.at_start()) state.position.version = version.as_int();
   const Dict details = details_in(fields);
   state.lanes = count_field(fields, "lanes");
   if (state.lanes > 0) decode_stream(plan, details, state);
@@ -186,7 +193,7 @@ Value encode_state(const engine::Plan& plan, const State& state) {
     throw StateError(
         fmt::format("a source's or operator's own state is not plain JSON data: {}", unfit.what()));
   }
-  return Dict{{"version", kVersion},
+  return Dict{{"version", kStateVersion},
               {"pipe", abridged(plan.signature())},
               {"data", abridged(plan.data())},
               {"seed", position.seed},

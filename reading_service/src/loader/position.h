@@ -17,6 +17,8 @@ struct LanePosition {
   bool dry = false;
   /// As in mix_weights.h.
   Value histories{};
+  /// How many members of the next group have been delivered, where steps split groups.
+  std::uint64_t begun = 0;
 };
 
 /// The one rank that a position is good for.
@@ -26,6 +28,9 @@ struct Seat {
 
   friend bool operator==(const Seat&, const Seat&) = default;
 };
+
+/// Of the state's format.
+inline constexpr std::int64_t kStateVersion = 2;
 
 /// A place between two steps.
 struct Position {
@@ -48,6 +53,8 @@ struct Position {
   /// Steps still to pass over, since a stream cannot jump, and their full size over all ranks.
   std::uint64_t skip_steps = 0;
   std::uint64_t skip_size = 0;
+  /// Of the state under which the epoch began, whose rules it keeps.
+  std::int64_t version = kStateVersion;
 };
 
 /// A position and the number of lanes, which is kept from epoch to epoch. 0 lanes for an indexed

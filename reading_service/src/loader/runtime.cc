@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "threads/cores.h"
+#include "threads/machine.h"
 #include "threads/user_executor.h"
 #include "workers/process_executor.h"
 
@@ -17,7 +17,24 @@ std::shared_ptr<const workers::Demand> demanded_workers(const LoaderOptions& opt
   return options.reading_service ? options.reading_service->worker_demand() : nullptr;
 }
 
+/// The default limit is there to protect the machine, so the process must really have grown.
+/// What workers make does not show in that, and is never shared.
+engine::BudgetPtr budget_for(const LoaderOptions& options, const Ranks& ranks) {
+  const std::size_t limit = memory_limit_for(options, ranks);
+  if (options.memory_limit || demanded_workers(options)) {
+    return std::make_shared<engine::Budget>(limit);
+  }
+  return std::make_shared<engine::Budget>(limit, [most = threads::memory_in_use() + limit / 2] {
+    return threads::memory_in_use() > most;
+  });
+}
+
 }  // namespace
+
+std::size_t memory_limit_for(const LoaderOptions& options, const Ranks& ranks) {
+  if (!options.memory_limit) return threads::memory_for_rank(ranks.local_size) / 2;
+  return std::min(static_cast<std::size_t>(*options.memory_limit), engine::Allowance::kAny);
+}
 
 stats::Crew crew_for(const LoaderOptions& options, const Ranks& ranks) {
   const std::size_t cores = threads::cores_for_rank(ranks.local_size);
@@ -33,6 +50,7 @@ stats::Crew crew_for(const LoaderOptions& options, const Ranks& ranks) {
 Runtime::Runtime(const Pipe& pipe, engine::PlanPtr plan, const LoaderOptions& options,
                  const Ranks& ranks)
     : crew_(crew_for(options, ranks)),
+      budget_(budget_for(options, ranks)),
       prefetcher_(gpu::Prefetcher::make(options)),
       pool_(crew_.threads) {
   set_plan(pipe, std::move(plan), options, ranks);

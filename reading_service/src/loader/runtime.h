@@ -27,6 +27,7 @@ class Runtime {
   engine::Executor& executor() noexcept { return custom_ ? *custom_ : *local_; }
 
   stats::Crew crew() const;
+  const engine::BudgetPtr& budget() const noexcept { return budget_; }
 
   /// Null if batches stay in ordinary memory.
   const std::shared_ptr<gpu::Prefetcher>& prefetcher() const noexcept { return prefetcher_; }
@@ -36,12 +37,16 @@ class Runtime {
 
  private:
   stats::Crew crew_;
+  engine::BudgetPtr budget_;
   engine::PlanPtr plan_;
   std::shared_ptr<gpu::Prefetcher> prefetcher_;
   threads::ThreadPool pool_;
   std::unique_ptr<threads::ThreadExecutor> local_;
   std::unique_ptr<engine::Executor> custom_;
 };
+
+/// The loader's own, or the default.
+std::size_t memory_limit_for(const LoaderOptions& options, const Ranks& ranks);
 
 /// What a loader would run its stages on.
 stats::Crew crew_for(const LoaderOptions& options, const Ranks& ranks);

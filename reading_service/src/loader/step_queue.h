@@ -25,12 +25,15 @@ struct Steps {
 };
 
 /// Has an executor compute steps, and gives them back in order. Cheap steps share a task, and a
-/// dear one is split among threads. One thread adds and one takes. Tasks keep it alive.
+/// dear one is split among threads. Steps that a task hands back
+/// wait until there is memory for them. One thread adds and one takes. Tasks keep it alive.
 class StepQueue : public std::enable_shared_from_this<StepQueue> {
  public:
-  /// `executor` must outlive every call of `add`. `prefetcher` pins the batches, unless it is null.
+  /// `executor` must outlive every call of `add` and `take`. `prefetcher` pins the batches, unless
+  /// it is null.
   StepQueue(engine::PlanPtr plan, engine::Executor& executor,
-            std::shared_ptr<gpu::Prefetcher> prefetcher, std::uint64_t prefetch);
+            std::shared_ptr<gpu::Prefetcher> prefetcher, std::uint64_t prefetch,
+            engine::BudgetPtr budget);
 
   /// How many samples the next call of `add` should have, at least one step's anyway.
   std::uint64_t wanted_samples() const;
@@ -61,10 +64,13 @@ class StepQueue : public std::enable_shared_from_this<StepQueue> {
 
  private:
   struct Slot {
-    Steps steps;
+    Steps steps{};
     std::uint64_t samples = 0;
     std::size_t tasks = 0;
     bool finished = false;
+    /// Set if a task has handed these steps back. `join` then has their input.
+    bool waits = false;
+    engine::Hold hold{};
     // The task that makes the batches. If the step is split, it joins the pieces' results.
     engine::Task join{};
     std::vector<engine::Result> pieces{};
@@ -74,6 +80,7 @@ class StepQueue : public std::enable_shared_from_this<StepQueue> {
 
   bool has_room_locked() const;
   bool runs_short() const;
+  bool fits_in_memory() const;
   std::uint64_t piece_size(const engine::Task& task, std::uint64_t samples) const;
   std::vector<engine::Task> split(const engine::Task& task, engine::Samples input,
                                   std::uint64_t samples, std::uint64_t size) const;
@@ -82,12 +89,16 @@ class StepQueue : public std::enable_shared_from_this<StepQueue> {
   void join(const SlotPtr& slot);
   void pin(engine::Result& result) const;
   void finish(const SlotPtr& slot, engine::Result result);
+  void put_back(const SlotPtr& slot, engine::Result& result);
+  SlotPtr next_to_resubmit();
+  void prepare(Slot& slot, bool is_first);
 
   engine::PlanPtr plan_;
   engine::Executor& executor_;
   std::shared_ptr<gpu::Prefetcher> prefetcher_;
   engine::Capacity capacity_;
   std::uint64_t prefetch_;
+  engine::BudgetPtr budget_;
   engine::CancellationPtr cancellation_ = std::make_shared<engine::Cancellation>();
 
   mutable std::mutex mutex_;  // guards the rest, and the slots
@@ -96,11 +107,13 @@ class StepQueue : public std::enable_shared_from_this<StepQueue> {
   std::deque<SlotPtr> slots_;
   std::size_t batches_ = 0;  // slots that are no end
   std::size_t tasks_ = 0;
+  std::size_t waiting_ = 0;  // slots that wait
   std::deque<SlotPtr> unjoined_;
   bool joining_ = false;
   /// Brief tasks are queued twice as deep, so that the adder wakes once for several.
   bool brief_ = false;
   engine::Pace pace_;
+  engine::Hold taken_hold_;
 };
 
 }  // namespace feedline::loading

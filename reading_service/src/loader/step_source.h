@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "feedline/pipes/internal/cursor.h"
+#include "loader/bad_samples.h"
 #include "loader/channel.h"
 #include "loader/position.h"
 #include "schedule/step_rule.h"
@@ -31,7 +32,11 @@ struct StepFacts {
 
   std::uint64_t dropped = 0;
   std::uint64_t moved = 0;
-  std::vector<std::string> skipped{};
+  /// The memory of its input and of these facts, if it is a stream's.
+  std::size_t bytes = 0;
+  std::uint64_t skipped = 0;
+  /// What to log about those, unless it has been logged already.
+  std::vector<std::string> skip_messages{};
   /// In the order of `source_names`.
   std::vector<std::uint64_t> sources{};
 };
@@ -60,12 +65,16 @@ struct Layout {
   /// For streams: the number of lanes, and whether each rank goes by its own alone.
   std::uint64_t lanes = 1;
   bool independent = false;
+  /// Whether the last batches of varying size are split, to give equal steps.
+  bool splits = false;
+  /// The stage that lanes are opened on: the plan's spine, or its groups if those are split.
+  engine::StageId spine = engine::kNoStage;
 };
 
 std::unique_ptr<StepSource> indexed_steps(const engine::Plan& plan, const Layout& layout,
                                           const Position& start);
 
-/// How a stream reaches its peers. `channel` is null if it has none, or ignores them.
+/// How a stream reaches its peers. `channel` is null if it has none.
 struct Peers {
   Channel* channel = nullptr;
   std::uint64_t run = 0;
@@ -76,6 +85,6 @@ struct Peers {
 /// `run` needs no `lanes_here` and no `reject`.
 std::unique_ptr<StepSource> stream_steps(engine::Run run, const Layout& layout,
                                          const Position& start, Peers peers,
-                                         std::uint64_t max_errors);
+                                         const ErrorLimit& max_errors);
 
 }  // namespace feedline::loading

@@ -5,6 +5,7 @@
 #include "feedline/core/errors.h"
 #include "loader/bad_samples.h"
 #include "loader/exchange.h"
+#include "loader/iterable_watch.h"
 #include "loader/layout.h"
 #include "loader/source_counter.h"
 
@@ -20,16 +21,45 @@ constexpr std::uint64_t kWindowSteps = 64;
 constexpr std::uint64_t kWindowSamples = 8192;
 constexpr std::uint64_t kWindowBytes = std::uint64_t{32} << 20U;
 
+/// About the least that a lane takes on its own rank, and in each rank's ledger.
+constexpr std::size_t kOwnLaneBytes = 4096;
+constexpr std::size_t kLedgerLaneBytes = 1024;
+
+/// It refuses before the memory is taken.
+engine::Hold hold_for_lanes(const engine::Run& run, const Layout& layout) {
+  constexpr const char* kRemedy =
+      "Give sharding_filter() fewer lanes: a multiple of every world size that you may use is "
+      "enough.";
+  const std::string holder = fmt::format("Keeping track of lanes={}", layout.lanes);
+  const std::uint64_t lanes = std::min(layout.lanes, std::uint64_t{1} << 48U);
+  const std::size_t bytes = lanes * kLedgerLaneBytes + lanes / layout.rule.world * kOwnLaneBytes;
+  if (bytes > run.budget->limit()) {
+    throw engine::OverBudget(run.budget->limit(),
+                             fmt::format("{} would take {}. {}", holder,
+                                         engine::in_units(static_cast<double>(bytes)), kRemedy));
+  }
+  engine::Hold hold = engine::Hold::needed(run.budget, holder, kRemedy);
+  hold.set(bytes);
+  return hold;
+}
+
 std::uint64_t divide_up(std::uint64_t a, std::uint64_t b) { return (a + b - 1) / b; }
 
 /// The lanes that this rank keeps a ledger of, as they stand at `start`.
-std::vector<LanePosition> starting_lanes(const Layout& layout, const Position& start) {
+std::vector<LanePosition> starting_lanes(const engine::Plan& plan, const Layout& layout,
+                                         const Position& start) {
   std::vector<LanePosition> lanes;
   const auto wanted = [&](std::uint64_t lane) {
     return !layout.independent || lane % layout.rule.world == layout.rank;
   };
   if (start.lanes) {
     std::ranges::copy_if(*start.lanes, std::back_inserter(lanes), wanted, &LanePosition::lane);
+    // A run that opened its lanes after the maps of its groups has a mark within each mark.
+    for (LanePosition& lane : lanes) {
+      const engine::Mark inner = engine::Mark::decode(lane.mark.from);
+      if (layout.spine == plan.spine() || inner.from == lane.mark.from) continue;
+      lane.mark = inner.plus(lane.mark.skip);
+    }
     return lanes;
   }
   // A position without lanes is the start, or comes from a run that did not skip errors and so was
@@ -45,17 +75,23 @@ std::vector<LanePosition> starting_lanes(const Layout& layout, const Position& s
 class StreamSteps final : public StepSource {
  public:
   StreamSteps(engine::Run run, const Layout& layout, const Position& start, Peers peers,
-              std::uint64_t max_errors)
+              const ErrorLimit& max_errors)
       : run_(std::move(run)),
+        lanes_hold_(hold_for_lanes(run_, layout)),
+        drafts_hold_(engine::Hold::ahead(run_.budget)),
         layout_(layout),
         rule_(layout.rule),
         position_(start),
         to_skip_(std::exchange(position_.skip_steps, 0)),
-        ledger_(starting_lanes(layout, start)),
+        ledger_(starting_lanes(*run_.plan, layout, start), layout.splits),
         skips_(max_errors),
         sources_(*run_.plan),
         live_(run_.plan->any(&engine::Traits::live)) {
-    if (peers.channel != nullptr) exchange_.emplace(std::move(peers), layout);
+    if (IterableWatch::is_needed(*run_.plan, layout, peers)) {
+      watch_.emplace(run_, layout, peers, !layout.independent || to_skip_ == 0);
+    }
+    if (peers.channel != nullptr && !layout.independent)
+      exchange_.emplace(std::move(peers), *run_.plan, layout);
     if (layout.independent) {
       position_.seat = {layout.rank, rule_.world};
       rule_.world = 1;
@@ -63,22 +99,25 @@ class StreamSteps final : public StepSource {
     if (ledger_.size() == layout.lanes) claimed_ = most_claimed(*run_.plan, layout.lanes);
     run_.reject = [this](const std::exception_ptr& error) {
       if (!run_.plan->options().skip_errors) raise_bad_sample(error);
-      skips_.add(error);
+      skips_.add(error, std::max(samples_read(), samples_expected_));
     };
+    if (const engine::Length length = (*run_.plan)[layout.spine].traits().length; length.known()) {
+      samples_expected_ = length.count / layout.rule.world;
+    }
     open_lanes();
     set_targets(false);
   }
 
   StepFacts next(engine::Task& task) override {
     for (; await_draft() && to_skip_ > 0; --to_skip_) {
-      drafts_.pop_front();
+      take_draft();
       skips_.take();
     }
     const std::size_t first = task.samples.size();
     StepFacts facts = drafts_.empty() ? finish() : deliver(task);
     if (facts.size > 0) check_surplus(facts.after.samples);
     facts.sources = sources_.count(std::span(task.samples).subspan(first, facts.valid), run_);
-    facts.skipped = skips_.take();
+    std::tie(facts.skipped, facts.skip_messages) = skips_.take();
     facts.dropped += std::exchange(run_.dropped, 0);
     return facts;
   }
@@ -91,8 +130,8 @@ class StreamSteps final : public StepSource {
     const std::uint64_t most = 2 * std::exchange(delivered_, 0) * step_quota_;
     bool reached = true;
     for (Own& own : own_) {
-      own.reader.read(own.target, most);
-      reached &= own.reader.reached(own.target);
+      own.reader.read(own.goal, most);
+      reached &= own.reader.reached(own.goal);
     }
     if (reached) post();
   }
@@ -101,7 +140,7 @@ class StreamSteps final : public StepSource {
   struct Own {
     std::size_t index;  // in the ledger
     LaneReader reader;
-    std::uint64_t target = 0;
+    LaneGoal goal{};
   };
 
   void open_lanes() {
@@ -110,11 +149,13 @@ class StreamSteps final : public StepSource {
       return lane.lane % layout_.rule.world == layout_.rank;
     };
     run_.lanes_here = static_cast<std::uint64_t>(std::ranges::count_if(*lanes, is_own));
+    for (const LanePosition& lane : *lanes) engine::note_anchors(run_, lane.mark.from);
+    const std::size_t window_bytes = 2 * kWindowBytes / std::max<std::uint64_t>(run_.lanes_here, 1);
     for (std::size_t index = 0; index < lanes->size(); ++index) {
       const LanePosition& lane = (*lanes)[index];
       if (!is_own(lane)) continue;
-      const engine::Context context(run_, run_.plan->spine(), {lane.lane, layout_.lanes});
-      own_.push_back({index, LaneReader(context, lane)});
+      const engine::Context context(run_, layout_.spine, {lane.lane, layout_.lanes});
+      own_.push_back({index, LaneReader(context, lane, window_bytes, layout_.splits)});
     }
   }
 
@@ -123,16 +164,18 @@ class StreamSteps final : public StepSource {
     const auto open = std::max<std::uint64_t>(
         1, std::ranges::count(ledger_.counts(), End::kOpen, &schedule::LaneCount::end));
     step_quota_ = divide_up(rule_.full(), open);
+    const std::uint64_t lookahead =
+        exchange_ ? divide_up(rule_.lookahead() - rule_.full(), open) : 0;
     std::uint64_t quota = step_quota_;
     if (exchange_) {
       const std::uint64_t per_rank = std::min(kWindowSamples, kWindowBytes / (sample_bytes_ + 1));
       quota = std::clamp(per_rank * rule_.world / layout_.lanes, quota, window_ * quota);
-      quota += divide_up(rule_.lookahead() - rule_.full(), open);
       window_ = std::min(2 * window_, kWindowSteps);
     }
     for (Own& own : own_) {
       const schedule::LaneCount& count = ledger_.counts()[own.index];
-      own.target = (stuck ? count.known : count.taken) + quota;
+      const std::uint64_t first = (stuck ? count.known : count.taken) + lookahead;
+      own.goal = {first + step_quota_, first + quota};
     }
   }
 
@@ -145,6 +188,7 @@ class StreamSteps final : public StepSource {
       reports_.push_back(own.reader.report());
       if (exchange_) sample_bytes_ = std::max(sample_bytes_, own.reader.sample_bytes());
     }
+    if (watch_) watch_->tell();
     if (exchange_) exchange_->post(reports_, sample_bytes_);
     posted_ = true;
   }
@@ -160,8 +204,8 @@ class StreamSteps final : public StepSource {
       // In turns, since lanes that share a source hold on to what the slowest has not read.
       for (bool reached = false; !std::exchange(reached, true);) {
         for (Own& own : own_) {
-          own.reader.read(own.target, 64);
-          reached &= own.reader.reached(own.target);
+          own.reader.read(own.goal, 64);
+          reached &= own.reader.reached(own.goal);
         }
       }
       post();
@@ -174,15 +218,38 @@ class StreamSteps final : public StepSource {
       sample_bytes_ = std::max(sample_bytes_, exchange_->collect(ledger_, largest_quota()));
     }
 
-    Deal deal = schedule::deal_step(rule_, ledger_.counts());
-    for (; deal.outcome == Deal::Outcome::kStep;
-         deal = schedule::deal_step(rule_, ledger_.counts())) {
-      add_draft(deal);
-    }
+    if (watch_) watch_->compare();
+
+    Deal deal = next_deal();
+    for (; deal.outcome == Deal::Outcome::kStep; deal = next_deal()) add_draft(deal);
     outcome_ = deal.outcome;
     failed_lane_ = deal.failed_lane;
     if (exchange_) exchange_->settle(drafts_);
+    for (Draft& draft : drafts_) {
+      draft.facts.bytes = ledger_.size() * sizeof(LanePosition);
+      for (const Placed& placed : draft.samples) draft.facts.bytes += placed.sample.bytes();
+      drafts_hold_.add(draft.facts.bytes);
+    }
     set_targets(drafts_.empty());
+  }
+
+  Deal next_deal() const {
+    return layout_.splits ? schedule::deal_groups(rule_, ledger_.counts(), ledger_.sizes())
+                          : schedule::deal_step(rule_, ledger_.counts());
+  }
+
+  Draft take_draft() {
+    Draft draft = std::move(drafts_.front());
+    drafts_.pop_front();
+    drafts_hold_.remove(draft.facts.bytes);
+    return draft;
+  }
+
+  /// For a share of bad samples: the records of the sources, or else what was made of them.
+  std::uint64_t samples_read() const {
+    std::uint64_t made = skips_.count();
+    for (const Own& own : own_) made += ledger_.counts()[own.index].known;
+    return std::max(run_.records, made);
   }
 
   void add_draft(const Deal& deal) {
@@ -190,15 +257,19 @@ class StreamSteps final : public StepSource {
     draft.samples.reserve(rule_.batch);
     for (Own& own : own_) {
       const std::uint64_t first = ledger_.counts()[own.index].taken;
-      for (std::uint64_t i = 0; i < deal.counts[own.index]; ++i) {
+      for (std::uint64_t i = 0; i < deal.counts[own.index] && deal.pieces.empty(); ++i) {
         draft.samples.push_back(
             {(first + i) * layout_.lanes + ledger_.lane(own.index), own.reader.take()});
+      }
+      for (std::size_t place = 0; place < deal.pieces.size(); ++place) {
+        if (deal.pieces[place].lane != own.index) continue;
+        draft.samples.push_back({place, own.reader.take(deal.pieces[place])});
       }
     }
     if (own_.size() > 1) std::ranges::sort(draft.samples, {}, &Placed::place);
     if (exchange_) exchange_->dispatch(deal.moves, draft);
 
-    ledger_.take(deal.counts);
+    ledger_.take(deal);
     const std::uint64_t number = position_.batches + layout_.rank;
     for (const std::uint64_t count : deal.counts) position_.samples += count;
     position_.batches += layout_.rule.world;
@@ -207,8 +278,7 @@ class StreamSteps final : public StepSource {
   }
 
   StepFacts deliver(engine::Task& task) {
-    Draft draft = std::move(drafts_.front());
-    drafts_.pop_front();
+    Draft draft = take_draft();
     ++delivered_;
     StepFacts& facts = draft.facts;
     if (facts.moved > 0) std::ranges::sort(draft.samples, {}, &Placed::place);
@@ -241,6 +311,7 @@ class StreamSteps final : public StepSource {
     for (Own& own : own_) facts.dropped += own.reader.count_rest(!length.endless());
     if (layout_.rank == 0) facts.dropped += run_.plan->dropped_by_arithmetic();
     check_length();
+    skips_.finish(samples_read());
     return facts;
   }
 
@@ -269,16 +340,20 @@ class StreamSteps final : public StepSource {
   }
 
   engine::Run run_;
+  engine::Hold lanes_hold_;
+  engine::Hold drafts_hold_;
   Layout layout_;
   schedule::StepRule rule_;  // over the ledger's lanes
   Position position_;        // after the last draft
   std::uint64_t to_skip_;
   Ledger ledger_;
   SkipLog skips_;
+  std::uint64_t samples_expected_ = 0;
   SourceCounter sources_;
   bool live_;
   std::optional<std::uint64_t> claimed_;
   std::optional<Exchange> exchange_;
+  std::optional<IterableWatch> watch_;
   std::deque<Own> own_;
 
   std::vector<LaneReport> reports_;
@@ -297,7 +372,7 @@ class StreamSteps final : public StepSource {
 
 std::unique_ptr<StepSource> stream_steps(engine::Run run, const Layout& layout,
                                          const Position& start, Peers peers,
-                                         std::uint64_t max_errors) {
+                                         const ErrorLimit& max_errors) {
   return std::make_unique<StreamSteps>(std::move(run), layout, start, std::move(peers), max_errors);
 }
 

@@ -82,6 +82,28 @@ Deal merge(const StepRule& rule, Lanes lanes) {
   return {Outcome::kStep, take(lanes, size)};
 }
 
+Deal deal_at_home(const StepRule& rule, Lanes lanes) {
+  const StepRule alone{.batch = rule.batch, .uneven = Uneven::kAllow, .drop_last = rule.drop_last};
+  Deal deal{Outcome::kStep, Counts(lanes.size())};
+  std::vector<LaneCount> own;
+  for (std::size_t rank = 0; rank < rule.world; ++rank) {
+    own.clear();
+    for (std::size_t l = rank; l < lanes.size(); l += rule.world) own.push_back(lanes[l]);
+    const Deal part = merge(alone, own);
+    if (part.outcome == Outcome::kEnd) return {Outcome::kEnd};
+    if (part.outcome != Outcome::kStep && deal.outcome != Outcome::kUnknown) {
+      deal.outcome = part.outcome;
+      deal.failed_lane = rank + part.failed_lane * rule.world;
+    }
+    for (std::size_t i = 0; i < part.counts.size(); ++i) {
+      deal.counts[rank + i * rule.world] = part.counts[i];
+    }
+  }
+  return deal;
+}
+
+}  // namespace
+
 /// Each rank keeps as many of its own as it may, and the surplus fills the others in order.
 std::vector<Move> level_out(const StepRule& rule, const Counts& counts) {
   Counts own(rule.world);
@@ -115,28 +137,6 @@ std::vector<Move> level_out(const StepRule& rule, const Counts& counts) {
   }
   return moves;
 }
-
-Deal deal_at_home(const StepRule& rule, Lanes lanes) {
-  const StepRule alone{.batch = rule.batch, .uneven = Uneven::kAllow, .drop_last = rule.drop_last};
-  Deal deal{Outcome::kStep, Counts(lanes.size())};
-  std::vector<LaneCount> own;
-  for (std::size_t rank = 0; rank < rule.world; ++rank) {
-    own.clear();
-    for (std::size_t l = rank; l < lanes.size(); l += rule.world) own.push_back(lanes[l]);
-    const Deal part = merge(alone, own);
-    if (part.outcome == Outcome::kEnd) return {Outcome::kEnd};
-    if (part.outcome != Outcome::kStep && deal.outcome != Outcome::kUnknown) {
-      deal.outcome = part.outcome;
-      deal.failed_lane = rank + part.failed_lane * rule.world;
-    }
-    for (std::size_t i = 0; i < part.counts.size(); ++i) {
-      deal.counts[rank + i * rule.world] = part.counts[i];
-    }
-  }
-  return deal;
-}
-
-}  // namespace
 
 bool stays_home(const StepRule& rule, std::size_t lanes) {
   return rule.uneven == Uneven::kDrop && rule.world > 1 && lanes % rule.world == 0;

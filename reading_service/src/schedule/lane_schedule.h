@@ -35,6 +35,15 @@ struct Move {
   friend bool operator==(const Move&, const Move&) = default;
 };
 
+/// Some members of the first group that a lane has left.
+struct Piece {
+  std::size_t lane = 0;
+  std::uint64_t members = 0;
+  bool ends_group = false;
+
+  friend bool operator==(const Piece&, const Piece&) = default;
+};
+
 struct Deal {
   enum class Outcome : std::uint8_t {
     kStep,
@@ -47,12 +56,17 @@ struct Deal {
   std::vector<std::uint64_t> counts{};  ///< from each lane
   std::vector<Move> moves{};
   std::size_t failed_lane = 0;
+  /// For a step that splits groups: its elements in order, which are what `counts` counts.
+  std::vector<Piece> pieces{};
 };
 
 /// The next step. Lane l is read by rank l mod `rule.world`. The answer, once there is one, stays
 /// the same however much more is known. Throws UnevenError if fewer samples than ranks are left
 /// under `Uneven::kBalance`.
 Deal deal_step(const StepRule& rule, std::span<const LaneCount> lanes);
+
+/// The moves that give each rank its share of a step that takes `counts` from the lanes.
+std::vector<Move> level_out(const StepRule& rule, const std::vector<std::uint64_t>& counts);
 
 /// Whether each rank delivers only its own lanes, so that the epoch ends when the first runs dry.
 bool stays_home(const StepRule& rule, std::size_t lanes);

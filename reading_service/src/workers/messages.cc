@@ -55,6 +55,7 @@ engine::Samples read_samples(WireReader& in) {
     sample.origin = {read_as<engine::StageId>(in), read_as<std::uint32_t>(in), in.number()};
     sample.error = read_error(in);
     if (sample.good()) sample.value = in.value();
+    sample.weigh();
   }
   return samples;
 }
@@ -122,7 +123,9 @@ void write_task(WireWriter& out, const engine::Task& task, const engine::Plan& p
   out.number(task.expansion ? 1 : 0);
   if (const auto& expansion = task.expansion) {
     out.number(expansion->ticket).number(expansion->first_item).number(expansion->limit);
+    out.number(expansion->whole_spells ? 1 : 0);
   }
+  out.number(task.allowance.pause_at).number(task.allowance.limit);
   write_samples(out, task.samples, plan, task.bottom);
 }
 
@@ -137,7 +140,10 @@ engine::Task read_task(WireReader& in) {
   for (engine::Ref& ref : task.refs) ref = {in.number(), in.number()};
   task.steps.resize(in.count());
   for (engine::StepSpec& step : task.steps) step = {in.number(), in.number()};
-  if (read_as<bool>(in)) task.expansion = engine::Expansion{in.number(), in.number(), in.number()};
+  if (read_as<bool>(in)) {
+    task.expansion = engine::Expansion{in.number(), in.number(), in.number(), read_as<bool>(in)};
+  }
+  task.allowance = {in.number(), in.number()};
   task.samples = read_samples(in);
   return task;
 }
@@ -156,6 +162,8 @@ void write_result(WireWriter& out, const engine::Result& result, const engine::P
     }
   }
   write_samples(out, result.samples, plan, stage);
+  out.number(result.growth).number(result.rest.size());
+  for (const engine::Task& rest : result.rest) write_task(out, rest, plan);
 }
 
 engine::Result read_result(WireReader& in) {
@@ -173,6 +181,8 @@ engine::Result read_result(WireReader& in) {
     }
   }
   result.samples = read_samples(in);
+  result.growth = in.number();
+  for (std::size_t left = in.count(); left > 0; --left) result.rest.push_back(read_task(in));
   return result;
 }
 

@@ -59,6 +59,10 @@ std::optional<SharedStore::Entry> SharedStore::find(Key key) const {
 
 bool SharedStore::has(Key key) const { return SampleStore::has(key) || find(key); }
 
+std::size_t SharedStore::bytes() const {
+  return SampleStore::bytes() + reinterpret_cast<Table*>(table_.data())->used;
+}
+
 void SharedStore::put(Key key, engine::Sample sample) {
   WireWriter out;
   try {
@@ -85,7 +89,9 @@ engine::Sample SharedStore::get(Key key) const {
   const Entry entry = find(key).value();
   const Buffer bytes = Buffer::allocate(entry.size);
   transfer_all(pread, file_.descriptor(), bytes.data(), bytes.size(), entry.start);
-  return {WireReader(bytes.view()).value(), key.second, entry.origin};
+  engine::Sample sample{WireReader(bytes.view()).value(), key.second, entry.origin};
+  sample.weigh();
+  return sample;
 }
 
 }  // namespace feedline::workers

@@ -20,6 +20,7 @@ class SharedStore final : public engine::SampleStore {
   bool has(Key key) const override;
   void put(Key key, engine::Sample sample) override;
   engine::Sample get(Key key) const override;
+  std::size_t bytes() const override;
 
  private:
   struct Table;

@@ -27,6 +27,9 @@ class Object {
   /// Its contents as one of Value's own kinds, if it has such a form: a named tuple as a tuple.
   virtual std::optional<Value> unpack() const { return std::nullopt; }
 
+  /// Whether `unpack` has work to do, such as reading files or taking an interpreter's lock.
+  virtual bool unpacks_slowly() const { return false; }
+
   /// An object of this type that holds `contents`: the reverse of `unpack`.
   virtual Value repack(Value contents) const { return contents; }
 

@@ -92,7 +92,8 @@ class Value {
   }
   /// Also converts an int.
   double as_float() const;
-  /// UTF-8, but for file names, which keep whatever bytes they have.
+  /// UTF-8, but for file names, which keep whatever bytes they have, and for halves of
+  /// surrogate pairs.
   std::string_view as_str() const&;
   const Buffer& as_bytes() const&;
   const Tensor& as_tensor() const&;

@@ -21,6 +21,9 @@ struct StreamOptions {
   std::string name = "stream";
   /// False if every reader draws on one supply, as from a socket. Such a source cannot be forked.
   bool repeatable = true;
+  /// True if each rank's reader yields only that rank's share. The source then stands for the shard
+  /// point. Otherwise all ranks must read the same items.
+  bool sharded = false;
 };
 
 /// What a new reader yields in each epoch. It runs once in each rank, in the rank's own process.

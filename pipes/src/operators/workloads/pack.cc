@@ -18,11 +18,13 @@ class PackCursor : public Cursor {
       : context(context), input(context), seq_len(seq_len), options(options) {}
 
   Value save() const final {
-    return List{rows_made_, used, (used > 0 ? held_from : input.mark()).encode()};
+    if (used == 0) return List{rows_made_, used, input.mark().encode()};
+    return with_trail({rows_made_, used, held_from.encode()}, held_trail_);
   }
 
   void restore(const Value& position) final {
-    const List& fields = fields_of(position, 3);
+    const List& fields = fields_of(position, 3, 1);
+    held_trail_ = trail_in(fields, 3);
     rows_made_ = count_of(fields[0]);
     used = count_of(fields[1]);
     held_from = Mark::decode(fields[2]);
@@ -32,7 +34,8 @@ class PackCursor : public Cursor {
  protected:
   struct Held {
     Document document;
-    Origin origin;
+    /// Without its value.
+    Sample sample;
   };
 
   /// The next document with any tokens.
@@ -40,7 +43,9 @@ class PackCursor : public Cursor {
     while (auto sample = input.next()) {
       try {
         Document document(columns_.select(sample->value), options.eos);
-        if (document.size() > 0) return Held{std::move(document), sample->origin};
+        if (document.size() == 0) continue;
+        sample->value = {};
+        return Held{std::move(document), std::move(*sample)};
       } catch (const DataError&) {
         context.reject(std::current_exception(), sample->origin);
       }
@@ -48,9 +53,28 @@ class PackCursor : public Cursor {
     return std::nullopt;
   }
 
-  Sample finish(PackedRow row, const Origin& origin) {
-    return {std::move(row).finish(options.pad_value), occurrence_in(context.lane, rows_made_++),
-            origin};
+  /// Notes what is held from now on. At a resume, it must be what was held before.
+  void hold(std::span<const Held> documents) {
+    Makeup all;
+    for (const Held& held : documents) add_part(all, held.sample, held.document.size());
+    Retrace found;
+    found.add({.makeup = all});
+    if (used > 0) check_reread(context.run(), context.stage(), found, held_trail_);
+    held_trail_ = found.trail();
+  }
+
+  /// Adds a piece of `held` to the row that is being made.
+  void add(PackedRow& row, const Held& held, std::uint64_t first, std::uint64_t size) {
+    if (row.empty()) row_ = {.origin = held.sample.origin};
+    add_part(row_.makeup, held.sample, first + (size << 32U));
+    row.add(held.document, first, size);
+  }
+
+  Sample finish(PackedRow row) {
+    row_.value = std::move(row).finish(options.pad_value);
+    row_.occurrence = occurrence_in(context.lane, rows_made_++);
+    row_.weigh();
+    return std::move(row_);
   }
 
   [[noreturn]] static void changed() {
@@ -69,6 +93,8 @@ class PackCursor : public Cursor {
  private:
   Columns columns_{options.input_col};
   std::uint64_t rows_made_ = 0;
+  Sample row_;
+  Trail held_trail_;
 };
 
 /// Holds one document, of which `used` counts tokens.
@@ -78,11 +104,9 @@ class ConcatenatingCursor final : public PackCursor {
 
   std::optional<Sample> next() override {
     PackedRow row(seq_len);
-    Origin origin;
     while (row.room() > 0 && (held_ || take())) {
-      if (row.empty()) origin = held_->origin;
       const std::uint64_t size = std::min(row.room(), held_->document.size() - used);
-      row.add(held_->document, used, size);
+      add(row, *held_, used, size);
       used += size;
       if (used == held_->document.size()) {
         held_.reset();
@@ -90,7 +114,7 @@ class ConcatenatingCursor final : public PackCursor {
       }
     }
     if (row.empty()) return std::nullopt;
-    return finish(std::move(row), origin);
+    return finish(std::move(row));
   }
 
  private:
@@ -102,6 +126,7 @@ class ConcatenatingCursor final : public PackCursor {
     held_from = input.mark(kStale);
     held_ = read();
     if (used > 0 && (!held_ || held_->document.size() <= used)) changed();
+    if (held_) hold({&*held_, 1});
     return held_.has_value();
   }
 
@@ -118,20 +143,20 @@ class BestFitCursor final : public PackCursor {
     if (rows_.empty()) return std::nullopt;
     PackedRow row(seq_len);
     for (const Piece& piece : rows_[used]) {
-      row.add(held_[piece.document].document, piece.first, piece.size);
+      add(row, held_[piece.document], piece.first, piece.size);
     }
-    const Origin origin = held_[rows_[used][0].document].origin;
     if (++used == rows_.size()) {
       held_.clear();
+      memory_.set(0);
       rows_.clear();
       used = 0;
     }
-    return finish(std::move(row), origin);
+    return finish(std::move(row));
   }
 
  private:
   void take() {
-    const Replay replay(context.run(), used > 0);
+    const Replay replay(context.run(), used > 0, true);
     held_from = input.mark();
     std::vector<std::uint64_t> sizes;
     const std::uint64_t budget = seq_len * static_cast<std::uint64_t>(options.buffer_size);
@@ -139,14 +164,17 @@ class BestFitCursor final : public PackCursor {
       auto next = read();
       if (!next) break;
       sizes.push_back(next->document.size());
+      memory_.add(sizeof(Held) + sizes.back() * sizeof(std::int64_t));
       held_.push_back(std::move(*next));
     }
     rows_ = best_fit(sizes, seq_len);
     if (used > 0 && rows_.size() <= used) changed();
+    hold(held_);
   }
 
   std::vector<Held> held_;
   std::vector<Pieces> rows_;
+  Hold memory_ = context.hold("Lower its buffer_size, or the number of lanes.");
 };
 
 }  // namespace

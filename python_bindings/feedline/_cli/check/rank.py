@@ -61,6 +61,8 @@ class Reading:
     dropped: int = 0
     error: str | None = None
     error_type: str | None = None
+    replayed: str | None = None
+    """The loader's warning, if it could not resume from a source's own state."""
 
 
 @dataclass
@@ -105,7 +107,10 @@ def run_rank(
             if plan.states:
                 loader.load_state_dict(json.loads(plan.states[rank]))
             loader.set_epoch(plan.epoch)
-            _read(loader, plan, arguments.seconds, reading, watchdog.tick, left)
+            with warnings.catch_warnings(record=True) as said:
+                warnings.filterwarnings("always", r"the state_dict\(\) of")
+                _read(loader, plan, arguments.seconds, reading, watchdog.tick, left)
+            reading.replayed = str(said[0].message) if said else None
         except StepTimeoutError as error:
             watchdog.dump()
             time.sleep(0.5)  # for the other ranks to write their stacks
@@ -132,6 +137,8 @@ def _wait_for_all(folder: Path, rank: int) -> None:
 def _describe(loader: DataLoader) -> Report:
     stages = _recipe.stages(loader.pipe)
     operators = {stage._op for stage in stages}
+    if _inspection.is_sharded(loader.pipe):
+        operators.add("sharding_filter")
     return Report(
         place=(loader.rank, loader.world_size),
         operators=operators,

@@ -129,7 +129,10 @@ class Trial:
         cause = self._blamed or causes.bad_resume(ranks[0])
         self._stop_at_errors(after, cause)
         when = f"after resuming at step {start:,}"
-        self._note("resumes", verdicts.same_steps(before, _column(after, 0), start, when), cause)
+        verdict = verdicts.same_steps(before, _column(after, 0), start, when)
+        if replayed := after[0].readings[0].replayed:
+            verdict = Verdict("failed", f"{when}, {replayed}")
+        self._note("resumes", verdict, cause)
 
     def _job(
         self, doing: str, size: int, passes: list[Pass], probing: bool = False

@@ -49,6 +49,14 @@ struct LoaderOptions {
   /// Internal, for language bindings: how functions see tensors, and what to call while waiting.
   Framework tensors = Framework::kNumpy;
   Poll poll{};
+
+  /// If set, this share of the samples read takes the place of `max_errors`. It is below 1.
+  std::optional<double> max_error_share{};
+  /// The most bytes that the loader holds. By default, half of this rank's part of the memory of
+  /// the machine or its control group. Reading ahead gives way, and what cannot is an Error.
+  std::optional<std::int64_t> memory_limit{};
+  /// Internal: the seconds that one step may take before the loader warns.
+  double patience = 120;
 };
 
 class Loader;

@@ -31,6 +31,7 @@ class Call {
     Framework tensors = Framework::kNumpy;
     bool cached = false;  ///< an `in_memory_cache` follows, so drawing numbers is an error
     std::uint64_t epoch = 0;
+    bool sets_epoch = false;  ///< a stream should pass the epoch on to its iterable
   };
 
   /// `setting` and `slot` must outlive the call. `slot` is the sample's place in its batch.
@@ -56,6 +57,7 @@ class Call {
 
   /// The loader's epoch.
   std::uint64_t epoch() const noexcept { return setting_.epoch; }
+  bool sets_epoch() const noexcept { return setting_.sets_epoch; }
 
   /// Set when the input is a tuple of several columns, which Python passes as several arguments.
   bool spread = false;

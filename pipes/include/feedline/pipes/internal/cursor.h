@@ -15,6 +15,7 @@
 #include "feedline/pipes/internal/executor.h"
 #include "feedline/pipes/internal/meter.h"
 #include "feedline/pipes/internal/plan.h"
+#include "feedline/pipes/internal/trail.h"
 #include "feedline/pipes/internal/weight_history.h"
 
 namespace feedline::engine {
@@ -49,6 +50,16 @@ struct Lane {
   std::uint64_t count = 1;
 };
 
+/// A stretch of a user's iterable as this rank has read it, for comparison with another rank's.
+struct Glimpse {
+  StageId stage = kNoStage;
+  /// Tells apart the stage's readers in one epoch.
+  std::uint64_t reader = 0;
+  Retrace items{};
+  /// Whether the iterable ends with them.
+  bool last = false;
+};
+
 /// What the cursors of one epoch share within one rank. It outlives them.
 struct Run {
   PlanPtr plan;
@@ -63,6 +74,9 @@ struct Run {
   std::uint64_t key = 0;
   int rank = 0;
   std::uint64_t epoch = 0;
+  /// The version of the state's format under which the epoch began. Its rules hold to the end.
+  std::int64_t version = 0;
+  BudgetPtr budget;
   /// How many lanes this rank opens.
   std::uint64_t lanes_here = 1;
   /// Counts and logs a bad sample, or throws to end the epoch.
@@ -76,6 +90,16 @@ struct Run {
   std::uint64_t dropped = 0;
   /// Above 0 while cursors read again what an earlier run has delivered, and counted.
   int replays = 0;
+  /// Whether the innermost of those fills a block, most of which may be still to come.
+  bool refills = false;
+  /// How many records the sources have given, as far as they count.
+  std::uint64_t records = 0;
+  /// Whether it has warned that a resume may not be exact.
+  bool doubts_resume = false;
+  /// Set if other ranks read the iterables too: what they have not been told yet.
+  std::optional<std::vector<Glimpse>> glimpses{};
+  /// By sequence that lanes share, and by place in it: the sample that a restored lane last took.
+  std::map<std::uint64_t, std::map<std::uint64_t, std::uint64_t>> anchors{};
 
   std::shared_ptr<Meter> meter = std::make_shared<Meter>();
   /// By `mix`: the samples drawn from each input that the loader has not counted yet.
@@ -124,9 +148,15 @@ class Context {
   /// Whether what is read now counts, as it does not in a replay or in a lane's copy of the input.
   bool counts() const noexcept { return !quiet_ && run_->replays == 0; }
 
+  /// As `counts`, but also while a block is filled again.
+  bool counts_draws() const noexcept { return !quiet_ && (run_->replays == 0 || run_->refills); }
+
   /// Whether the cursor may read more than it is asked for. It may not during a replay whose extent
   /// decides where a mix's old weights end.
   bool may_read_ahead() const;
+
+  /// For what the stage cannot do without. `remedy` is a sentence that names its option.
+  Hold hold(const char* remedy) const;
 
   /// `Run::post`, with the work counted as this stage's.
   std::function<void(std::function<void()>)> post() const;
@@ -175,6 +205,9 @@ class Context {
   /// Every lane reads what comes before the shard point, but only one reports its errors.
   bool quiet_ = false;
 };
+
+/// Fills `Run::anchors` from a lane's saved position. Every rank does so for all lanes.
+void note_anchors(Run& run, const Value& position);
 
 /// Whether each of `lanes` lanes has one cursor of `stage`, which yields samples of that lane
 /// alone.

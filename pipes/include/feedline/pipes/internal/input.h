@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 
 #include "feedline/pipes/internal/cursor.h"
+#include "feedline/pipes/internal/trail.h"
 
 namespace feedline::engine {
 
@@ -13,8 +15,16 @@ struct Mark {
   /// None is the start.
   Value from{};
   std::uint64_t skip = 0;
+  /// Of the samples after `from`, which a resume must find again. It usually covers `skip` of them.
+  Trail trail{};
 
-  Mark plus(std::uint64_t samples) const { return {from, skip + samples}; }
+  /// Moves on by one sample.
+  void pass(const Sample& sample) noexcept {
+    if (trail.size() == skip++) trail.add(sample);
+  }
+
+  /// Moves on by samples that are not at hand.
+  Mark plus(std::uint64_t samples) const { return {from, skip + samples, trail}; }
 
   Value encode() const;
 
@@ -23,34 +33,42 @@ struct Mark {
   static Mark decode(const Value& position);
 };
 
-/// Sets `Run::replays` while it exists.
+/// Sets `Run::replays` while it exists, and `Run::refills` if it `refills`.
 class Replay {
  public:
-  explicit Replay(Run& run, bool active = true) : run_(run), step_(active ? 1 : 0) {
+  explicit Replay(Run& run, bool active = true, bool refills = false)
+      : run_(run), step_(active ? 1 : 0), outer_refills_(run.refills) {
     run_.replays += step_;
+    if (active || refills) run_.refills = refills;
   }
-  ~Replay() { run_.replays -= step_; }
+  ~Replay() {
+    run_.replays -= step_;
+    run_.refills = outer_refills_;
+  }
   Replay(const Replay&) = delete;
   Replay& operator=(const Replay&) = delete;
 
  private:
   Run& run_;
   int step_;
+  bool outer_refills_;
 };
 
 /// A cursor that is saved and restored by marks.
 class Input {
  public:
-  Input(Run& run, CursorPtr cursor) : run_(&run), cursor_(std::move(cursor)) {}
+  /// `stage` is the one that reads it, for messages.
+  Input(Run& run, StageId stage, CursorPtr cursor)
+      : run_(&run), stage_(stage), cursor_(std::move(cursor)) {}
 
   /// Opens the input of `context`'s stage.
   explicit Input(const Context& context, std::size_t input = 0)
-      : Input(context.run(), context.open_input(input)) {}
+      : Input(context.run(), context.stage(), context.open_input(input)) {}
 
   std::optional<Sample> next() {
-    if (behind_ != 0) catch_up();
+    if (resumed_) return next_resumed();
     auto sample = cursor_->next();
-    since_ += sample ? 1 : 0;
+    if (sample) here_.pass(*sample);
     return sample;
   }
 
@@ -59,24 +77,46 @@ class Input {
 
   /// The place before the next sample. The cursor is asked for its position only if `stale` samples
   /// have passed since the last time.
-  Mark mark(std::uint64_t stale = 1) const;
+  const Mark& mark(std::uint64_t stale = 1) const;
 
-  /// Throws StateError, now or from `next`, if the mark does not fit.
+  /// Throws StateError, now or from `next`, if the mark does not fit or its samples have changed.
   void restore(const Mark& mark);
 
+  /// Whether the restored mark's trail reaches further than it has been read.
+  bool is_unchecked() const noexcept { return resumed_ != nullptr; }
+
  private:
+  struct Resumed {
+    std::uint64_t behind;
+    Trail expected;
+    Retrace found{};
+  };
+
+  std::optional<Sample> next_resumed();
   void catch_up();
+  std::optional<Sample> retrace();
   std::uint64_t pass_over(std::uint64_t count);
 
   Run* run_;
+  StageId stage_;
   CursorPtr cursor_;
-  std::uint64_t behind_ = 0;
-  mutable Value saved_;
-  mutable std::uint64_t since_ = 0;
+  mutable Mark here_;
+  std::unique_ptr<Resumed> resumed_;
 };
 
-/// The items of a saved position, which must be a list of `size`. Throws StateError.
-const List& fields_of(const Value& position, std::size_t size);
+/// Throws StateError if what `stage` has read again is not what a state `expected`, and warns if it
+/// may not be. An empty `expected` says nothing.
+void check_reread(Run& run, StageId stage, const Retrace& found, const Trail& expected);
+[[noreturn]] void refuse_reread(const Run& run, StageId stage);
+
+/// The items of a saved position, which must be a list of `size`, or up to `optional` more. Throws
+/// StateError.
+const List& fields_of(const Value& position, std::size_t size, std::size_t optional = 0);
+
+/// `fields` with `trail` as one more, unless it is empty. `trail_in` is the reverse, for a position
+/// of `size` other fields.
+Value with_trail(List fields, const Trail& trail);
+Trail trail_in(const List& fields, std::size_t size, std::uint64_t first = 0);
 
 /// A count in a saved position. Throws StateError.
 std::uint64_t count_of(const Value& field);

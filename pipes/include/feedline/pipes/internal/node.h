@@ -84,6 +84,8 @@ struct Traits {
   /// For a stream source that is made of files: how many. It must then honour `Context::lane`,
   /// whenever there are at least as many files as lanes, and `Context::file_order`.
   std::uint64_t files = 0;
+  /// How often it reads its input, where that is known.
+  std::uint64_t passes = 1;
   std::uint64_t batch_size = 0;
   bool drop_last = false;
   /// For maps: the column that is written, and the spec of what is written if it never varies.
@@ -120,6 +122,12 @@ struct Traits {
   bool length_by_lane = false;
   /// Groups samples, so that the pipe's elements are meant as training steps.
   bool batching = false;
+  /// Its samples are batches of varying size, as in groups.h.
+  bool groups = false;
+  /// A source that yields only this rank's share. It stands for the shard point.
+  bool own_share = false;
+  /// Calls a user's function, whose objects may change between epochs.
+  bool calls_user = false;
   /// `read`, `process` or `expand` runs under an interpreter's lock.
   bool interpreted = false;
   /// `read` is too quick to be worth a change of thread.

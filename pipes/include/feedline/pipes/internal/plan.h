@@ -69,6 +69,10 @@ class Plan {
   /// until a sample has its rank and its place in a batch.
   StageId spine() const noexcept { return spine_; }
 
+  /// If each step is a batch of varying size that can be split: the stage that yields those, which
+  /// only maps follow. Else kNoStage.
+  StageId groups() const noexcept { return groups_; }
+
   /// How many samples the body yields over all `lanes`.
   Length length(std::uint64_t lanes) const;
 
@@ -118,6 +122,7 @@ class Plan {
   StageId body_ = kNoStage;
   StageId batch_ = kNoStage;
   StageId spine_ = kNoStage;
+  StageId groups_ = kNoStage;
   std::optional<Placement> placement_;
 };
 

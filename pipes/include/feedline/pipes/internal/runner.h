@@ -7,6 +7,7 @@
 
 #include "feedline/pipes/internal/plan.h"
 #include "feedline/pipes/internal/task.h"
+#include "feedline/pipes/internal/work.h"
 
 namespace feedline::engine {
 
@@ -71,6 +72,8 @@ class Job {
   void add_chain();
   /// Returns how many good samples it leaves.
   std::uint64_t run(Operation& operation, StageId id);
+  /// Moves the samples that a stage has put off, and all later ones, to `Result::rest`.
+  void hand_back();
 
   Runner& runner_;
   Task task_;
@@ -78,6 +81,9 @@ class Job {
   std::vector<StageId> stages_;
   std::vector<Operation> operations_;
   std::size_t position_ = 0;
+  std::size_t reads_ = 0;  // how many operations it takes to read the task's refs
+  Load load_;
+  bool has_put_off_ = false;
   std::vector<Samples> stack_;
   Result result_;
   double ready_at_ = steady_seconds();  // since when the next operation could have run

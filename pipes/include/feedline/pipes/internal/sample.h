@@ -1,5 +1,8 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
+#include <bit>
 #include <cstdint>
 #include <exception>
 #include <vector>
@@ -29,6 +32,20 @@ struct Ref {
   std::uint64_t pass = 0;
 };
 
+/// What a sample of a stream was made from, where its occurrence alone does not say. A resume
+/// compares it: see trail.h. Maps leave it alone, so they may differ from run to run.
+struct Makeup {
+  /// A hash of each field of an item that a user's code yielded, or 0.
+  using Contents = std::array<std::uint8_t, 8>;
+
+  bool has_contents() const noexcept { return std::bit_cast<std::uint64_t>(contents) != 0; }
+  bool empty() const noexcept { return parts == 0 && !has_contents(); }
+
+  /// A hash of the samples that were joined into it.
+  std::uint32_t parts = 0;
+  Contents contents{};
+};
+
 /// A value on its way through a pipe.
 struct Sample {
   Value value{};
@@ -37,12 +54,30 @@ struct Sample {
   Origin origin{};
   /// Inside a task, a sample that failed or was filtered out keeps its place. Cursors yield none.
   std::exception_ptr error{};
-  bool dropped = false;
+  bool dropped : 1 = false;
+  /// The value's footprint in units of `sizeof(Value)`, or 0 for a plain number. Whoever makes a
+  /// value weighs it while it is in the processor's cache, so that holding it costs no walk.
+  std::uint32_t weight : 31 = 0;
+  Makeup makeup{};
+
+  std::size_t bytes() const noexcept { return sizeof(Sample) + weight * sizeof(Value); }
+  void set_bytes(std::size_t bytes) noexcept {
+    weight = static_cast<std::uint32_t>(std::min<std::size_t>(bytes / sizeof(Value), 0x7fffffff)) &
+             0x7fffffffU;
+  }
+  void weigh() { set_bytes(value.kind() >= Value::Kind::kStr ? footprint(value) : 0); }
 
   bool good() const noexcept { return !error && !dropped; }
 };
 
 using Refs = std::vector<Ref>;
 using Samples = std::vector<Sample>;
+
+/// The memory that `samples` hold.
+inline std::size_t bytes_of(const Samples& samples) {
+  std::size_t bytes = 0;
+  for (const Sample& sample : samples) bytes += sample.bytes();
+  return bytes;
+}
 
 }  // namespace feedline::engine

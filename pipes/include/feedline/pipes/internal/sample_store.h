@@ -25,9 +25,13 @@ class SampleStore {
   /// A copy, as later stages may change a tensor in place. The entry must exist.
   virtual Sample get(Key key) const;
 
+  /// The memory of all entries.
+  virtual std::size_t bytes() const;
+
  private:
-  mutable ForkSafeMutex mutex_;  // guards samples_
+  mutable ForkSafeMutex mutex_;  // guards the rest
   std::map<Key, Sample> samples_;
+  std::size_t bytes_ = 0;
 };
 
 }  // namespace feedline::engine

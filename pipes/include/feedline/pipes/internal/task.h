@@ -7,6 +7,7 @@
 
 #include "feedline/core/random.h"
 #include "feedline/pipes/internal/batch_memory.h"
+#include "feedline/pipes/internal/budget.h"
 #include "feedline/pipes/internal/cancellation.h"
 #include "feedline/pipes/internal/sample.h"
 #include "feedline/pipes/internal/span.h"
@@ -33,11 +34,45 @@ struct Expansion {
   std::uint64_t ticket = 0;
   std::uint64_t first_item = 0;  ///< of the first sample
   std::uint64_t limit = 0;       ///< 0 only releases the ticket
+  /// Set for an epoch that began under version 1 of the state, whose spells never end early.
+  bool whole_spells = false;
+};
+
+/// How much memory a task may take. Its size was chosen from earlier samples, which its own may
+/// outgrow.
+struct Allowance {
+  static constexpr std::size_t kAny = ~std::size_t{0} >> 2U;
+
+  /// A stage that has made this many bytes ends with the step that it is in, and the task hands
+  /// back the rest.
+  std::size_t pause_at = kAny;
+  /// What cannot be handed back is an error if it is larger.
+  std::size_t limit = kAny;
+
+  // These stay in the rank's process, and may be null.
+  BudgetPtr budget{};
+  /// Whether the task hands back all its work while the budget is spent.
+  bool can_wait = false;
+  /// What all the tasks that share a step have made.
+  std::shared_ptr<std::atomic<std::int64_t>> shared{};
+
+  static Allowance of(const BudgetPtr& budget, bool can_wait) {
+    return {budget->task_bytes(), budget->limit(), budget, can_wait};
+  }
 };
 
 /// A run of per-sample stages over a few samples. Tasks are pure: any runner of the same plan, in
 /// any process, gives the same result, as often as it is asked.
 struct Task {
+  /// How many results it gives: its steps, or else its inputs.
+  std::size_t size() const noexcept {
+    return steps.empty() ? refs.size() + samples.size() : steps.size();
+  }
+  /// How many inputs the first `count` results take.
+  std::size_t inputs_of(std::size_t count) const noexcept;
+  /// Moves the work for its first `count` results to a task of their own.
+  Task take_front(std::size_t count);
+
   /// The stages after `bottom`, up to and including `top`, are applied.
   StageId top = kNoStage;
   StageId bottom = kNoStage;
@@ -64,6 +99,7 @@ struct Task {
   std::shared_ptr<BatchMemory> batch_memory{};
   /// An executor may set it, to have caches use it instead of their own.
   SampleStore* store = nullptr;
+  Allowance allowance{};
 };
 
 struct Result {
@@ -78,6 +114,12 @@ struct Result {
   /// The time spent working, in all and by stage.
   double seconds = 0;
   Spans spans{};
+
+  /// The most bytes that one stage added.
+  std::size_t growth = 0;
+  /// What the task has handed back, in order. Their results would follow `samples`. Each has only
+  /// its `bottom` and its input.
+  std::vector<Task> rest{};
 };
 
 }  // namespace feedline::engine

@@ -11,10 +11,24 @@
 
 namespace feedline::engine {
 
+/// What a running task has made, against its allowance.
+struct Load {
+  /// The error of a sample that a stage has left for another task. It never leaves the job.
+  static const std::exception_ptr& put_off();
+
+  /// Whether the task's work can be divided.
+  bool divisible = false;
+  /// The bytes that the task has added, in all and when the running stage began or paused.
+  std::int64_t grown = 0;
+  std::int64_t base = 0;
+  bool paused = false;
+};
+
 /// One stage's part in one task: what `Node::read` and `Node::process` may use.
 class Work {
  public:
-  Work(const Plan& plan, StageId stage, const Task& task, Allocator& allocator, Progress* progress);
+  Work(const Plan& plan, StageId stage, const Task& task, Allocator& allocator, Progress* progress,
+       Load* load = nullptr);
 
   const Plan& plan() const noexcept { return plan_; }
   StageId stage() const noexcept { return stage_; }
@@ -26,6 +40,8 @@ class Work {
     return task_.batch_memory ? *task_.batch_memory : allocator();
   }
 
+  const Allowance& allowance() const noexcept { return task_.allowance; }
+
   /// As in `Task::store`.
   SampleStore* store() const noexcept { return task_.store; }
 
@@ -34,9 +50,11 @@ class Work {
 
   /// Calls `function(sample, index)` for each good sample, and keeps what it throws as that
   /// sample's error. `column` helps to name the sample. Throws what no sample is to blame for.
+  /// Once the task has used up its allowance, the other samples are left for a later one.
   template <class F>
   void each(std::span<Sample> samples, const Column& column, const F& function) const {
-    for (std::size_t index = 0; index < samples.size(); ++index) {
+    std::size_t end = must_wait() ? 0 : samples.size();
+    for (std::size_t index = 0; index < end; ++index) {
       Sample& sample = samples[index];
       if (!sample.good()) continue;
       begin(sample.origin);
@@ -46,7 +64,10 @@ class Work {
         sample.error = blame(std::current_exception(), sample.origin, column);
         sample.value = {};
       }
+      const bool weighs = sample.weight != 0 || sample.value.kind() >= Value::Kind::kStr;
+      if (weighs && weigh(sample)) end = end_of_step(index, samples.size());
     }
+    if (end < samples.size()) put_off(samples.subspan(end));
   }
 
   /// Throws Cancelled if nobody wants the result any more.
@@ -70,10 +91,17 @@ class Work {
   std::vector<Tensor> slots(std::size_t count) const;
 
  private:
+  bool must_wait() const noexcept;
+  /// Returns whether the stage should pause. Throws OverBudget.
+  bool weigh(Sample& sample) const;
+  std::size_t end_of_step(std::size_t index, std::size_t count) const noexcept;
+  void put_off(std::span<Sample> samples) const;
+
   const Plan& plan_;
   StageId stage_;
   const Task& task_;
   Progress* progress_;
+  Load* load_;
   Call::Setting setting_;
 };
 

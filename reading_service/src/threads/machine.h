@@ -1,3 +1,4 @@
+// This rank's part of the machine.
 #pragma once
 
 #include <cstddef>
@@ -7,5 +8,12 @@ namespace feedline::threads {
 /// This process's share of the machine: its affinity, within its control group's quota, and its
 /// part of what `local_ranks` processes have between them. At least 1.
 std::size_t cores_for_rank(int local_ranks);
+
+/// Its share of the memory, in bytes: its part of the machine's or its control group's, within what
+/// its resource limits leave.
+std::size_t memory_for_rank(int local_ranks);
+
+/// The bytes that this process has allocated.
+std::size_t memory_in_use();
 
 }  // namespace feedline::threads

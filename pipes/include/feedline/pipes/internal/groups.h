@@ -1,0 +1,21 @@
+// The batches of varying size that `groupby` and `max_token_bucketize` make: a list of members, or
+// a tuple of a key and such a list.
+#pragma once
+
+#include <cstdint>
+
+#include "feedline/pipes/internal/sample.h"
+
+namespace feedline::engine {
+
+std::uint64_t count_members(const Sample& group);
+
+/// Moves the first `count` members, which must not be all, to a group of their own with the same
+/// key.
+Sample split_off(Sample& group, std::uint64_t count);
+
+/// Gives a part of a group its own random numbers. `first` is its first member's place in the
+/// whole.
+void number_part(Sample& part, std::uint64_t first);
+
+}  // namespace feedline::engine
