@@ -72,7 +72,7 @@ FAULTY = {
     ),
     "sharded twice": (
         "pipe = fl.IterableWrapper(OwnShare()).shuffle().sharding_filter().batch(8)",
-        ("exactly once", "is missing: the ranks get 52 of the 104", r"\(OwnShare\) depends on the"),
+        ("runs", "OwnShare yields different items", r"\(OwnShare\) depends on the"),
     ),
     "a list for each rank": (
         "pipe = fl.IterableWrapper(list(range(RANK, 103, SIZE))).sharding_filter().batch(8)",

@@ -12,7 +12,6 @@ from random import Random
 import pytest
 
 import feedline as fl
-from endurance.random_pipes import features
 from endurance.random_pipes.chain import Chain
 from endurance.random_pipes.draws import draw_case
 from endurance.random_pipes.operators import JOINS, OPERATORS
@@ -86,4 +85,4 @@ def test_every_source_and_operator_has_a_row():
 def test_the_usual_seeds_draw_every_row():
     last = int(USUAL_SEEDS.partition("-")[2])
     drawn = set().union(*(draw_case(Random(seed)).rows for seed in range(last + 1)))
-    assert ROWS - drawn == (set() if features.SHARDED_ITERABLES else {"IterableWrapper sharded"})
+    assert ROWS - drawn == set()

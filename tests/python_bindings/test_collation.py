@@ -79,7 +79,12 @@ def test_random_mixtures_of_arrays_scalars_and_numbers_collate_as_in_torch():
         # torch drops the imaginary parts that follow a float.
         if expected.is_complex() or not any(map(np.iscomplexobj, samples)):
             (batch,) = fl.SequenceWrapper(samples).batch(4).collate()
-            assert (batch.dtype, batch.tolist()) == (expected.dtype, expected.tolist()), samples
+            # Plain numbers take the type of the arrays beside them, if that holds them.
+            dtypes = {
+                torch.as_tensor(sample).dtype for sample in samples if hasattr(sample, "dtype")
+            }
+            assert batch.dtype in {expected.dtype, *(dtypes if len(dtypes) == 1 else ())}, samples
+            assert batch.tolist() == expected.tolist(), samples
             compared += 1
     assert compared > 500
 
@@ -188,3 +193,18 @@ def test_a_rule_that_cannot_be_pickled_fails_only_where_it_is_needed(rules):
     assert list(pipe) == list(copy.deepcopy(pipe)) == [False]
     with pytest.raises(fl.WorkerError, match=r"rule for Box .*cannot be sent"):
         list(fl.DataLoader(pipe, reading_service=fl.MultiProcessingReadingService(1)))
+
+
+def test_a_rule_that_is_registered_after_the_loader_was_made_applies(rules):
+    loader = fl.DataLoader(fl.Range(2).map(Box).batch(2).collate())
+    rules[Box] = collate_boxes
+    assert plain(list(loader)) == [{"sizes": [0, 1], "given": "list"}]
+
+
+def test_a_rule_that_worker_init_fn_registers_applies():
+    def register(worker_id):
+        torch.utils.data._utils.collate.default_collate_fn_map[Box] = collate_boxes
+
+    service = fl.MultiProcessingReadingService(1, worker_init_fn=register)
+    with fl.DataLoader(fl.Range(2).map(Box).batch(2).collate(), reading_service=service) as loader:
+        assert plain(list(loader)) == [{"sizes": [0, 1], "given": "list"}]

@@ -2,7 +2,7 @@
 
 import itertools
 import json
-import threading
+import time
 
 import numpy as np
 import pytest
@@ -131,11 +131,47 @@ def test_skip_in_a_loop_does_not_restart_a_generator():
     assert list(steps) == [4, 5, 6, 7, 8]
 
 
-def test_the_next_epoch_is_prepared_before_it_is_asked_for():
-    calls = threading.Semaphore(0)
-    loader = fl.DataLoader(fl.Range(8).map(lambda x: calls.release()).batch(4))
-    assert len(list(loader)) == 2
-    assert all(calls.acquire(timeout=20) for _ in range(12))
+def test_the_next_epoch_of_a_native_pipe_is_prepared_before_it_is_asked_for(tmp_path):
+    (tmp_path / "a.txt").write_text("a\nb\n")
+    loader = fl.DataLoader(fl.TextLines(tmp_path).batch(2))
+    assert list(loader) == [["a", "b"]]
+    time.sleep(1)
+    (tmp_path / "a.txt").unlink()
+    assert list(loader) == [["a", "b"]]
+
+
+class Curriculum:
+    level = 0
+
+    def __len__(self):
+        return 64
+
+    def __getitem__(self, index):
+        return self.level
+
+    def __iter__(self):
+        return iter([self.level] * 64)
+
+
+READERS = {
+    "dataset": lambda data: fl.SequenceWrapper(data).shuffle().batch(8),
+    "iterable": lambda data: fl.IterableWrapper(data).batch(8),
+    "map": lambda data: fl.Range(64).map(data.__getitem__).batch(8),
+    "flatmap": lambda data: fl.Range(2).flatmap(lambda _: data).batch(8),
+    "groupby": lambda data: fl.Range(8).groupby(data.__getitem__, keep_key=True),
+    "sort_key": lambda data: fl.Range(8).bucketbatch(4, sort_key=lambda b: [data.level] * len(b)),
+}
+
+
+@pytest.mark.parametrize("reader", READERS)
+def test_no_code_of_the_users_runs_for_an_epoch_before_its_first_step(reader):
+    data = Curriculum()
+    loader = fl.DataLoader(READERS[reader](data))
+    for level in range(3):
+        steps = iter(loader)
+        time.sleep(0.02)
+        data.level = level
+        assert {batch[0] for batch in steps} == {level}
 
 
 def test_an_iterable_is_not_started_before_its_epoch():
@@ -187,8 +223,8 @@ def test_a_damaged_state_is_a_state_error(pipe):
         with pytest.raises(fl.StateError):  # noqa: PT012
             loader.load_state_dict(damaged)
             list(loader)
-    with pytest.raises(fl.StateError, match="version 2"):
-        loader.load_state_dict({**state, "version": 2})
+    with pytest.raises(fl.StateError, match="version 3"):
+        loader.load_state_dict({**state, "version": 3})
 
 
 def test_a_state_stays_small_whatever_the_shuffle_buffer():

@@ -9,7 +9,7 @@ import traceback
 import pytest
 
 import feedline as fl
-from support.loaders import SERVICES, flat
+from support.loaders import SERVICES, SOURCES, flat
 
 
 class OddError(KeyError):
@@ -195,3 +195,43 @@ def test_num_threads_lets_python_functions_overlap():
 def test_rng_outside_a_function_is_an_error():
     with pytest.raises(fl.Error, match="inside a function"):
         fl.rng()
+
+
+def with_bad(count, is_bad, source, max_errors):
+    pipe = SOURCES[source](range(count)).map(lambda x: x // (not is_bad(x)))
+    return fl.DataLoader(pipe.batch(50), on_error="skip", max_errors=max_errors)
+
+
+@pytest.mark.parametrize("source", SOURCES)
+@pytest.mark.parametrize("max_errors", [0.1, None])
+def test_max_errors_may_be_a_share_or_no_limit(source, max_errors):
+    loader = with_bad(12_000, lambda x: x % 11 == 0 or x < 9, source, max_errors)
+    assert len(flat(loader)) + loader.stats().skipped == 12_000
+
+
+def test_a_share_is_of_the_whole_epoch_where_its_length_is_known():
+    assert len(flat(with_bad(3000, lambda x: x < 300, "indexed", 0.1))) == 2700
+
+
+@pytest.mark.parametrize("source", SOURCES)
+@pytest.mark.parametrize("count", [40, 10**6])
+def test_more_bad_samples_than_the_share_are_an_error(source, count):
+    with pytest.raises(fl.DataError, match=r"more than the share max_errors=0\.001"):
+        list(with_bad(count, lambda x: x % 4 == 0, source, 0.001))
+
+
+@pytest.mark.parametrize("share", [1.0, -0.1, float("nan")])
+def test_a_share_is_below_one(share):
+    with pytest.raises(ValueError, match="max_errors"):
+        fl.DataLoader(fl.Range(1), max_errors=share)
+
+
+def test_a_step_that_takes_long_is_told_of_once_with_its_stage(monkeypatch):
+    monkeypatch.setattr(fl._loader, "_PATIENCE", 0.1)
+
+    def dawdle(x):
+        time.sleep(0.6 * (x == 0))
+
+    with pytest.warns(UserWarning, match="for one step: it is stuck in stage .*dawdle") as said:
+        list(fl.DataLoader(fl.Range(1).map(dawdle)))
+    assert len(said) == 1

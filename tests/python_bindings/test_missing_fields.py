@@ -52,3 +52,12 @@ def test_reading_only_the_labels_still_lists_every_field(mixed):
 
 def test_a_damaged_sample_still_draws_the_advice_to_skip(mixed):
     assert 'on_error="skip"' in failure_of(mixed.map(fl.vision.Decode(), "jpg"))
+
+
+@pytest.mark.parametrize("service", ["default", "workers"])
+def test_skipping_samples_that_only_lack_a_field_warns_once(mixed, service):
+    pipe = mixed.map(len, "jpg")
+    loader = fl.DataLoader(pipe, on_error="skip", reading_service=SERVICES[service]())
+    with loader, pytest.warns(UserWarning, match=r"may be sound.*'png'.*give it one name") as said:
+        assert len(list(loader)) == 6
+    assert len(said) == 1

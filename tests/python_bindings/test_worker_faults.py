@@ -133,3 +133,14 @@ def test_a_module_that_trains_when_it_is_imported_is_an_error(tmp_path):
     )
     done = run_python(f"import sys; sys.path.append({str(tmp_path)!r}); import eager")
     assert "keep the training loop out of the top level" in done.stderr
+
+
+def test_the_timeout_names_a_stopped_worker():
+    service = fl.MultiProcessingReadingService(1)
+    pipe = fl.Range(10**9).map(lambda _: os.getpid()).batch(1000)
+    with fl.DataLoader(pipe, reading_service=service, tensors="numpy", timeout=2) as loader:
+        batches = iter(loader)
+        pid = next(batches)[0]
+        os.kill(pid, signal.SIGSTOP)
+        with pytest.raises(fl.StepTimeoutError, match=rf"worker 0 \(pid {pid}\) is stopped"):
+            list(batches)

@@ -3,7 +3,6 @@
 import re
 from typing import NamedTuple
 
-from endurance.random_pipes import features
 from endurance.random_pipes.endings import ENDINGS, Ending
 from endurance.random_pipes.operators import JOINS, OPERATORS, shard
 from endurance.random_pipes.sources import SOURCES
@@ -98,7 +97,7 @@ class _Writer:
 
 def draw_setting(random):
     world = random.randint(1, MOST_RANKS)
-    own_shares = random.random() < 0.06 and features.SHARDED_ITERABLES
+    own_shares = random.random() < 0.06
     names_lanes = random.random() < 0.5 and not own_shares
     return Setting(
         seed=random.randrange(1000),
@@ -149,7 +148,7 @@ def draw_layout(random, case, last, left):
         threads=random.choice([0, 0, 0, None, 2]),
         workers=int(world <= 2 and random.random() < 0.002),
         prefetch=random.randint(0, 3),
-        memory_limit=2**20 if random.random() < 0.2 and features.MEMORY_LIMIT else None,
+        memory_limit=2**20 if random.random() < 0.2 else None,
     )
 
 

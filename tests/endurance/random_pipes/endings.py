@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from endurance.random_pipes import features
 from endurance.random_pipes.model import Model
 from endurance.random_pipes.operators import bucketbatch_call, groupby_call, length_of, token_call
 
@@ -30,13 +29,7 @@ def _bucketbatch(model, random, setting):
     return Ending(text, model.stream().shuffled(), True, drop_last)
 
 
-def _groups_fit(setting):
-    return features.BALANCED_GROUPS or setting.uneven != "balance"
-
-
 def _groupby(model, random, setting):
-    if not _groups_fit(setting):
-        return None
     keep_key = random.random() < 0.4
     text, keys, largest = groupby_call(random, keep_key)
 
@@ -53,8 +46,6 @@ def _groupby(model, random, setting):
 
 
 def _max_token_bucketize(model, random, setting):
-    if not _groups_fit(setting):
-        return None
     text, budget, model = token_call(model, random)
     text += random.choice(["", ".collate()", ".map(tuple)"])
     return Ending(text, model, False, is_sound=lambda batch: sum(map(length_of, batch)) <= budget)
