@@ -11,7 +11,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from feedline import _arguments as check
-from feedline import _inspection, _recipe
+from feedline import _inspection
 from feedline._errors import DistributedError
 from feedline._loader import DataLoader
 from feedline._memory import memory_in_use
@@ -119,8 +119,7 @@ def _connect(loader: DataLoader, stack: ExitStack) -> Callable[[Any], list[Any]]
 
 def _epochs(loader: DataLoader) -> Iterator[None]:
     """One item for each step, for as long as the pipe has any."""
-    stages = _recipe.stages(loader.pipe)
-    once = any(stage._op == "stream" and not stage._args[2] for stage in stages)
+    once = _inspection.plan_of(loader.pipe).one_shot
     while True:
         empty = True
         for _ in loader:

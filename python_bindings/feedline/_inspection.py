@@ -5,41 +5,46 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, cast
 
+from feedline import _native
 from feedline._distributed import DistributedReadingService
 from feedline._loader import DataLoader
 from feedline._pipe import Pipe
-from feedline._recipe import Inputs, Recipe, inputs, stages
+from feedline._recipe import Recipe, inputs, previous, stages, with_inputs
 from feedline._services import ReadingService, SequentialReadingService
 
 
-def has_stage(pipe: Recipe, *names: str) -> bool:
-    return any(stage._op in names for stage in stages(pipe))
+def plan_of(pipe: Pipe) -> _native.Plan:
+    return _native.Plan(pipe._native)
 
 
-def is_sharded(pipe: Recipe) -> bool:
-    return has_stage(pipe, "sharding_filter") or any(
-        stage._op == "stream" and stage._args[3] for stage in stages(pipe)
-    )
+def node_of(stage: Recipe) -> _native.Node | None:
+    """The engine's stage, or the first of several branches. A replay buffer has none."""
+    native = stage._native[0] if isinstance(stage._native, list) else stage._native
+    return _native.last_node(native) if isinstance(native, _native.Pipe) else None
 
 
-def with_arguments(stage: Recipe, *arguments: Any) -> Recipe:
-    copy = object.__new__(type(stage))
-    copy.__setstate__({**stage.__getstate__(), "_args": arguments})
-    return copy
+def input_if(stage: Recipe, *operators: str) -> Pipe | None:
+    """The stage's input, if it is one of `operators` and nothing more, and so can be left out."""
+    node, source = node_of(stage), previous(stage)
+    if node and node.operator in operators and isinstance(source, Pipe):
+        return source if node.follows(source._native) else None
+    return None
+
+
+def batch_stage(pipe: Pipe) -> Pipe | None:
+    """The stage whose lists of samples become the pipe's steps, if there is one."""
+    stage: Recipe = pipe
+    while (node := node_of(stage)) and node.one_to_one:
+        stage = next(inputs(stage))
+    return stage if node and node.batching and isinstance(stage, Pipe) else None
 
 
 def rewritten(pipe: Pipe, change: Callable[[Recipe], Recipe]) -> Pipe:
     """The pipe with `change(stage)` in each stage's place. Shared stages stay shared."""
     new: dict[int, Recipe] = {}
-
-    def swap(argument: Any) -> Any:
-        if isinstance(argument, Inputs):
-            return Inputs(map(swap, argument))
-        return new[id(argument)] if isinstance(argument, Recipe) else argument
-
     for stage in stages(pipe):
         same = all(new[id(source)] is source for source in inputs(stage))
-        new[id(stage)] = change(stage if same else with_arguments(stage, *map(swap, stage._args)))
+        new[id(stage)] = change(stage if same else with_inputs(stage, lambda x: new[id(x)]))
     return cast("Pipe", new[id(pipe)])
 
 

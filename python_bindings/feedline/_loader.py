@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import inspect
 import numbers
 import os
 import sys
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn, cast
 
 from feedline import _arguments as check
 from feedline import _collate_rules, _hooks, _native
+from feedline._calls import call
 from feedline._gather import gather_through_host
 from feedline._objects import has_torch
 from feedline._pipe import Pipe
@@ -20,6 +22,7 @@ from feedline._recipe import Retired, stages
 from feedline._services import CurrentPipe, InProcessReadingService, ReadingService, checked_service
 from feedline._sources import SequenceWrapper
 from feedline._stats import Stats
+from feedline._torch_arguments import not_a_pipe, refusing_torch_arguments
 
 if TYPE_CHECKING:
     import torch
@@ -75,6 +78,7 @@ class DataLoader:
 
     batch_sampler = None
 
+    @refusing_torch_arguments
     def __init__(
         self,
         pipe: Pipe,
@@ -144,6 +148,15 @@ class DataLoader:
     def __bool__(self) -> bool:
         return True
 
+    def __repr__(self) -> str:
+        usual = inspect.signature(DataLoader).parameters
+        options = {name: x for name, x in self._options.items() if x != usual[name].default}
+        service = self.reading_service
+        if type(service) is not InProcessReadingService or service.num_threads is not None:
+            options = {"reading_service": service, **options}
+        rest = f", {call('', (), options)[1:]}" if options else ")"
+        return f"{type(self).__name__}({self.pipe!r}{rest}"
+
     def __enter__(self) -> DataLoader:
         return self
 
@@ -183,6 +196,7 @@ class DataLoader:
     def seed(self, seed: int) -> None:
         """Starts again at epoch 0 with another seed."""
         self._native.seed(check.seed_bits(seed))
+        self._options["seed"] = seed
 
     def set_pipe(self, pipe: Pipe) -> None:
         """Goes on with another pipe, with the same threads, workers and connections.
@@ -204,6 +218,7 @@ class DataLoader:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Continues from a state of any world size and batch size, with its seed."""
         self._native.load_state_dict(state)
+        self._options["seed"] = state["seed"]
 
     def gather(self, outputs: Any) -> Any:
         """All ranks' outputs for the current step, in global order and without padding. Collective.
@@ -246,10 +261,7 @@ DataLoader2 = DataLoader
 
 def _checked_pipe(pipe: object) -> Pipe:
     if not isinstance(pipe, Pipe):
-        raise TypeError(
-            f"DataLoader needs a Pipe, got {type(pipe).__name__}. SequenceWrapper makes one of a "
-            "map-style dataset, and IterableWrapper of any iterable."
-        )
+        raise TypeError(not_a_pipe(pipe))
     return pipe
 
 

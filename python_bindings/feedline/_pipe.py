@@ -4,24 +4,34 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Literal, cast, overload
+from typing import TYPE_CHECKING, Any, Literal, cast, overload
 
 from feedline import _arguments as check
 from feedline import _collate_rules, _native
-from feedline._operators.base import Column, Function, Weights
-from feedline._operators.batching import BatchingOperators
-from feedline._operators.workloads import WorkloadOperators
+from feedline._calls import recorded, shown
+from feedline._errors import warn
 from feedline._readers import Operator
-from feedline._recipe import Inputs, RankLocal
+from feedline._recipe import Inputs, RankLocal, Recipe, previous
+
+if TYPE_CHECKING:
+    from feedline._replay import ReplayBuffer
+
+Column = str | int | Sequence[str | int] | None
+Function = Callable[..., Any]
+Weights = Mapping[Any, float] | Sequence[float]
 
 
-class Pipe(BatchingOperators, WorkloadOperators):
+class Pipe(Recipe):
     """A lazy, immutable description of a sequence of samples.
 
     A source makes one, and each operator returns a new one. `len(pipe)`, `pipe[i]` and
     `for x in pipe` describe the run with one rank, seed 0 and epoch 0; a `DataLoader` runs any
     other.
     """
+
+    def __init_subclass__(cls) -> None:
+        if "__init__" in vars(cls):
+            cls.__init__ = recorded(cls.__init__)  # type: ignore[method-assign]
 
     def __iter__(self) -> Iterator[Any]:
         _collate_rules.refresh()
@@ -32,7 +42,19 @@ class Pipe(BatchingOperators, WorkloadOperators):
     def __len__(self) -> int:
         return int(self._native.size())
 
-    def __getitem__(self, index: int) -> Any:
+    @overload
+    def __getitem__(self, index: slice) -> Pipe: ...
+
+    @overload
+    def __getitem__(self, index: int) -> Any: ...
+
+    def __getitem__(self, index: int | slice) -> Any:
+        """One sample of an indexed pipe, or for a slice a pipe of the samples at those positions.
+
+        A stream's only slice is `pipe[:n]`.
+        """
+        if isinstance(index, slice):
+            return self._slice(index)
         _collate_rules.refresh()
         return self._native.at(check.integer("index", index))
 
@@ -43,10 +65,12 @@ class Pipe(BatchingOperators, WorkloadOperators):
         return self.concat(other)
 
     def __repr__(self) -> str:
-        if type(self) is not Pipe:
-            return f"{type(self).__name__}(...)"
-        source = self._args[0]
-        return f"{source!r}.{self._op}(...)" if isinstance(source, Pipe) else f"{self._op}(...)"
+        calls = []
+        stage: Recipe | None = self
+        while stage is not None:
+            calls.append(stage._call)
+            stage = previous(stage)
+        return "".join(reversed(calls)) or "Pipe(...)"
 
     def map(self, fn: Function, input_col: Column = None, output_col: Column = None) -> Pipe:
         """Applies `fn` to each sample, or to the column or columns `input_col`.
@@ -201,7 +225,282 @@ class Pipe(BatchingOperators, WorkloadOperators):
         """Does nothing: a source that cannot be replicated runs once in each rank anyway."""
         return self
 
+    def batch(self, batch_size: int, drop_last: bool = False) -> Pipe:
+        """Lists of `batch_size` samples. After the shard point, that is each rank's batch size."""
+        return Pipe("batch", self, check.integer("batch_size", batch_size), bool(drop_last))
 
+    def collate(
+        self, collate_fn: Function | None = None, *, pad_value: float | None = None
+    ) -> Pipe:
+        """Stacks each batch as PyTorch's default does, or passes it to `collate_fn`.
+
+        Mixed dtypes are promoted, rules in torch's `default_collate_fn_map` are followed, and a
+        field that holds a None is a list. With `pad_value`, tensors of unequal shape are padded at
+        the end of each dimension.
+        """
+        function = check.optional_function("collate_fn", collate_fn)
+        return self._collating("collate", function, check.pad_value(pad_value))
+
+    def unbatch(self, unbatch_level: int = 1) -> Pipe:
+        """Yields the samples in lists that are nested `unbatch_level` deep. -1 is any depth."""
+        return Pipe("unbatch", self, check.integer("unbatch_level", unbatch_level))
+
+    def groupby(
+        self,
+        group_key_fn: Function,
+        *,
+        keep_key: bool = False,
+        buffer_size: int = 10000,
+        group_size: int | None = None,
+        guaranteed_group_size: int | None = None,
+        drop_remaining: bool = False,
+    ) -> Pipe:
+        """Lists of samples with equal keys, or `(key, list)` with `keep_key`.
+
+        A group leaves when it has `group_size` samples, or when `buffer_size` samples are waiting
+        and it is the largest. If it is then below `guaranteed_group_size`, that is a `DataError`,
+        or with `drop_remaining` it is dropped.
+        """
+        return Pipe(
+            "groupby",
+            self,
+            RankLocal(check.function("group_key_fn", group_key_fn)),
+            bool(keep_key),
+            check.integer("buffer_size", buffer_size),
+            check.optional_integer("group_size", group_size),
+            check.optional_integer("guaranteed_group_size", guaranteed_group_size),
+            bool(drop_remaining),
+        )
+
+    def bucketbatch(
+        self,
+        batch_size: int,
+        drop_last: bool = False,
+        batch_num: int = 100,
+        bucket_num: int = 1,
+        sort_key: Callable[[list[Any]], Sequence[Any]] | None = None,
+        use_in_batch_shuffle: bool = True,
+    ) -> Pipe:
+        """Batches of similar samples.
+
+        `bucket_num` buckets of `batch_num` batches are shuffled together. `sort_key` takes each
+        bucket as a list and returns it sorted. The batches then come in random order: bucket by
+        bucket, or across the buckets if `use_in_batch_shuffle` is False.
+        """
+        return Pipe(
+            "bucketbatch",
+            self,
+            check.integer("batch_size", batch_size),
+            bool(drop_last),
+            check.integer("batch_num", batch_num),
+            check.integer("bucket_num", bucket_num),
+            _rank_local("sort_key", sort_key),
+            bool(use_in_batch_shuffle),
+        )
+
+    def max_token_bucketize(
+        self,
+        max_token_count: int,
+        len_fn: Callable[[Any], int] | None = None,
+        min_len: int = 0,
+        max_len: int | None = None,
+        buffer_size: int = 1000,
+        include_padding: bool = False,
+    ) -> Pipe:
+        """Batches of up to `max_token_count` tokens, from each `buffer_size` samples by length.
+
+        Samples shorter than `min_len` or longer than `max_len`, by default `max_token_count`, are
+        dropped and counted.
+        """
+        return Pipe(
+            "max_token_bucketize",
+            self,
+            check.integer("max_token_count", max_token_count),
+            _rank_local("len_fn", len_fn),
+            check.integer("min_len", min_len),
+            check.optional_integer("max_len", max_len),
+            check.integer("buffer_size", buffer_size),
+            bool(include_padding),
+        )
+
+    def pack(
+        self,
+        seq_len: int,
+        *,
+        input_col: str | int | None = None,
+        mode: Literal["concat", "best_fit"] = "concat",
+        eos: int | None = None,
+        pad_value: int = 0,
+        buffer_size: int = 256,
+    ) -> Pipe:
+        """Packs documents into rows of `seq_len` tokens, and loses none.
+
+        Each row is `{"tokens", "positions", "segments"}`, all int64. A segment is one document's
+        part in a row. Segments count from 1 and are 0 on padding, and positions restart in each.
+
+        Args:
+            input_col: Where a sample has its tokens: a list of ints, an integer tensor, or bytes.
+            mode: `"concat"` fills every row, and cuts a document wherever a row ends. `"best_fit"`
+                cuts only documents that are longer than a row, and pads.
+            eos: Appended to each document.
+            buffer_size: `"best_fit"` arranges this many rows' worth of tokens at once.
+        """
+        return Pipe(
+            "pack",
+            self,
+            check.integer("seq_len", seq_len),
+            input_col,
+            check.choice("mode", mode, ("concat", "best_fit")) == "best_fit",
+            check.optional_integer("eos", eos),
+            check.integer("pad_value", pad_value),
+            check.integer("buffer_size", buffer_size),
+        )
+
+    def episodes(
+        self,
+        ways: int,
+        shots: int,
+        queries: int,
+        count: int,
+        *,
+        labels: Iterable[Any] | None = None,
+        label_col: str | int = "label",
+        small_classes: Literal["raise", "drop"] = "raise",
+        pad_value: float | None = None,
+    ) -> Pipe:
+        """`count` few-shot tasks from an indexed pipe, as `{"support", "query"}`. Indexed.
+
+        A task has `ways` classes, and `shots` + `queries` different samples of each. Both sets are
+        collated class by class, with labels from 0 to `ways` - 1. Task i depends on the seed, the
+        epoch and i alone.
+
+        Args:
+            labels: The label of each `pipe[i]`. By default they come from the source, or, if that
+                does not know them or a map may have changed them, from reading every sample once.
+            label_col: Where a sample has its label. An `(x, y)` pair needs none named.
+            small_classes: `"drop"` leaves out classes with too few samples for a task.
+            pad_value: As in `collate`.
+        """
+        return self._collating(
+            "episodes",
+            check.integer("ways", ways),
+            check.integer("shots", shots),
+            check.integer("queries", queries),
+            check.integer("count", count),
+            self._labels(labels, label_col),
+            label_col,
+            check.choice("small_classes", small_classes, ("raise", "drop")) == "drop",
+            check.pad_value(pad_value),
+        )
+
+    @overload
+    def split_classes(
+        self,
+        weights: Weights,
+        seed: int,
+        *,
+        labels: Iterable[Any] | None = None,
+        label_col: str | int = "label",
+    ) -> list[Pipe]: ...
+
+    @overload
+    def split_classes(
+        self,
+        weights: Weights,
+        seed: int,
+        *,
+        labels: Iterable[Any] | None = None,
+        label_col: str | int = "label",
+        target: Hashable,
+    ) -> Pipe: ...
+
+    def split_classes(
+        self,
+        weights: Weights,
+        seed: int,
+        *,
+        labels: Iterable[Any] | None = None,
+        label_col: str | int = "label",
+        target: Hashable = None,
+    ) -> Pipe | list[Pipe]:
+        """Parts of an indexed pipe that share no class, or only the part named `target`.
+
+        `weights` apportion the classes, and `seed` alone chooses them. `labels` and `label_col`
+        are as in `episodes`, and the parts remember them.
+        """
+        arguments = check.seed_bits(seed), self._labels(labels, label_col), label_col
+        return self._split("split_classes", weights, target, *arguments)
+
+    def select_classes(
+        self,
+        classes: Iterable[Any],
+        *,
+        labels: Iterable[Any] | None = None,
+        label_col: str | int = "label",
+    ) -> Pipe:
+        """The samples of an indexed pipe whose label is among `classes`. Unlike `filter`, indexed.
+
+        `labels` and `label_col` are as in `episodes`, and the result remembers them.
+        """
+        wanted = _listed("classes", classes)
+        return Pipe("select_classes", self, wanted, self._labels(labels, label_col), label_col)
+
+    def replay(self, buffer: ReplayBuffer, ratio: float) -> Pipe:
+        """Every sample once, with samples from `buffer` evenly spaced between them.
+
+        `ratio` is the old samples' share of the result. Each epoch draws from the buffer as it
+        stood at its start, and an empty one adds nothing. An indexed pipe stays indexed.
+        """
+        if not isinstance(getattr(buffer, "_native", None), _native.ReplayBuffer):
+            raise TypeError(f"buffer must be a ReplayBuffer, got {type(buffer).__name__}")
+        return Pipe("replay", self, buffer, check.real("ratio", ratio))
+
+    def _labels(self, labels: Iterable[Any] | None, label_col: str | int) -> object:
+        """Labels are an argument of the recipe, so that workers need not find them again."""
+        if labels is not None:
+            return _listed("labels", labels)
+        return _native.labels_of(self._native, label_col) if self._native.indexed() else None
+
+    def _slice(self, index: slice) -> Pipe:
+        if index.start in (None, 0) and index.stop is None and index.step in (None, 1):
+            return self
+        part = Pipe("slice", self, index)
+        bounds = ["" if x is None else shown(x) for x in (index.start, index.stop, index.step)]
+        part._call = f"[{':'.join(bounds).removesuffix(':')}]"
+        if index.start and "shuffle" in _native.Plan(self._native).operators:
+            warn(
+                f"the slice {part._call} follows a shuffle(), so it holds other samples in each "
+                "epoch. To keep training and validation data apart, slice before shuffle(), or "
+                "use random_split()."
+            )
+        return part
+
+    def _collating(self, op: str, *args: Any) -> Pipe:
+        """This pipe followed by an operator that collates, as workers must by the same rules."""
+        pipe = Pipe(op, self, *args)
+        vars(pipe)["_added_rules"] = _collate_rules.AddedRules()
+        return pipe
+
+    def _branches(self, op: str, *args: Any) -> list[Pipe]:
+        """This pipe followed by an operator that returns several pipes."""
+        recipe = Recipe(op, self, *args)
+        return [Pipe("branch", recipe, index) for index in range(len(recipe._native))]
+
+    def _split(self, op: str, weights: Weights, target: Hashable, *args: Any) -> Pipe | list[Pipe]:
+        """A part for each weight, or only the one named `target`."""
+        named = dict(weights) if isinstance(weights, Mapping) else dict(enumerate(weights))
+        if target is not None and target not in named:
+            raise ValueError(f"target {target!r} is none of the weights' names, {list(named)}")
+        parts = self._branches(op, [check.real("a weight", w) for w in named.values()], *args)
+        return parts if target is None else parts[list(named).index(target)]
+
+
+for _name, _operator in list(vars(Pipe).items()):
+    if not _name.startswith("_"):
+        setattr(Pipe, _name, recorded(_operator))
+
+
+@recorded
 def mix(
     pipes: Sequence[Pipe] | Mapping[str, Pipe],
     weights: Sequence[float] | Mapping[str, float],
@@ -230,3 +529,13 @@ def _inputs(pipes: Iterable[Pipe]) -> Inputs:
         if not isinstance(pipe, Pipe):
             raise TypeError(f"expected a Pipe, got {type(pipe).__name__}; see IterableWrapper")
     return inputs
+
+
+def _rank_local(name: str, function: Function | None) -> RankLocal | None:
+    return None if function is None else RankLocal(check.function(name, function))
+
+
+def _listed(name: str, values: Iterable[Any]) -> list[Any]:
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        raise TypeError(f"{name} must be a list or an array, got {type(values).__name__}")
+    return list(values.tolist() if hasattr(values, "tolist") else values)

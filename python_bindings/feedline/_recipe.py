@@ -2,7 +2,7 @@
 
 import contextlib
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NoReturn
 
 from feedline import _native
@@ -16,10 +16,18 @@ class Recipe:
     the recipe keeps them alive. Whatever runs a native pipe must hold its recipe.
     """
 
+    #: The user's call, as in `Range(3)` or `.batch(2)`. Empty for a step inside an operator.
+    _call = ""
+
     def __init__(self, op: str, *args: Any) -> None:
         self._op = op
         self._args = args
         self._native: Any = getattr(_native, op)(*map(_unwrap, args))
+
+    @property
+    def _name(self) -> str:
+        """What messages call it: a source's class, or an operator's method."""
+        return self._op if next(inputs(self), None) is not None else type(self).__name__
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_native"}
@@ -39,6 +47,34 @@ def inputs(stage: Recipe) -> Iterator[Recipe]:
             yield argument
         elif isinstance(argument, Inputs):
             yield from argument
+
+
+def previous(stage: Recipe) -> Recipe | None:
+    """What the operator was called on. A source and a `mix` have nothing before them."""
+    return first if isinstance(first := stage._args[0], Recipe) else None
+
+
+def with_inputs(stage: Recipe, swap: Callable[[Recipe], Recipe]) -> Recipe:
+    """The same stage, made again over `swap(input)` for each of its inputs."""
+
+    def swapped(argument: Any) -> Any:
+        if isinstance(argument, Inputs):
+            return Inputs(map(swap, argument))
+        return swap(argument) if isinstance(argument, Recipe) else argument
+
+    copy = object.__new__(type(stage))
+    copy.__setstate__({**stage.__getstate__(), "_args": tuple(map(swapped, stage._args))})
+    return copy
+
+
+def values(stage: Recipe) -> list[Any]:
+    """A stage's arguments other than its inputs."""
+    return [argument for argument in stage._args if not isinstance(argument, Recipe | Inputs)]
+
+
+def functions(stage: Recipe) -> list[Any]:
+    """The functions that a stage calls wherever it runs, in workers too."""
+    return list(filter(callable, stage._args))
 
 
 def stages(pipe: Recipe) -> list[Recipe]:

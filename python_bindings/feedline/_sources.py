@@ -6,6 +6,7 @@ from feedline import _arguments as check
 from feedline import _native
 from feedline._errors import DataError
 from feedline._pipe import Pipe
+from feedline._recipe import functions
 
 
 class Range(Pipe):
@@ -105,10 +106,14 @@ class SequenceWrapper(Pipe):
         getter = BatchGetter if _reads_batches(seq) else ItemGetter
         super().__init__("sequence", len(seq), getter(seq))
 
+    @property
+    def _dataset(self) -> Any:
+        return functions(self)[0]._sequence
+
     def _check_length(self) -> None:
-        size, getter = self._args
-        if (now := len(getter._sequence)) != size:
+        if (now := len(self._dataset)) != (size := self._native.size()):
             raise DataError(
-                f"the {getter.__name__} in SequenceWrapper has changed from {size} to {now} items "
-                "since the pipe was built. Build it again, and give it to loader.set_pipe()."
+                f"the {type(self._dataset).__name__} in SequenceWrapper has changed from {size} to "
+                f"{now} items since the pipe was built. Build it again, and give it to "
+                "loader.set_pipe()."
             )

@@ -6,6 +6,7 @@
 
 #include "bindings.h"
 #include "convert.h"
+#include "feedline/io/internal/file.h"
 #include "feedline/pipes/internal/draws.h"
 #include "feedline/pipes/sources.h"
 #include "file_arguments.h"
@@ -81,6 +82,10 @@ void bind_sources(nb::module_& module) {
   module.def("from_values", [](const Value& items) { return from_values(items.as_list()); });
   module.def("sequence", &sequence);
   module.def("inner_next", inner_next);
+  module.def("without_secrets", [](const nb::bytes& path) {
+    const std::string shown = io::without_secrets({path.c_str(), path.size()});
+    return nb::bytes(shown.data(), shown.size());
+  });
 }
 
 void bind_operators(nb::module_& module) {

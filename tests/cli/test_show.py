@@ -157,7 +157,7 @@ def test_every_kind_of_dataset_is_recognised(tmp_path, monkeypatch, line, source
     monkeypatch.chdir(tmp_path)
     arguments = make_parser().parse_args(["show", *line.split()])
     loader = target.load(arguments)
-    assert repr(loader.pipe).startswith(source)
+    assert re.sub(r"\(.*?\)", "(...)", repr(loader.pipe)).startswith(source)
     assert sum(map(len, loader)) == samples
     assert command.run(arguments) == 0
     has_images = line.startswith(("tars", "photos")) and "files" not in line

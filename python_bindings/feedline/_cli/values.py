@@ -9,21 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from feedline._pipe import Pipe
-from feedline._recipe import Recipe
-
-BATCHING = ("batch", "bucketbatch", "max_token_bucketize")
-
-_ONE_TO_ONE = {"map", "collate", "enumerate", "set_length", "prefetch", "pin_memory", "fullsync"}
 _ITEMS_SHOWN = 8
-
-
-def batch_stage(pipe: Pipe) -> Pipe | None:
-    """The stage whose lists of samples become the pipe's steps, if there is one."""
-    stage: Recipe = pipe
-    while stage._op in _ONE_TO_ONE:
-        stage = stage._args[0]
-    return stage if stage._op in BATCHING and isinstance(stage, Pipe) else None
 
 
 def as_array(value: Any) -> np.ndarray[Any, Any] | None:

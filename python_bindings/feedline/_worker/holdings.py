@@ -10,10 +10,10 @@ from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from feedline._arguments import name_of
-from feedline._recipe import Recipe, stages
+from feedline._iterables import IterableWrapper
+from feedline._recipe import Recipe, stages, values
 from feedline._sources import ItemGetter
 
-_CALLING = frozenset(["map", "filter", "flatmap", "map_batches", "collate", "demux"])
 _OPAQUE = (type, ModuleType, Recipe, str, bytes)
 _FEW = 64
 
@@ -21,10 +21,12 @@ _FEW = 64
 def roots(pipe: Recipe) -> Iterator[tuple[str, Any]]:
     """The datasets, lists and functions of the stages that run in workers, each with a name."""
     for stage in stages(pipe):
-        for argument in stage._args:
+        for argument in values(stage):
             if isinstance(argument, ItemGetter):
                 yield argument.__name__, argument._sequence
-            elif stage._op == "from_values" or (stage._op in _CALLING and callable(argument)):
+            elif callable(argument) or (
+                isinstance(stage, IterableWrapper) and type(argument) is tuple
+            ):
                 yield name_of(argument), argument
 
 

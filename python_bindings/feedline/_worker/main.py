@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from feedline import _collate_rules, _native
 from feedline._errors import WorkerError
 from feedline._pipe import Pipe
-from feedline._recipe import stages
+from feedline._recipe import previous, stages
 from feedline._sources import SequenceWrapper
 from feedline._worker.holdings import with_set_epoch
 from feedline._worker.packing import unpack
@@ -95,9 +95,9 @@ def _as_a_torch_worker(pipe: Pipe, info: WorkerInfo) -> Iterator[None]:
         yield
         return
     source = pipe
-    while source._args and isinstance(source._args[0], Pipe):
-        source = source._args[0]
-    dataset = source._args[1]._sequence if isinstance(source, SequenceWrapper) else pipe
+    while isinstance(before := previous(source), Pipe):
+        source = before
+    dataset = source._dataset if isinstance(source, SequenceWrapper) else pipe
     vars(module)["_worker_info"] = module.WorkerInfo(
         id=info.worker_id, num_workers=info.num_workers, seed=info.worker_id, dataset=dataset
     )

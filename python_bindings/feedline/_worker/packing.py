@@ -8,7 +8,7 @@ import os
 import pickle
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from feedline._errors import WorkerError
 from feedline._file_sources import FileSource
 from feedline._pickling import Pickler
 from feedline._pipe import Pipe
-from feedline._recipe import Inputs, RankLocal, Recipe, left_behind, stages
+from feedline._recipe import RankLocal, left_behind, stages, values
 from feedline._worker.arrays import Arrays
 from feedline._worker.modules import LastResort, loaded_files
 
@@ -57,22 +57,14 @@ def pack(pipe: Pipe, worker_init_fn: WorkerInit, arrays: Arrays | None = None) -
         # With each stage after its inputs, a long pipe does not make pickle recurse.
         _Pickler(file, arrays).dump((stages(pipe), worker_init_fn))
     except Exception as error:
-        parts = [*_arguments(pipe), ("worker_init_fn", worker_init_fn)]
+        parts = [(f"{stage._name}()", x) for stage in stages(pipe) for x in values(stage)]
+        parts.append(("worker_init_fn", worker_init_fn))
         culprit = next((f"{name_of(x)} in {op}" for op, x in parts if not _travels(x)), "the pipe")
         raise WorkerError(
             f"{culprit} cannot be sent to the workers: {error}. Have each worker make that object "
             "itself, at its first use or in worker_init_fn, or use InProcessReadingService."
         ) from error
     return file.getvalue()
-
-
-def _arguments(recipe: Recipe) -> Iterator[tuple[str, object]]:
-    """Every stage's arguments, from the sources on, each with the stage's name."""
-    for stage in stages(recipe):
-        name = stage._op if type(stage) is Pipe else type(stage).__name__
-        for argument in stage._args:
-            if not isinstance(argument, Recipe | Inputs):
-                yield f"{name}()", argument
 
 
 def _travels(value: object) -> bool:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from feedline import _hooks
 from feedline._distributed import DistributedReadingService
 from feedline._errors import DistributedError
-from feedline._inspection import is_sharded, rank_services
+from feedline._inspection import plan_of, rank_services
 from feedline._loader import DataLoader
 
 
@@ -75,7 +75,7 @@ def check_ranks(loader: DataLoader) -> None:
     replicas = _hooks.replicas() or of_neighbours(1)
     replica, size = replicas[sys.modules["torch.distributed"].get_rank()], max(replicas) + 1
     agrees = (loader.rank, loader.world_size) == (replica, size)
-    if not agrees and is_sharded(loader.pipe):
+    if not agrees and plan_of(loader.pipe).sharded:
         raise DistributedError(
             f"this loader divides its data among {loader.world_size} ranks, but the trainer's "
             f"{len(replicas)} ranks form {size} model replicas, each of which needs one share. A "

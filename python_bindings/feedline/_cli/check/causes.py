@@ -41,7 +41,7 @@ def faulty_stage(ranks: list[Report], again: list[Report]) -> str | None:
                 "data, and leave the order to shuffle()."
             )
         if any(map(probe.differs_from, here)):
-            if "sharding_filter" not in ranks[0].operators:
+            if not ranks[0].sharded:
                 return (
                     f"{probe.stage} depends on the rank, so the pipe shards by itself. Give every "
                     "rank the same pipe, with sharding_filter(), which also evens out the steps."
@@ -55,7 +55,7 @@ def faulty_stage(ranks: list[Report], again: list[Report]) -> str | None:
 
 def not_sharded(ranks: list[Report]) -> str | None:
     """Why each rank would get all the data."""
-    if "sharding_filter" not in ranks[0].operators:
+    if not ranks[0].sharded:
         return "the pipe has no sharding_filter(). Add one, after shuffle() and before batch()."
     for number, rank in enumerate(ranks):
         if rank.place != (number, len(ranks)):

@@ -15,7 +15,6 @@ import numpy as np
 
 from feedline import _arguments, _inspection, _recipe
 from feedline._cli.check.digest import digest
-from feedline._cli.values import BATCHING
 from feedline._distributed import DistributedReadingService
 from feedline._loader import DataLoader
 from feedline._pipe import Pipe
@@ -24,8 +23,6 @@ from feedline._services import InProcessReadingService, SequentialReadingService
 
 _SAMPLES = 64
 _SECONDS = 0.5
-_READ_MANY = {*BATCHING, "compose", "demux", "filter", "flatmap", "groupby", "map_batches", "pack"}
-_WRAPPERS = {"sequence": "SequenceWrapper", "stream": "IterableWrapper"}
 
 
 @dataclass
@@ -49,13 +46,17 @@ def differ(a: list[bytes], b: list[bytes]) -> bool:
 
 def stage_name(stage: Recipe) -> str | None:
     """What messages call a source or a stage with a user's function. Other stages have no name."""
-    arguments = [x.value if isinstance(x, RankLocal) else x for x in stage._args]
+    arguments = [x.value if isinstance(x, RankLocal) else x for x in _recipe.values(stage)]
     functions = [x for x in arguments if callable(x) and getattr(x, "_function", None) is None]
     if not functions:
         return None if any(_recipe.inputs(stage)) else type(stage).__name__
-    names = [x for x in arguments if isinstance(x, str) and stage._op in ("stream", "compose")]
+    names = [x for x in arguments if isinstance(x, str) and _in_rank(stage)]
     name = names[0] if names else _arguments.name_of(functions[0])
-    return f"{_WRAPPERS.get(stage._op, stage._op)}({name})"
+    return f"{stage._name}({name})"
+
+
+def _in_rank(stage: Recipe) -> bool:
+    return any(isinstance(argument, RankLocal) for argument in _recipe.values(stage))
 
 
 def probe_stages(pipe: Pipe, tick: Callable[[], None]) -> Iterator[Probe]:
@@ -65,18 +66,16 @@ def probe_stages(pipe: Pipe, tick: Callable[[], None]) -> Iterator[Probe]:
         for stage in _recipe.stages(bare):
             if isinstance(stage, Pipe) and (name := stage_name(stage)):
                 first, generators = _read(stage, tick)
-                in_rank = any(isinstance(argument, RankLocal) for argument in stage._args)
-                yield Probe(name, in_rank, _length(stage), first, _read(stage, tick)[0], generators)
+                second = _read(stage, tick)[0]
+                yield Probe(name, _in_rank(stage), _length(stage), first, second, generators)
 
 
 def _cut_short(stage: Recipe) -> Recipe:
     """Keeps a probe from filling a buffer, or from searching all the data for one sample."""
-    if stage._op in ("shuffle", "sharding_filter"):
-        return next(_recipe.inputs(stage))
-    if stage._op in _READ_MANY:
-        source, *others = stage._args
-        return _inspection.with_arguments(stage, source.header(_SAMPLES), *others)
-    return stage
+    node, source = _inspection.node_of(stage), _recipe.previous(stage)
+    if node and node.reads_many and isinstance(source, Pipe):
+        return _recipe.with_inputs(stage, lambda _: source.header(_SAMPLES))
+    return _inspection.input_if(stage, "shuffle", "sharding_filter") or stage
 
 
 def _length(pipe: Pipe) -> int | None:

@@ -20,10 +20,8 @@ from feedline._cli.check.digest import Seen, seen
 from feedline._cli.check.probes import Probe, probe_stages, stage_name
 from feedline._cli.check.watchdog import Watchdog
 from feedline._cli.errors import one_line
-from feedline._cli.values import batch_stage
 from feedline._errors import DistributedError, StepTimeoutError
 from feedline._loader import DataLoader
-from feedline._pipe import Pipe
 from feedline._recipe import Recipe
 from feedline._workers import MultiProcessingReadingService
 
@@ -69,6 +67,7 @@ class Reading:
 class Report:
     place: tuple[int, int]
     """The rank and world size that the loader believes in."""
+    sharded: bool
     operators: set[str]
     stateful: list[str]
     """The stages that have, or may have, positions of their own."""
@@ -135,15 +134,14 @@ def _wait_for_all(folder: Path, rank: int) -> None:
 
 
 def _describe(loader: DataLoader) -> Report:
-    stages = _recipe.stages(loader.pipe)
-    operators = {stage._op for stage in stages}
-    if _inspection.is_sharded(loader.pipe):
-        operators.add("sharding_filter")
+    plan = _inspection.plan_of(loader.pipe)
+    nodes = {stage: _inspection.node_of(stage) for stage in _recipe.stages(loader.pipe)}
     return Report(
         place=(loader.rank, loader.world_size),
-        operators=operators,
-        stateful=[str(stage_name(s)) for s in stages if s._op in ("stream", "compose")],
-        uneven="drop" if "fullsync" in operators else str(loader._options["uneven"]),
+        sharded=plan.sharded,
+        operators=plan.operators,
+        stateful=[str(stage_name(stage)) for stage, node in nodes.items() if node and node.live],
+        uneven="drop" if plan.fullsync else str(loader._options["uneven"]),
         has_workers=any(
             isinstance(service, MultiProcessingReadingService) and service.num_workers != 0
             for service in _inspection.services(loader.reading_service)
@@ -152,14 +150,15 @@ def _describe(loader: DataLoader) -> Report:
 
 
 def _make_loader(model: DataLoader, plan: Pass, timeout: float) -> DataLoader:
+    lanes = _inspection.plan_of(model.pipe).lanes or plan.lanes
+
     def with_lanes(stage: Recipe) -> Recipe:
-        if stage._op == "sharding_filter" and stage._args[1] is None:
-            return Pipe.sharding_filter(stage._args[0], lanes=plan.lanes)
-        return stage
+        source = _inspection.input_if(stage, "sharding_filter")
+        return source.sharding_filter(lanes=lanes) if source else stage
 
     pipe = _inspection.rewritten(model.pipe, with_lanes) if plan.lanes else model.pipe
     if plan.by_sample:
-        pipe = batch_stage(pipe) or pipe
+        pipe = _inspection.batch_stage(pipe) or pipe
     uneven = _describe(model).uneven
     options = {"device": None, "pin_memory": False, "timeout": timeout, "uneven": uneven}
     return _inspection.loader_like(model, pipe, **options)
@@ -175,7 +174,7 @@ def _read(
 ) -> None:
     """Fills `reading`. A rank that leaves early makes the file `left`, to tell the others why."""
     masked = loader._options["uneven"] == "mask"
-    batched = batch_stage(loader.pipe) is not None
+    batched = _inspection.batch_stage(loader.pipe) is not None
     items, deadline = 0, None
     for step in loader:
         tick()

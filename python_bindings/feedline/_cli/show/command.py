@@ -18,7 +18,6 @@ from feedline._cli.show.columns import Columns, Name
 from feedline._cli.show.pictures import Index
 from feedline._cli.show.sheet import Section, Tile, draw_sheet
 from feedline._cli.terminal import count, plain, say
-from feedline._cli.values import BATCHING, batch_stage
 from feedline._loader import DataLoader
 from feedline._pipe import Pipe
 from feedline.vision import Normalize
@@ -61,10 +60,8 @@ def _take_batch(loader: DataLoader, arguments: argparse.Namespace) -> Columns:
     """A pipe that makes no batches gives several steps, as if they were one."""
     loader.set_epoch(arguments.epoch)
     pipe = loader.pipe
-    batching = batch_stage(pipe)
-    batched = batching is not None or (
-        _inspection.has_stage(pipe, *BATCHING) and not _inspection.has_stage(pipe, "unbatch")
-    )
+    plan, batching = _inspection.plan_of(pipe), _inspection.batch_stage(pipe)
+    batched = batching is not None or (plan.batching and "unbatch" not in plan.operators)
     end = arguments.step + (1 if batched else min(arguments.batch_size, arguments.limit))
     steps = list(itertools.islice(loader, arguments.step, end))
     if not steps:
@@ -75,13 +72,11 @@ def _take_batch(loader: DataLoader, arguments: argparse.Namespace) -> Columns:
         steps = [step for step, _ in steps]
     if not batched or pipe is batching:
         return columns.of_samples(steps[0] if batched else steps) | marks
-    collates = [stage for stage in _recipe.stages(pipe) if stage._op == "collate"]
-    by_default_rules = bool(collates) and collates[-1]._args[1] is None
-    return columns.of_collated(steps[0], by_default_rules) | marks
+    return columns.of_collated(steps[0], plan.collates_by_default) | marks
 
 
 def _normalize_in(pipe: Pipe) -> Normalize | None:
-    functions = [stage._args[1] for stage in _recipe.stages(pipe) if stage._op == "map"]
+    functions = [x for stage in _recipe.stages(pipe) for x in _recipe.functions(stage)]
     while functions:
         function = functions.pop()
         if isinstance(function, Normalize):

@@ -1,1 +1,0 @@
-"""The groups of operators that `Pipe` inherits."""
