@@ -25,10 +25,10 @@ from feedline._file_sources import (
     WebDataset,
 )
 from feedline._iterables import IterableWrapper
-from feedline._launch import launch
 from feedline._loader import DataLoader, DataLoader2
 from feedline._pipe import Pipe, mix
 from feedline._random import rng
+from feedline._ranks.launch import launch
 from feedline._replay import ReplayBuffer
 from feedline._services import InProcessReadingService, ReadingService, SequentialReadingService
 from feedline._sources import Range, SequenceWrapper

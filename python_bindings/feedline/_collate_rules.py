@@ -78,7 +78,7 @@ class AddedRules:
         refresh()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from feedline._pickling import dumps
+        from feedline._values.pickling import dumps
 
         pickles = []
         for kind in filter(_is_added, _registry()):

@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 from feedline import _arguments as check
 from feedline import _native
+from feedline._ranks.torch_group import TorchGroup, given_group
 from feedline._services import CurrentPipe, ReadingService
-from feedline._torch_group import TorchGroup, given_group
 
 _NOT_A_MEMBER = -100  # what torch's new_group returns to the other ranks
 

@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn, cast
 from feedline import _arguments as check
 from feedline import _collate_rules, _hooks, _native
 from feedline._calls import call
-from feedline._gather import gather_through_host
 from feedline._objects import has_torch
 from feedline._pipe import Pipe
+from feedline._ranks.gather import gather_through_host
 from feedline._recipe import Retired, stages
 from feedline._services import CurrentPipe, InProcessReadingService, ReadingService, checked_service
 from feedline._sources import SequenceWrapper

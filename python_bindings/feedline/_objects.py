@@ -14,7 +14,7 @@ import sys
 from collections.abc import Mapping, MutableMapping, Sequence
 from typing import Any, cast
 
-from feedline._exceptions import Remains
+from feedline._values.exceptions import Remains
 
 # The answers of `unpacking`, as the engine numbers them.
 _NEVER, _AT_ONCE, _ON_DEMAND = range(3)
@@ -198,9 +198,9 @@ def dump(value: object) -> tuple[bytes, list[object]]:
 
 @functools.cache
 def _pickler() -> Any:
-    from feedline import _pickling
+    from feedline._values import pickling
 
-    class Pickler(_pickling.Pickler):
+    class Pickler(pickling.Pickler):
         def __init__(self, file: io.BytesIO, arrays: list[object]) -> None:
             super().__init__(file)
             self._arrays = arrays

@@ -66,13 +66,13 @@ nb::object to_device_array(const Tensor& tensor, Framework tensors) {
 
 CudaStream current_stream(int device) {
   return call_python([&] {
-    const nb::object handle = package_attribute("_cuda", "current_stream")(device);
+    const nb::object handle = package_attribute("_values.cuda", "current_stream")(device);
     return std::bit_cast<CudaStream>(nb::cast<std::uintptr_t>(handle));
   });
 }
 
 void free_cached_memory() {
-  call_python([] { package_attribute("_cuda", "free_cached_memory")(); });
+  call_python([] { package_attribute("_values.cuda", "free_cached_memory")(); });
 }
 
 }  // namespace feedline::python

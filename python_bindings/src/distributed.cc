@@ -13,7 +13,7 @@
 namespace feedline::python {
 namespace {
 
-/// A `_torch_group.Board`.
+/// A `_ranks.torch_group.Board`.
 class Board final : public Rendezvous {
  public:
   explicit Board(nb::handle board) : board_(board) {}
@@ -35,7 +35,7 @@ class Board final : public Rendezvous {
   Reference board_;
 };
 
-/// A `_torch_group.TorchGroup`.
+/// A `_ranks.torch_group.TorchGroup`.
 class TorchGroup final : public Group {
  public:
   /// Null for None. Needs the GIL.
@@ -66,8 +66,9 @@ class TorchGroup final : public Group {
 
 template <class... Arguments>
 GroupPtr find_group(const char* finder, Arguments... arguments) {
-  return call_python(
-      [&] { return TorchGroup::from(package_attribute("_torch_group", finder)(arguments...)); });
+  return call_python([&] {
+    return TorchGroup::from(package_attribute("_ranks.torch_group", finder)(arguments...));
+  });
 }
 
 /// `group` is None, a TorchGroup, or the handle of an MPI communicator.

@@ -12,7 +12,7 @@
 namespace feedline::python {
 namespace {
 
-/// What `_parquet.Source` reads from.
+/// What `_values.parquet.Source` reads from.
 struct ParquetBytes {
   nb::object read_at(std::uint64_t offset, std::size_t size) const {
     nb::bytes bytes(nullptr, size);
@@ -62,7 +62,7 @@ class ParquetReader final : public io::RecordReader {
     try {
       if (!batches_) {
         batches_.emplace(
-            package_attribute("_parquet", "batches")(ParquetBytes{file_}, columns_, count_));
+            package_attribute("_values.parquet", "batches")(ParquetBytes{file_}, columns_, count_));
       }
       return to_value(nb::builtins()["next"](batches_->get(), nb::none()));
     } catch (const nb::python_error& error) {

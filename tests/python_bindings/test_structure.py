@@ -63,3 +63,12 @@ def test_the_stages_behind_episodes_do_not_act_on_the_loader_but_for_the_shard_p
         assert (plan.sharded, plan.fullsync, "shuffle" in plan.operators) == (True, acts, acts)
     assert _inspection.input_if(sharded, "sharding_filter") is samples
     assert _inspection.input_if(tasks, "sharding_filter") is None
+
+
+def test_every_name_that_the_native_module_looks_up_exists():
+    folder = Path(__file__).parents[2] / "python_bindings" / "src"
+    code = "".join(path.read_text() for path in folder.glob("*.cc"))
+    names = re.findall(r'(?:package_attribute|PackageAttribute \w+)\("([\w.]+)",\s*"(\w+)"', code)
+    assert ("_values.cuda", "current_stream") in names
+    for module, name in names:
+        assert re.search(rf"^(def|class) {name}\b", SOURCES[f"feedline.{module}"], re.MULTILINE)

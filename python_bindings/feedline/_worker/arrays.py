@@ -8,7 +8,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from feedline._pickling import Reduction
+from feedline._values.pickling import Reduction
 from feedline._worker.shared_tensors import Mappings, SharedStorage
 
 

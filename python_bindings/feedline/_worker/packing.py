@@ -15,9 +15,9 @@ from typing import Any
 from feedline._arguments import name_of
 from feedline._errors import WorkerError
 from feedline._file_sources import FileSource
-from feedline._pickling import Pickler
 from feedline._pipe import Pipe
 from feedline._recipe import RankLocal, left_behind, stages, values
+from feedline._values.pickling import Pickler
 from feedline._worker.arrays import Arrays
 from feedline._worker.modules import LastResort, loaded_files
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from feedline._pickling import Reduction
+from feedline._values.pickling import Reduction
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from feedline._cli.check.rank import Pass, Reading, Report, run_rank
 from feedline._cli.check.verdicts import Verdict, common_steps
 from feedline._cli.check.watchdog import stuck_ranks
 from feedline._cli.errors import UsageError, one_line
-from feedline._launch import launch
+from feedline._ranks.launch import launch
 
 CHECKS = ("runs", "exactly once", "equal steps", "repeatable", "epochs differ", "resumes")
 

@@ -14,9 +14,9 @@ from typing import Any, Literal, TypeVar
 
 from feedline import _arguments as check
 from feedline._errors import DistributedError
-from feedline._launch_backends import MpiJob, TorchJob
-from feedline._launch_rank import Failure, Files
-from feedline._pickling import dumps
+from feedline._ranks.launch_backends import MpiJob, TorchJob
+from feedline._ranks.launch_rank import Failure, Files
+from feedline._values.pickling import dumps
 
 T = TypeVar("T")
 

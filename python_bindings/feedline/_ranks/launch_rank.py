@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from feedline._errors import DistributedError
-from feedline._pickling import dumps
+from feedline._values.pickling import dumps
 
 
 class Files:

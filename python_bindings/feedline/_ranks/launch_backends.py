@@ -12,9 +12,9 @@ import sys
 from contextlib import suppress
 
 from feedline._errors import DistributedError
-from feedline._launch_rank import Files
+from feedline._ranks.launch_rank import Files
 
-_RANK_PROGRAM = "from feedline._launch_rank import main; main()"
+_RANK_PROGRAM = "from feedline._ranks.launch_rank import main; main()"
 _LAUNCHER_NAMES = {"RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE", "MPI_LOCALNRANKS"}
 _LAUNCHER_PREFIXES = ("MASTER_", "PMI_", "PMIX_", "SLURM_", "TORCHELASTIC_")
 

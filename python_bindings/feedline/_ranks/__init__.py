@@ -1,0 +1,1 @@
+"""Starts ranks, finds them through torch.distributed, and gathers their outputs."""

@@ -1,0 +1,1 @@
+"""Moves values between processes and libraries: pickles, exceptions, CUDA and Parquet."""
