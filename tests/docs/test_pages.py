@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from support.doc_pages import FENCED, PAGES, ROOT, blocks, given, run_page
+from support.doc_pages import FENCED, PAGES, ROOT, blocks, given, name_of, run_page
 
 BLOCKS = [block for page in PAGES for block in blocks(page)]
 LANGUAGES = {"", "cmake", "console", "cpp", "json", "mermaid", "python", "sh", "text", "toml"}
@@ -15,7 +15,7 @@ LANGUAGES = {"", "cmake", "console", "cpp", "json", "mermaid", "python", "sh", "
 
 def pages_with(language):
     found = [page for page in PAGES if any(b.stands_alone for b in blocks(page, language))]
-    return [pytest.param(page, id=page.stem.lower()) for page in found]
+    return [pytest.param(page, id=name_of(page)) for page in found]
 
 
 def exit_status_of(page, folder):

@@ -5,14 +5,16 @@ A comment on the line above a block changes how it is tested:
     <!-- from examples/x.py -->   its lines are in that file, in order, which another test runs
     <!-- not run: REASON -->      only its syntax is checked
 
-tests/docs/given/every_page.py makes the names and files that pages take for granted, and
-given/<page>.py those of one page. That file may set REPLACE, a dict of text to swap in the blocks,
-and define after(), to check their results. given/<page>.h declares what C++ blocks need.
+tests/docs/given/every_page.py makes the data files that pages take for granted. given/<page>.py
+makes the further files and names of one page. That file may set REPLACE, a dict of text to swap in
+the blocks, and define after(), to check their results.
+given/<page>.h declares what C++ blocks need.
 """
 
 import atexit
 import os
 import re
+import runpy
 import sys
 import textwrap
 import types
@@ -21,7 +23,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 GIVEN = ROOT / "tests" / "docs" / "given"
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 FENCED = re.compile(
     r"^(?: *<!-- (?:from (?P<file>\S+)|not run: (?P<reason>.+)) -->\n)?"
@@ -67,8 +69,12 @@ def blocks(page, language=None):
     ]
 
 
+def name_of(page):
+    return f"reference-{page.stem}" if page.parent.name == "reference" else page.stem.lower()
+
+
 def given(page, suffix):
-    return GIVEN / f"{page.stem.lower()}{suffix}"
+    return GIVEN / f"{name_of(page)}{suffix}"
 
 
 def run_page(page, folder):
@@ -85,10 +91,10 @@ def run_page(page, folder):
     os.environ.update(XDG_CACHE_HOME=str(folder / ".cache"), HF_HUB_OFFLINE="1")
     main = sys.modules["__main__"] = types.ModuleType("__main__")
     names = vars(main)
-    for file in (GIVEN / "every_page.py", given(page, ".py")):
-        if file.exists():
-            names["__file__"] = str(file)
-            exec(compile(file.read_text(), file, "exec"), names)
+    runpy.run_path(str(GIVEN / "every_page.py"))
+    if (file := given(page, ".py")).exists():
+        names["__file__"] = str(file)
+        exec(compile(file.read_text(), file, "exec"), names)
 
     runnable = [block for block in blocks(page, "python") if block.stands_alone]
     swaps = names.get("REPLACE", {})

@@ -65,10 +65,10 @@ def new_environment(python, folder, *requirements):
 
 
 def write_example(folder, before="", after=""):
-    """The README's first example as a script, for two epochs. It prints a line for each step."""
+    """The README's image example as a script, for two epochs. It prints a line for each step."""
     if not (folder / "train-000.tar").exists():
         datasets.write_shards(folder, "train", 128)
-    example = blocks(ROOT / "README.md", "python")[0].code
+    [example] = [b.code for b in blocks(ROOT / "README.md", "python") if "WebDataset" in b.code]
     example, count = re.subn(r"range\(loader.epoch, \d+\)", "range(loader.epoch, 2)", example)
     assert count == 1
     script = folder / "train.py"

@@ -1,9 +1,4 @@
-import feedline as fl
-
-path = "checkpoint.pt"
-checkpoint = {"loader": fl.DataLoader(globals()["pipe"], seed=5).state_dict()}
-
-
 def after():
+    """The last checkpoint is from inside epoch 2, whose rest the page gives up."""
     state = globals()["loader"].state_dict()
-    assert (state["seed"], state["epoch"]) == (5, 2)
+    assert (state["seed"], state["epoch"], state["samples"]) == (7, 3, 0)

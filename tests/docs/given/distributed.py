@@ -1,16 +1,14 @@
-import torch.distributed as dist
 from mpi4py import MPI
 from torch.distributed.device_mesh import init_device_mesh
 
-__all__ = ["MPI"]
+__all__ = ["MPI", "init_device_mesh"]
 
-dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
-mesh = init_device_mesh("cpu", (1,), mesh_dim_names=("dp",))
-data_parallel_group = mesh.get_group("dp")
 color = 0
-loss = 0.5
-REPLACE = {"launch(train, 4": "launch(train, 1"}
+REPLACE = {
+    "mesh.get_group": 'init_device_mesh("cpu", (1,), mesh_dim_names=("dp",)).get_group',
+    "launch(count_samples, 4": "launch(count_samples, 1",
+}
 
 
 def after():
-    assert globals()["losses"] == [loss]
+    assert globals()["counts"] == [3 * 1001]

@@ -1,6 +1,10 @@
 REPLACE = {"loader.epoch, 90": "loader.epoch, 2"}
+shapes = []
+
+
+def train_step(images, labels):
+    shapes.append((images.shape, labels.shape))
 
 
 def after():
-    shapes = [(images.shape, labels.shape) for images, labels in globals()["steps_taken"]]
-    assert shapes[:4] == [((64, 3, 224, 224), (64,))] * 4
+    assert shapes == [((64, 3, 224, 224), (64,))] * 4

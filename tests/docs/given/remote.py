@@ -13,4 +13,4 @@ REPLACE = {"https://example.org": server.url, "*.jsonl": "a.jsonl"}
 
 for shard in Path().glob("train-*.tar"):
     server.put(shard.name, shard.read_bytes())
-server.put("corpus/2024/a.jsonl.zst", Path("corpus.jsonl").read_bytes())
+server.put("corpus/2024/a.jsonl.zst", b'{"text": "a document"}\n')

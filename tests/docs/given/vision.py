@@ -1,5 +1,3 @@
-root = "photos"
-
-
 def after():
-    assert next(iter(globals()["pipe"]))["image"].shape == (48, 3, 224, 224)
+    for name in ("pipe", "validation"):
+        assert next(iter(globals()[name]))["image"].shape == (48, 3, 224, 224)

@@ -1,1 +1,0 @@
-void consume(const fl::List& samples);
