@@ -2,10 +2,8 @@
 
 import io
 import json
-import os
 import struct
 import zlib
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,6 +11,7 @@ from PIL import Image, ImageOps
 
 import feedline as fl
 from feedline import vision as v
+from support import files
 from support.images import distance, encode, noise, to_array, to_pillow
 
 FORMATS = ["JPEG", "PNG", "WEBP"]
@@ -21,9 +20,7 @@ END_MARKER_SIZES = {"JPEG": 2, "PNG": 12, "WEBP": 0}
 
 @pytest.fixture
 def public():
-    if "FEEDLINE_TEST_DATA" not in os.environ:
-        pytest.skip("FEEDLINE_TEST_DATA is not set")
-    return Path(os.environ["FEEDLINE_TEST_DATA"])
+    return files.public(".")
 
 
 def pillow(file, mode="RGB"):

@@ -12,8 +12,9 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-import pytest
 import zstandard
+
+from support.prerequisites import missing
 
 COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
     "gzip": gzip.compress,
@@ -27,7 +28,7 @@ def public(relative: str) -> Path:
     """A file or folder of the public test data."""
     root = os.environ.get("FEEDLINE_TEST_DATA")
     if not root:
-        pytest.skip("FEEDLINE_TEST_DATA does not name the folder of public test files")
+        missing("FEEDLINE_TEST_DATA does not name the folder of public test files")
     return Path(root, relative)
 
 

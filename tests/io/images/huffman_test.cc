@@ -150,7 +150,11 @@ TEST(FastHuffman, GivesLibjpegsPixelsOrItsErrorForDamagedFiles) {
 
 TEST(FastHuffman, GivesLibjpegsPixelsForThePublicFiles) {
   const char* root = std::getenv("FEEDLINE_TEST_DATA");
-  if (root == nullptr) GTEST_SKIP() << "FEEDLINE_TEST_DATA is not set";
+  if (root == nullptr) {
+    const char* ci = std::getenv("CI");
+    ASSERT_STRNE(ci, "true") << "FEEDLINE_TEST_DATA is not set. With CI=true, that is a failure";
+    GTEST_SKIP() << "FEEDLINE_TEST_DATA is not set";
+  }
   int taken = 0;
   for (const auto& entry :
        std::filesystem::recursive_directory_iterator(std::filesystem::path(root) / "jpeg")) {

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from support.prerequisites import missing
 from support.web_server import WebServer, free_port
 
 
@@ -46,7 +47,7 @@ def minio(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Minio]:
     """A MinIO server on loopback with the empty bucket "data"."""
     program = shutil.which("minio")
     if not program or not shutil.which("curl"):
-        pytest.skip("needs curl, and minio on PATH (see scripts/install-minio)")
+        missing("needs curl, and minio on PATH (see scripts/install-minio)")
     folder = tmp_path_factory.mktemp("minio")
     address = f"127.0.0.1:{free_port()}"
     environment = {"HOME": str(folder), "MINIO_BROWSER": "off", "MINIO_UPDATE": "off"}
