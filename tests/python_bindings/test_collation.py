@@ -80,7 +80,7 @@ def test_random_mixtures_of_arrays_scalars_and_numbers_collate_as_in_torch():
         if expected.is_complex() or not any(map(np.iscomplexobj, samples)):
             (batch,) = fl.SequenceWrapper(samples).batch(4).collate()
             # Plain numbers take the type of the arrays beside them, if that holds them.
-            dtypes = {torch.from_numpy(np.array(x)).dtype for x in samples if hasattr(x, "dtype")}
+            dtypes = {torch.as_tensor(np.asarray(x)).dtype for x in samples if hasattr(x, "dtype")}
             assert batch.dtype in {expected.dtype, *(dtypes if len(dtypes) == 1 else ())}, samples
             assert batch.tolist() == expected.tolist(), samples
             compared += 1

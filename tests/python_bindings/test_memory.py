@@ -178,6 +178,7 @@ def test_the_default_is_not_misled_by_an_array_that_all_samples_share():
     mask = np.zeros(100 * MB, "u1")
     pipe = fl.Range(9000).filter(always).map(lambda i: (i, mask)).shuffle()
     assert sorted(i for i, _ in fl.DataLoader(pipe)) == list(range(9000))
+    assert len(next(iter(fl.DataLoader(fl.Range(9000).map(lambda _: mask).batch(9000))))) == 9000
 
 
 @pytest.mark.parametrize("kind", ["indexed", "stream", "shuffled files", "workers"])

@@ -105,6 +105,7 @@ bool Work::weigh(Sample& sample) const {
   }
   const std::int64_t step = allowance.shared ? * allowance.shared += change : added;
   if (std::cmp_less_equal(step, allowance.limit)) return false;
+  if (allowance.budget && !allowance.budget->is_confirmed()) return false;
   throw OverBudget(
       allowance.limit,
       fmt::format("Stage {} has made {} for one step of rank {} so far. Use a smaller "

@@ -21,6 +21,7 @@ constexpr std::size_t kBlocksAheadPerThread = 8;
 
 /// About what a reader's buffers take. They are an error only where many lanes each have some.
 constexpr std::size_t kReaderBytes = std::size_t{256} << 10U;
+constexpr std::size_t kDownloadBytes = std::size_t{4} << 20U;
 constexpr std::uint64_t kFewLanes = 64;
 
 /// A zstd or xz decoder copies from all over its last megabytes of output, and is half as fast when
@@ -164,7 +165,7 @@ class FileCursor final : public Cursor {
     slot.buffers = run.lanes_here > kFewLanes
                        ? context_.hold("Each lane has files open, so use fewer lanes.")
                        : Hold::ahead(run.budget);
-    slot.buffers.set(std::min<std::uint64_t>(files_[slot.file].size, kReaderBytes));
+    slot.buffers.set(std::min<std::uint64_t>(files_[slot.file].size, io::is_url(files_[slot.file].path) ? kDownloadBytes : kReaderBytes));
     const std::size_t share = kBlocksAheadPerThread * threads_ / (run.lanes_here * slots_.size());
     const bool stints = slots_.size() > 1 && has_long_memory(files_[slot.file]);
     slot.feed = std::make_unique<FileFeed>(

@@ -42,6 +42,9 @@ class Budget {
   bool may_keep(std::size_t more) const noexcept { return needed_ + kept_ + more <= keepable(); }
   std::size_t keepable() const noexcept { return limit_ / 4 * 3; }
 
+  /// Whether a count above the limit is an error.
+  bool is_confirmed() const { return !confirm_ || confirm_(); }
+
   /// The most that one task should make before it hands back the rest of its work.
   std::size_t task_bytes() const noexcept;
 
