@@ -72,8 +72,12 @@ std::size_t footprint(const Value& value) {
       return total + value.as_str().size();
     case Kind::kBytes:
       return total + value.as_bytes().size();
-    case Kind::kTensor:
-      return total + value.as_tensor().nbytes();
+    case Kind::kTensor: {
+      // A view may be all that keeps a larger array alive.
+      const Tensor& tensor = value.as_tensor();
+      return total +
+             std::max(tensor.nbytes(), tensor.original() ? tensor.original()->footprint() : 0);
+    }
     case Kind::kObject:
       return total + value.as_object()->footprint();
     case Kind::kDict:

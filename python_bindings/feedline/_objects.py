@@ -12,6 +12,7 @@ import os
 import pickle
 import sys
 from collections.abc import Mapping, MutableMapping, Sequence
+from pathlib import Path
 from typing import Any, cast
 
 from feedline._values.exceptions import Remains
@@ -120,6 +121,19 @@ def footprint(value: object, depth: int = 3) -> int:
     return size
 
 
+def owned_bytes(base: Any) -> int:
+    """The memory of a view's base, unless it belongs to something else, such as a mapped file."""
+    if type(base) in _loaded("numpy", "ndarray"):
+        return int(base.nbytes) if base.flags.owndata else 0
+    if type(base) not in _loaded("torch", "Tensor"):
+        return 0
+    storage = base.untyped_storage()
+    count_users = getattr(sys.modules["torch"]._C, "_storage_Use_Count", None)
+    # The users are the view, its base and `storage`.
+    is_alone = count_users is not None and count_users(storage._cdata) <= 3
+    return int(storage.nbytes()) if is_alone and storage.resizable() else 0
+
+
 def _array_bytes(array: Any) -> int:
     try:
         return int(array.nbytes) if getattr(array, "is_cpu", True) else 256
@@ -138,6 +152,36 @@ def _footprint_of_parts(value: Any, fields: Any, depth: int) -> int:
     some = list(itertools.islice(parts, 16))
     own = sum(footprint(part, depth) for part in some if sys.getrefcount(part) <= 6)
     return own * len(parts) // max(len(some), 1)
+
+
+def likeness(value: Any) -> object:
+    """Plain values that tell an object from others of its type, without reading a file."""
+    kind = type(value)
+    fields = vars(value) if kind.__dictoffset__ and not isinstance(value, type) else {}
+    if kind.__module__.startswith("PIL.") and "_size" in fields:
+        if fields.get("_im", fields.get("im")) is None:
+            return Path(os.fsdecode(fields.get("filename") or "")).name
+        nearest = 0
+        pixels = value.resize((8, 8), nearest).tobytes()
+        return importlib.import_module("numpy").frombuffer(pixels, "u1")
+    if dataclasses.is_dataclass(value):
+        fields = {
+            field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)
+        }
+    plain = (
+        int,
+        float,
+        str,
+        bytes,
+        *_loaded("numpy", "generic", "ndarray"),
+        *_loaded("torch", "Tensor"),
+    )
+    public = {
+        name: part if isinstance(part, plain) else _plain_identity(part)
+        for name, part in fields.items()
+        if not str(name).startswith("_")
+    }
+    return _plain_identity(value) or public
 
 
 def identity(value: object) -> str:

@@ -38,10 +38,19 @@ std::optional<DType> dtype_in(const Py_buffer& buffer) {
   return std::nullopt;
 }
 
+/// The size of the array that `array` is a view of, if nothing else uses that.
+std::size_t bytes_behind(nb::handle array, Framework framework) {
+  static PackageAttribute owned("_objects", "owned_bytes");
+  const nb::object base = array.attr(framework == Framework::kNumpy ? "base" : "_base");
+  // The references are the view's, and this one.
+  if (base.is_none() || Py_REFCNT(base.ptr()) > 2) return 0;
+  return nb::cast<std::size_t>(owned.get()(base));
+}
+
 /// The array itself keeps the memory alive, so releasing it never needs another library's lock.
 Tensor view_of(nb::handle array, Framework framework, std::byte* data, TensorSpec spec,
                Shape strides) {
-  ObjectPtr original = wrap_opaque(array);
+  ObjectPtr original = wrap_opaque(array, bytes_behind(array, framework));
   Buffer storage(original, data, spec.nbytes());
   Tensor tensor(std::move(storage), spec.dtype, std::move(spec.shape), std::move(strides));
   tensor.set_origin(framework, std::move(original));

@@ -36,7 +36,7 @@ nb::object to_array(const Tensor& tensor, Framework tensors);
 
 /// `object` for the engine, with or without access to what it holds.
 ObjectPtr wrap_object(nb::handle object);
-ObjectPtr wrap_opaque(nb::handle object);
+ObjectPtr wrap_opaque(nb::handle object, std::size_t bytes = 0);
 
 /// The Python object in such a one. Null for C++ objects.
 nb::handle unwrap_object(const Object& object);

@@ -39,11 +39,11 @@ enum class Unpacking : std::uint8_t { kNever, kAtOnce, kOnDemand };
 class PythonObject final : public Object {
  public:
   /// Contents that are cheap are taken now, so that collating them needs no GIL for each sample.
-  PythonObject(nb::handle object, Unpacking unpacking, bool is_sample)
+  PythonObject(nb::handle object, Unpacking unpacking, std::optional<std::size_t> bytes)
       : object_(object), type_name_(Py_TYPE(object.ptr())->tp_name), unpacking_(unpacking) {
     if (unpacking == Unpacking::kAtOnce) contents_ = fetch_contents();
     static PackageAttribute footprint("_objects", "footprint");
-    if (is_sample && !contents_) bytes_ = nb::cast<std::size_t>(footprint.get()(object));
+    if (!contents_) bytes_ = bytes ? *bytes : nb::cast<std::size_t>(footprint.get()(object));
   }
 
   nb::handle get() const noexcept { return object_.get(); }
@@ -78,6 +78,11 @@ class PythonObject final : public Object {
   std::string identity() const override {
     static PackageAttribute identity("_objects", "identity");
     return call_python([&] { return std::string(nb::str(identity.get()(get())).c_str()); });
+  }
+
+  Value likeness() const override {
+    static PackageAttribute likeness("_objects", "likeness");
+    return call_python([&] { return to_value(likeness.get()(get())); });
   }
 
   /// Mutable containers are copied as plain ones are. Any other object keeps its identity.
@@ -163,14 +168,14 @@ const Binding objects_binding([](nb::module_& module) {
 
 }  // namespace
 
-ObjectPtr wrap_opaque(nb::handle object) {
-  return std::make_shared<PythonObject>(object, Unpacking::kNever, false);
+ObjectPtr wrap_opaque(nb::handle object, std::size_t bytes) {
+  return std::make_shared<PythonObject>(object, Unpacking::kNever, bytes);
 }
 
 ObjectPtr wrap_object(nb::handle object) {
   static PackageAttribute unpacking("_objects", "unpacking");
   return std::make_shared<PythonObject>(
-      object, static_cast<Unpacking>(nb::cast<int>(unpacking.get()(object.type()))), true);
+      object, static_cast<Unpacking>(nb::cast<int>(unpacking.get()(object.type()))), std::nullopt);
 }
 
 nb::handle unwrap_object(const Object& object) {

@@ -7,6 +7,7 @@ import weakref
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 import feedline as fl
@@ -135,6 +136,8 @@ HOLDING = {
         large().map(lambda _: Image.new("RGB", (200, 200))).shuffle()
     ),
     r"Stage shuffle holds \d": lambda: large().map(lambda _: Clip(np.ones(20_000))).shuffle(),
+    r"Stage shuffle holds.* so far": lambda: large().map(lambda _: np.ones(20_000)[:2]).shuffle(),
+    r"Stage shuffle holds.* MiB": lambda: large().map(lambda _: torch.ones(30_000)[:2]).shuffle(),
     r"Stage groupby.*buffer_size": lambda: large().groupby(len),
     r"Stage bucketbatch.*batch_num": lambda: large().bucketbatch(8),
     r"Stage max_token_bucketize.*buffer_size": lambda: large().max_token_bucketize(10**6),
@@ -151,6 +154,18 @@ def test_what_cannot_give_way_is_an_error_that_names_the_stage_and_the_option(me
     loader = fl.DataLoader(HOLDING[message](), memory_limit=16 * MB)
     with pytest.raises(fl.Error, match=rf"memory_limit of 16.0 MiB.*{message}"):
         next(iter(loader))
+
+
+@pytest.mark.parametrize("library", [np, torch])
+def test_the_rows_of_a_dataset_do_not_count_as_all_of_it(library):
+    pipe = fl.SequenceWrapper(library.ones((64, 20_000))).filter(always).shuffle(buffer_size=4)
+    assert len(flat(fl.DataLoader(pipe.batch(2), memory_limit=4 * MB))) == 64
+
+
+def test_lanes_that_share_an_iterable_take_short_turns():
+    pipe = fl.IterableWrapper(bytes(MB) for _ in range(600)).sharding_filter(lanes=4)
+    loader = fl.DataLoader(pipe.map(len).filter(always).batch(300), memory_limit=64 * MB)
+    assert [len(batch) for batch in loader] == [300, 300]
 
 
 def test_it_is_never_skipped():

@@ -4,10 +4,12 @@ import contextlib
 import itertools
 import json
 import random
+from argparse import Namespace
 
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 import feedline as fl
 from support.loaders import Again, flat, on_ranks, plain, through_json
@@ -109,6 +111,10 @@ REORDERED = {
     "dicts": lambda seed: fl.IterableWrapper(
         Again([{"set": "train", "x": np.ones(2), "id": str(i)} for i in permuted(seed)])
     ),
+    "objects": lambda seed: fl.IterableWrapper(Again([Namespace(n=i) for i in permuted(seed)])),
+    "messages": lambda seed: fl.IterableWrapper(
+        Again([{"chat": [{"parts": [{"text": [f"q{i}"]}]}]} for i in permuted(seed)])
+    ),
     "generator": lambda seed: fl.Range(1).flatmap(lambda _: iter(permuted(seed))),
     "generator in a shuffle": lambda seed: fl.Range(1).flatmap(lambda _: permuted(seed)).shuffle(),
     "compose": lambda seed: fl.Range(1).compose(lambda _: permuted(seed)),
@@ -162,6 +168,17 @@ def test_values_that_nothing_identifies_resume_with_one_warning():
     assert len(said) == 1
 
 
+@pytest.mark.parametrize("bad", range(40, 52))
+def test_a_run_that_failed_goes_on_with_skipping(bad):
+    pipe = fl.Range(99).filter(bool).sharding_filter(lanes=3).map(lambda x: x + 0 // (x != bad))
+    first, seen = fl.DataLoader(pipe.batch(4)), []
+    with pytest.raises(ZeroDivisionError):
+        seen.extend(itertools.chain.from_iterable(first))
+    second = fl.DataLoader(pipe.batch(4), on_error="skip")
+    second.load_state_dict(first.state_dict())
+    assert sorted([*seen, bad, *flat(second)]) == list(range(1, 99))
+
+
 def test_maps_may_still_change():
     def make(seed):
         pipe = fl.IterableWrapper(Again(range(99)))
@@ -194,12 +211,24 @@ class Buffered:
         self.start = state["read"]
 
 
-@pytest.mark.parametrize("wrap", [int, float])
+def padded(number):
+    return {"input_ids": [101, number, 102] + [0] * 125, "mask": [1] * 3 + [0] * 125}
+
+
+def prompted(number):
+    return np.array([7] * 300 + [number] + [0] * 1747)
+
+
+def drawn(number):
+    return Image.new("I", (9, 9), number)
+
+
+@pytest.mark.parametrize("wrap", [int, float, padded, prompted, drawn])
 @pytest.mark.parametrize("steps", [9, 29])
 def test_a_state_that_omits_a_buffer_is_replayed_instead(wrap, steps):
     with pytest.warns(UserWarning, match="leaves out a shuffle buffer"):
         samples = resumed(lambda _: fl.IterableWrapper(Buffered(wrap)).batch(10), steps)
-    assert samples == list(Buffered(wrap))
+    assert samples == plain(list(Buffered(wrap)))
 
 
 def test_it_is_refused_if_the_replay_differs_too():

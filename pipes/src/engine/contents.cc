@@ -11,17 +11,19 @@
 namespace feedline::engine {
 namespace {
 
-/// A list of more items is one field, and only this many of them are looked at.
-constexpr std::size_t kMostItems = 8;
-constexpr int kDeepest = 4;
+/// A list of more items is one field, and so is any list of numbers inside an item.
+constexpr std::size_t kMostFields = 8;
+constexpr std::size_t kMostItems = 8192;
+constexpr int kDeepest = 12;
 
-/// Of long ones, only a few evenly spaced stretches.
+/// Of long ones, only evenly spaced stretches.
 std::uint64_t hash_bytes(std::string_view bytes) {
-  constexpr std::size_t kStretch = 128;
+  constexpr std::size_t kStretch = 2048;
+  constexpr std::size_t kStretches = 32;
   Digest digest;
-  if (bytes.size() <= kMostItems * kStretch) return digest.add_text(bytes).value();
-  for (std::size_t i = 0; i < kMostItems; ++i) {
-    digest.add_text(bytes.substr((bytes.size() - kStretch) / (kMostItems - 1) * i, kStretch));
+  if (bytes.size() <= kStretches * kStretch) return digest.add_text(bytes).value();
+  for (std::size_t i = 0; i < kStretches; ++i) {
+    digest.add_text(bytes.substr((bytes.size() - kStretch) / (kStretches - 1) * i, kStretch));
   }
   return digest.add_number(bytes.size()).value();
 }
@@ -71,11 +73,13 @@ class FieldHasher {
         return put(hash_elements(tensor), tensor.ndim() == 0 && is_whole(tensor.dtype()));
       }
       case Kind::kObject:
-        return add_object(*value.as_object(), depth);
+        return depth < kDeepest ? add_object(*value.as_object(), depth) : void();
       case Kind::kDict:
         return depth < kDeepest ? add_dict(value.as_dict(), depth + 1) : void();
       default:
-        return depth < kDeepest ? add_list(value.as_list(), depth + 1) : void();
+        return depth < kDeepest
+                   ? add_list(value.as_list(), value.is(Kind::kList) && depth > 0, depth + 1)
+                   : void();
     }
   }
 
@@ -85,7 +89,7 @@ class FieldHasher {
  private:
   void put(std::uint64_t hash, bool discrete) {
     const std::size_t slot = discrete
-                                 ? discrete_++ % kDiscreteSlots
+                                 ? std::min(discrete_++, kDiscreteSlots - 1)
                                  : kDiscreteSlots + others_++ % (contents.size() - kDiscreteSlots);
     hash = scramble(hash + 1);
     blend(contents[slot], static_cast<std::uint8_t>(hash % 255 + 1));
@@ -93,9 +97,10 @@ class FieldHasher {
   }
 
   void add_object(const Object& object, int depth) {
-    if (object.unpacks_slowly()) return;
-    if (const auto inner = object.unpack()) return add(*inner, depth);
-    if (identify_) put(hash_bytes(object.identity()), false);
+    if (const auto inner = object.unpacks_slowly() ? std::nullopt : object.unpack()) {
+      return add(*inner, depth);
+    }
+    if (identify_) add(object.likeness(), depth + 1);
   }
 
   /// In the order of their names, since equal dicts may list their fields differently.
@@ -112,16 +117,22 @@ class FieldHasher {
     for (const Named& field : fields) add(*field.second, depth);
   }
 
-  void add_list(const List& items, int depth) {
-    if (items.size() <= kMostItems) {
+  void add_list(const List& items, bool may_be_numbers, int depth) {
+    const auto is_int = [](const Value& item) { return item.is(Value::Kind::kInt); };
+    if (items.size() <= kMostFields && !(may_be_numbers && std::ranges::all_of(items, is_int))) {
       for (const Value& item : items) add(item, depth);
       return;
     }
-    FieldHasher some(identify_);
-    for (std::size_t i = 0; i < kMostItems; ++i) {
-      some.add(items[(items.size() - 1) * i / (kMostItems - 1)], depth);
+    FieldHasher all(identify_);
+    for (std::size_t i = 0, stride = items.size() / kMostItems + 1; i < items.size(); i += stride) {
+      if (is_int(items[i])) {
+        all.sketch =
+            all.sketch * 0x9e3779b97f4a7c15ULL + static_cast<std::uint64_t>(items[i].as_int());
+      } else {
+        all.add(items[i], depth);
+      }
     }
-    put(derive(some.sketch, items.size()), false);
+    put(derive(all.sketch, items.size()), false);
   }
 
   bool identify_;

@@ -94,9 +94,14 @@ Likeness Retrace::compare(const Trail& other) const noexcept {
     }
   }
   if (size < kEnoughToCompare && discrete_equal) return Likeness::kSame;
-  if (equal_changes == 0) return discrete_other ? Likeness::kOtherContents : Likeness::kDoubtful;
-  // If a field that differs is new in almost every sample, the equal one may be a mere counter.
-  const bool identified = 4 * equal_changes >= size && 5 * other_changes < 4 * size;
+  // A field that is new in almost every sample looks like an id.
+  const bool id_differs = discrete_other && 5 * other_changes >= 4 * (size - 1);
+  // An equal field that has not varied yet may be the label of data that is sorted by class.
+  if (equal_changes == 0 && (id_differs || (discrete_other && !discrete_equal))) {
+    return Likeness::kOtherContents;
+  }
+  // Beside such a field that differs, the equal one may be a mere counter.
+  const bool identified = 4 * equal_changes >= size && !id_differs;
   return identified ? Likeness::kSame : Likeness::kDoubtful;
 }
 

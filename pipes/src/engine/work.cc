@@ -117,7 +117,8 @@ std::size_t Work::end_of_step(std::size_t index, std::size_t count) const noexce
   if (task_.steps.size() == count) return index + 1;
   std::size_t end = 0;
   for (const StepSpec& step : task_.steps) {
-    if ((end += step.size) > index) break;
+    end += step.size;
+    if (end > index) break;
   }
   return std::clamp(end, index + 1, count);
 }

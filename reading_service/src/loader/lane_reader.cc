@@ -67,7 +67,11 @@ bool LaneReader::reached(LaneGoal goal) const {
 void LaneReader::read(LaneGoal goal, std::uint64_t most) {
   try {
     if (input_ && input_->is_unchecked() && !reached(goal)) reread();
-    for (; most > 0 && !reached(goal); --most) read_one();
+    for (; most > 0 && !reached(goal); --most) {
+      read_one();
+      // A source that lanes share keeps what the others have yet to read.
+      if (run_->lanes_here > 1 && !run_->budget->has_room()) break;
+    }
   } catch (...) {
     fail();
   }

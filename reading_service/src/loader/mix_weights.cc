@@ -74,7 +74,7 @@ void change_weights(const engine::Plan& plan, const Value& saved, std::uint64_t 
       }
       lane.histories = encode_histories(histories);
       // What had been read ahead is drawn anew.
-      if (changed && lane.mark.trail.size() > lane.mark.skip) lane.mark.trail = engine::Trail();
+      if (changed) lane.mark.forget_beyond();
     }
   }
 }

@@ -173,6 +173,12 @@ State decode_fields(const engine::Plan& plan, const Dict& fields) {
     throw StateError("the state is damaged: its position is outside the pipe");
   }
   const bool had_skips = details.find("skips_errors") != nullptr && !position.at_start();
+  if (!had_skips && plan.options().skip_errors && position.lanes) {
+    // What had been read ahead may include the sample that is now to be skipped.
+    auto lanes = std::make_shared<std::vector<LanePosition>>(*position.lanes);
+    for (LanePosition& lane : *lanes) lane.mark.forget_beyond();
+    state.position.lanes = std::move(lanes);
+  }
   if ((had_skips && !plan.options().skip_errors) ||
       (plan.indexed() && (position.lanes || position.skip_steps > 0))) {
     throw StateError("the state was saved with on_error=\"skip\", which this epoch must keep");

@@ -63,10 +63,20 @@ def test_a_late_difference_is_noticed(items_of, message):
 def test_an_iterable_that_only_augments_differently_runs(uneven):
     def items_of(rank):
         noise = np.random.default_rng(rank)
-        return [{"x": noise.random(3), "rank": rank, "id": i} for i in range(2100)]
+        boxes = noise.integers(99, size=(2100, 4)).tolist()
+        return [{"x": noise.random(3), "rank": rank, "id": i, "box": boxes[i]} for i in range(2100)]
 
     batches = flat(batches for batches, _ in outcomes(2, shared(items_of), uneven=uneven))
     assert sorted(sample["id"] for sample in flat(batches)) == list(range(2100))
+
+
+def test_augmented_data_that_is_sorted_by_class_runs():
+    def items_of(rank):
+        noise = np.random.default_rng(rank)
+        return [(noise.random(3), i // 100, int(noise.integers(2))) for i in range(200)]
+
+    with pytest.warns(UserWarning, match="no field shows"):
+        assert [len(batches) for batches, _ in outcomes(2, shared(items_of))] == [25, 25]
 
 
 def test_values_that_nothing_identifies_run_with_a_warning():

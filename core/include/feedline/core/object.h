@@ -43,6 +43,10 @@ class Object {
   /// states compare lists by it. Empty if there are no such words.
   virtual std::string identity() const { return {}; }
 
+  /// Plain values that tell it from others of its type, for an object without quick contents. Ranks
+  /// and resumes compare the items of iterables by them.
+  virtual Value likeness() const { return identity(); }
+
   /// A copy that shares nothing mutable, or null if sharing this one is safe.
   virtual ObjectPtr clone() const { return nullptr; }
 

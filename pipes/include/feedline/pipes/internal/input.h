@@ -23,6 +23,11 @@ struct Mark {
     if (trail.size() == skip++) trail.add(sample);
   }
 
+  /// Gives up a trail that reaches beyond `skip`, since what follows there is expected to differ.
+  void forget_beyond() noexcept {
+    if (trail.size() > skip) trail = Trail();
+  }
+
   /// Moves on by samples that are not at hand.
   Mark plus(std::uint64_t samples) const { return {from, skip + samples, trail}; }
 

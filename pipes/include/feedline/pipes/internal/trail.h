@@ -11,7 +11,7 @@ namespace feedline::engine {
 
 /// Hashes an item field by field, so that a comparison can tell other samples from the same ones
 /// with other augmentation. It looks at a bounded part of large fields. With `identify`, it asks
-/// objects for their identity, which may take an interpreter's lock.
+/// objects for their likeness, which may take an interpreter's lock.
 Makeup::Contents contents_of(const Value& item, bool identify);
 
 /// One hash of all that `contents_of` looks at.
