@@ -72,8 +72,8 @@ class DataLoader:
             such as 0.001, or None for any number.
         timeout: The most seconds to wait for one step.
         memory_limit: The most bytes that the loader holds. By default, half of this rank's part of
-            the machine's or the container's memory. Reading ahead gives way to it. What cannot,
-            such as a shuffle's buffer, is an error that names the stage.
+            the machine's or the container's memory. Near the limit, the loader reads less far ahead.
+            A buffer that does not fit, such as a shuffle's, is an error that names the stage.
     """
 
     batch_sampler = None
@@ -165,6 +165,7 @@ class DataLoader:
 
     @property
     def pipe(self) -> Pipe:
+        """The pipe that it was made with, or last given by `set_pipe`."""
         return self._current.pipe
 
     @property
@@ -183,10 +184,12 @@ class DataLoader:
 
     @property
     def rank(self) -> int:
+        """Which share of the data this process gets, from 0."""
         return self._native.rank()
 
     @property
     def world_size(self) -> int:
+        """How many ranks, or model replicas, share the data."""
         return self._native.world_size()
 
     def set_epoch(self, epoch: int) -> None:

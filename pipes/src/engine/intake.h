@@ -13,7 +13,8 @@ class Intake {
  public:
   explicit Intake(const Context& context)
       : live_(context.run().plan->any(&Traits::live)),
-        most_bytes_(context.run().budget->task_bytes()) {}
+        budget_(*context.run().budget),
+        most_bytes_(budget_.task_bytes()) {}
 
   void begin_task() {
     slow_ = false;
@@ -27,7 +28,9 @@ class Intake {
   }
 
   /// If so, the task should go as it is.
-  bool enough() const noexcept { return slow_ || bytes_ > most_bytes_; }
+  bool enough() const noexcept {
+    return slow_ || bytes_ > most_bytes_ || (bytes_ > most_bytes_ / 64 && !budget_.has_room());
+  }
 
   /// If so, finished samples should go before any more are asked for.
   bool slow() const noexcept { return slow_; }
@@ -36,6 +39,7 @@ class Intake {
   using Clock = std::chrono::steady_clock;
 
   bool live_;
+  const Budget& budget_;
   std::size_t most_bytes_;
   std::size_t bytes_ = 0;
   bool slow_ = false;

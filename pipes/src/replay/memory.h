@@ -49,7 +49,7 @@ std::string fingerprint_of(const Pipe& pipe);
 /// each. Without labels, the time does not depend on `size`.
 void admit(Memory& memory, std::uint64_t size, const List& labels);
 
-/// The format that docs/checkpoints.md describes.
+/// The format that docs/reference/states.md describes.
 Value encode_memory(const Memory& memory);
 
 /// Without pipes. Throws StateError unless it is the state of a buffer like `own`.

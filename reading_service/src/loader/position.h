@@ -66,7 +66,7 @@ struct State {
   bool spent = false;
 };
 
-/// The format that docs/checkpoints.md describes.
+/// The format that docs/reference/states.md describes.
 Value encode_state(const engine::Plan& plan, const State& state);
 
 /// Throws StateError, saying what differs, unless `value` is a state of this pipe and data.
