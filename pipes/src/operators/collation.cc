@@ -128,9 +128,12 @@ class Collator {
     const auto listed = [&] {
       return listing == Kind::kTuple ? Value::tuple(std::move(column)) : Value(std::move(column));
     };
-    if (std::ranges::any_of(column, &Value::is_none)) return listed();
+    std::uint32_t kinds = 0;
+    for (const Value& value : column) kinds |= bit_of(value.kind());
+    if ((kinds & bit_of(Kind::kNone)) != 0) return listed();
+    if (kinds == bit_of(Kind::kInt)) return numbers_as<std::int64_t>(column, rules_.allocator);
     const ObjectPtr prototype = column[0].is(Kind::kObject) ? column[0].as_object() : nullptr;
-    if (std::ranges::any_of(column, [](const Value& value) { return value.is(Kind::kObject); })) {
+    if ((kinds & bit_of(Kind::kObject)) != 0) {
       List plain;
       for (const Value& value : column) plain.push_back(unpacked(value));
       if (!plain[0].is(Kind::kObject) && !plain[0].is(Kind::kStr)) column = std::move(plain);

@@ -45,6 +45,9 @@ class LaneReader {
   void read(LaneGoal goal, std::uint64_t most = ~std::uint64_t{0});
   bool reached(LaneGoal goal) const;
 
+  /// How many samples it has had.
+  std::uint64_t known() const noexcept { return known_; }
+
   LaneReport report();
 
   /// The oldest sample that is held, or a piece of it.

@@ -198,16 +198,26 @@ class StreamSteps final : public StepSource {
     return !drafts_.empty();
   }
 
+  /// Lanes that share a source hold on to what the slowest has not read. So they take turns, and
+  /// when memory is short, only the slowest read.
+  void read_in_turns() {
+    constexpr std::uint64_t kNone = ~std::uint64_t{0};
+    for (;;) {
+      std::uint64_t slowest = kNone;
+      for (const Own& own : own_) {
+        if (!own.reader.reached(own.goal)) slowest = std::min(slowest, own.reader.known());
+      }
+      if (slowest == kNone) return;
+      for (Own& own : own_) {
+        if (own.reader.known() == slowest || run_.budget->has_room()) own.reader.read(own.goal, 64);
+      }
+    }
+  }
+
   void run_round() {
     run_.cancellation->check();
     if (!posted_) {
-      // In turns, since lanes that share a source hold on to what the slowest has not read.
-      for (bool reached = false; !std::exchange(reached, true);) {
-        for (Own& own : own_) {
-          own.reader.read(own.goal, 64);
-          reached &= own.reader.reached(own.goal);
-        }
-      }
+      read_in_turns();
       post();
     }
     posted_ = false;
