@@ -75,7 +75,8 @@ void Hold::charge(std::size_t bytes) noexcept {
 
 void Hold::grow() {
   charge(bytes_);
-  if (holder_ != nullptr && *total_ > budget_->limit() && budget_->is_confirmed()) budget_->refuse();
+  if (holder_ != nullptr && *total_ > budget_->limit() && budget_->is_confirmed())
+    budget_->refuse();
 }
 
 void Hold::swap(Hold& other) noexcept {

@@ -165,7 +165,9 @@ class FileCursor final : public Cursor {
     slot.buffers = run.lanes_here > kFewLanes
                        ? context_.hold("Each lane has files open, so use fewer lanes.")
                        : Hold::ahead(run.budget);
-    slot.buffers.set(std::min<std::uint64_t>(files_[slot.file].size, io::is_url(files_[slot.file].path) ? kDownloadBytes : kReaderBytes));
+    slot.buffers.set(std::min<std::uint64_t>(
+        files_[slot.file].size,
+        io::is_url(files_[slot.file].path) ? kDownloadBytes : kReaderBytes));
     const std::size_t share = kBlocksAheadPerThread * threads_ / (run.lanes_here * slots_.size());
     const bool stints = slots_.size() > 1 && has_long_memory(files_[slot.file]);
     slot.feed = std::make_unique<FileFeed>(
