@@ -72,8 +72,9 @@ class DataLoader:
             such as 0.001, or None for any number.
         timeout: The most seconds to wait for one step.
         memory_limit: The most bytes that the loader holds. By default, half of this rank's part of
-            the machine's or the container's memory. Near the limit, the loader reads less far ahead.
-            A buffer that does not fit, such as a shuffle's, is an error that names the stage.
+            the machine's or the container's memory. Near the limit, the loader reads less far
+            ahead. A buffer that does not fit, such as a shuffle's, is an error that names the
+            stage.
     """
 
     batch_sampler = None
