@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "feedline/core/log.h"
-#include "solitude.h"
+#include "thread_activity.h"
 
 namespace feedline::python {
 
@@ -41,7 +41,7 @@ void DrawWatch::run_call(const std::function<void()>& call) {
 }
 
 bool DrawWatch::watch(const std::function<void()>& calls) {
-  const Solitude solitude;
+  const InterferenceCheck solitude;
   const nb::object states = generator_states();
   calls();
   const std::string moved = generators_moved_since(states);

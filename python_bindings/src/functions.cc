@@ -9,7 +9,7 @@
 #include "draw_watch.h"
 #include "feedline/core/log.h"
 #include "feedline/pipes/internal/draws.h"
-#include "solitude.h"
+#include "thread_activity.h"
 
 namespace feedline::python {
 namespace {

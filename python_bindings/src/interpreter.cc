@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "feedline/core/internal/fork.h"
-#include "solitude.h"
+#include "thread_activity.h"
 
 namespace feedline::python {
 namespace {

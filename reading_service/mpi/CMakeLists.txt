@@ -5,7 +5,7 @@ if(NOT MPI_C_FOUND)
   return()
 endif()
 
-add_library(feedline_mpi MODULE channel.cc exchange.cc module.cc runtime.cc)
+add_library(feedline_mpi MODULE communicator.cc lifetime.cc module.cc multiplexer.cc)
 feedline_compile_options(feedline_mpi)
 feedline_join_sources(feedline_mpi)
 target_compile_definitions(feedline_mpi PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)

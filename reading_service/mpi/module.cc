@@ -3,10 +3,10 @@
 
 #include <stdexcept>
 
-#include "channel.h"
+#include "communicator.h"
 #include "feedline/core/errors.h"
+#include "lifetime.h"
 #include "ranks/mpi_module.h"
-#include "runtime.h"
 
 namespace feedline::mpi {
 namespace {
@@ -14,7 +14,7 @@ namespace {
 class MpiGroup final : public Group {
  public:
   explicit MpiGroup(int handle) : handle_(handle) {
-    const Turn turn;
+    const MpiLock turn;
     MPI_Comm comm = communicator();
     int is_inter = 0;
     MPI_Comm_test_inter(comm, &is_inter);
@@ -27,9 +27,9 @@ class MpiGroup final : public Group {
   int size() const override { return size_; }
 
   std::unique_ptr<Communicator> connect(double timeout, const Poll& poll) const override {
-    const ranks::RollCall roll_call(timeout, poll);
-    start(roll_call);
-    return open_channel(communicator(), roll_call);
+    const ranks::ConnectDeadline deadline(timeout, poll);
+    start(deadline);
+    return open_channel(communicator(), deadline);
   }
 
  private:
@@ -57,8 +57,8 @@ GroupPtr group(int handle) {
 }
 
 std::unique_ptr<Communicator> connect_world(int rank, int size, double timeout, const Poll& poll) {
-  const ranks::RollCall roll_call(timeout, poll);
-  start(roll_call);
+  const ranks::ConnectDeadline deadline(timeout, poll);
+  start(deadline);
   const MpiGroup world(MPI_Comm_c2f(MPI_COMM_WORLD));
   if (world.rank() != rank || world.size() != size) {
     throw DistributedError(fmt::format(
@@ -66,7 +66,7 @@ std::unique_ptr<Communicator> connect_world(int rank, int size, double timeout, 
         "job with the mpirun of the Open MPI that Feedline was built with.",
         rank, size, world.rank(), world.size()));
   }
-  return open_channel(MPI_COMM_WORLD, roll_call);
+  return open_channel(MPI_COMM_WORLD, deadline);
 }
 
 }  // namespace

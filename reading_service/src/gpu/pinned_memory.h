@@ -5,7 +5,7 @@
 #include <memory>
 #include <mutex>
 
-#include "gpu/block_cache.h"
+#include "gpu/caching_allocator.h"
 #include "gpu/device.h"
 
 namespace feedline::gpu {
@@ -36,7 +36,7 @@ class PinnedMemory {
   };
 
   std::shared_ptr<Device> device_;
-  BlockCache pool_;
+  CachingAllocator pool_;
   std::mutex mutex_;  // guards everything below
   std::map<const std::byte*, Registration> registrations_;
   std::uint64_t step_ = 0;

@@ -133,18 +133,19 @@ Prefetcher::Prefetcher(const std::shared_ptr<Device>& device, bool on_device,
       pinned_(device),
       device_memory_([device](std::size_t size) { return device->allocate(size); }),
       stream_(on_device ? device->make_stream() : nullptr),
-      custody_(std::make_shared<Custody>(device, !on_device)) {}
+      pending_frees_(std::make_shared<PendingFrees>(device, !on_device)) {}
 
-Prefetcher::~Prefetcher() { custody_->close(); }
+Prefetcher::~Prefetcher() { pending_frees_->close(); }
 
 bool Prefetcher::is_exhausted() const {
   const std::size_t batch = largest_batch_;
   return batch > 0 &&
-         custody_->lent_bytes() > std::max(kSmallestPool, (steps_ + kHeldBatches) * batch);
+         pending_frees_->lent_bytes() > std::max(kSmallestPool, (steps_ + kHeldBatches) * batch);
 }
 
 Buffer Prefetcher::allocate(std::size_t size) {
-  return is_exhausted() ? Buffer::allocate(size) : custody_->lend(pinned_.pool().allocate(size));
+  return is_exhausted() ? Buffer::allocate(size)
+                        : pending_frees_->lend(pinned_.pool().allocate(size));
 }
 
 Buffer Prefetcher::adopt(const Buffer& bytes, const Buffer& block, std::uint64_t generation) {
@@ -155,7 +156,8 @@ Buffer Prefetcher::adopt(const Buffer& bytes, const Buffer& block, std::uint64_t
     Buffer borrowed;
     Buffer pinned;
   };
-  return custody_->lend({std::make_shared<Both>(Both{bytes, pinned}), bytes.data(), bytes.size()});
+  return pending_frees_->lend(
+      {std::make_shared<Both>(Both{bytes, pinned}), bytes.data(), bytes.size()});
 }
 
 Value Prefetcher::pin(const Value& batch) {
@@ -166,7 +168,7 @@ Value Prefetcher::pin(const Value& batch) {
     bytes += whole_pages(tensor.nbytes());
     if (!may_copy || (tensor.is_contiguous() && pinned_.holds(tensor.storage())))
       return std::nullopt;
-    Tensor copy(custody_->lend(pinned_.pool().allocate(tensor.nbytes())), tensor.dtype(),
+    Tensor copy(pending_frees_->lend(pinned_.pool().allocate(tensor.nbytes())), tensor.dtype(),
                 tensor.shape());
     tensor.copy_to(copy.storage().data());
     copy.set_origin(tensor.framework());
@@ -177,9 +179,9 @@ Value Prefetcher::pin(const Value& batch) {
 }
 
 void Prefetcher::reclaim(const Poll& poll) {
-  custody_->collect(consumer_stream_(device_->ordinal()));
+  pending_frees_->collect(consumer_stream_(device_->ordinal()));
   pinned_.age();
-  if (stream_) custody_->throttle(kMostFences, poll);
+  if (stream_) pending_frees_->throttle(kMostFences, poll);
 }
 
 Buffer Prefetcher::device_buffer(std::size_t size, Need need) {
@@ -188,7 +190,7 @@ Buffer Prefetcher::device_buffer(std::size_t size, Need need) {
   } catch (const Error&) {
     if (need == Need::kAhead) throw NoRoomAhead();
   }
-  custody_->throttle(0, poll_);
+  pending_frees_->throttle(0, poll_);
   if (free_device_memory_) free_device_memory_();
   return device_memory_.allocate(size);
 }
@@ -218,7 +220,7 @@ Value Prefetcher::ship(const Value& pinned, Need need) {
   }
   shipment->copied = device_->mark(stream_.get());
   sources.insert(sources.end(), targets.begin(), targets.end());
-  custody_->keep(std::move(sources), shipment->copied);
+  pending_frees_->keep(std::move(sources), shipment->copied);
   return ObjectPtr(shipment);
 }
 
@@ -229,7 +231,7 @@ Value Prefetcher::deliver(const Value& batch) {
   device_->hold(consumer_stream_(device_->ordinal()), shipment.copied);
   std::size_t next = 0;
   return with_tensors(shipment.pinned, tensors_, [&](const Tensor& tensor) {
-    Tensor copy(custody_->lend(shipment.targets.at(next++), shipment.copied), tensor.dtype(),
+    Tensor copy(pending_frees_->lend(shipment.targets.at(next++), shipment.copied), tensor.dtype(),
                 tensor.shape());
     copy.set_device(device_->ordinal());
     return copy;

@@ -10,7 +10,7 @@
 #include "feedline/core/value.h"
 #include "feedline/pipes/internal/batch_memory.h"
 #include "feedline/reading_service/data_loader.h"
-#include "gpu/custody.h"
+#include "gpu/pending_frees.h"
 #include "gpu/pinned_memory.h"
 
 namespace feedline::gpu {
@@ -77,10 +77,10 @@ class Prefetcher final : public engine::BatchMemory {
   std::function<void()> free_device_memory_;
   Poll poll_;
   PinnedMemory pinned_;
-  BlockCache device_memory_;
+  CachingAllocator device_memory_;
   /// Null if batches stay on the host.
   std::shared_ptr<void> stream_;
-  std::shared_ptr<Custody> custody_;
+  std::shared_ptr<PendingFrees> pending_frees_;
   std::atomic<std::size_t> steps_{0};
   /// 0 until a batch has been seen.
   std::atomic<std::size_t> largest_batch_{0};

@@ -146,9 +146,9 @@ Stats Loader::stats() const {
   Lock held = lock();
   Stats stats = stats_;
   if (runtime_ && runtime_->channel) stats.bytes_sent += runtime_->channel->bytes_sent();
-  const std::optional<stats::Crew> crew = crew_;
+  const std::optional<stats::ExecutorInfo> executors = executors_;
   held.unlock();
-  recorder_.report(crew ? *crew : crew_for(options_, ranks()), stats);
+  recorder_.report(executors ? *executors : executors_for(options_, ranks()), stats);
   return stats;
 }
 
@@ -157,10 +157,10 @@ void Loader::start_trace(const std::string& path) { recorder_.start_trace(path, 
 std::string Loader::explain() const {
   const engine::PlanPtr plan = fresh_course().plan;
   Lock held = lock();
-  const std::optional<stats::Crew> crew = crew_;
+  const std::optional<stats::ExecutorInfo> executors = executors_;
   held.unlock();
   return explain_layout(*plan, layout_at(*plan, {}), memory_limit_for(options_, ranks())) +
-         stats::explain_stages(*plan, crew ? *crew : crew_for(options_, ranks()));
+         stats::explain_stages(*plan, executors ? *executors : executors_for(options_, ranks()));
 }
 
 }  // namespace feedline

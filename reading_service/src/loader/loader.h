@@ -5,9 +5,9 @@
 #include <optional>
 #include <vector>
 
-#include "loader/feeder.h"
-#include "loader/gather.h"
-#include "loader/layout.h"
+#include "loader/peers/gather.h"
+#include "loader/state/layout.h"
+#include "loader/steps/feeder.h"
 
 namespace feedline {
 
@@ -79,7 +79,7 @@ class Loader {
   std::shared_ptr<loading::Runtime> connect(const Course& course, const Ranks& ranks);
   void start(std::uint64_t ticket, const Position& position);
   void poll() const;
-  loading::Channel::Waiter waiter(const char* doing, double timeout) const;
+  loading::PeerChannel::Waiter waiter(const char* doing, double timeout) const;
 
   /// Ends the iterator, tells the peers, and throws `error`.
   [[noreturn]] void fail(std::uint64_t ticket, const std::exception_ptr& error);
@@ -120,7 +120,7 @@ class Loader {
   loading::KnownStructures structures_;
   loading::StepFacts last_step_;
   std::vector<TensorSpec> last_columns_;  // of its batch, if they could pass for samples
-  std::optional<stats::Crew> crew_;
+  std::optional<stats::ExecutorInfo> executors_;
   Stats stats_;
   std::vector<std::uint64_t*> sources_;  // the plan's counts in stats_
 };

@@ -4,7 +4,7 @@
 
 #include "feedline/core/errors.h"
 #include "loader/loader.h"
-#include "loader/source_counter.h"
+#include "loader/steps/source_counter.h"
 
 namespace feedline {
 namespace {

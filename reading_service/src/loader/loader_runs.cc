@@ -47,15 +47,15 @@ std::shared_ptr<Runtime> Loader::connect(const Course& course, const Ranks& rank
   old.reset();
   if (replans) runtime->set_plan(course.pipe, course.plan, options_, ranks);
   if (!runtime) runtime = std::make_shared<Runtime>(course.pipe, course.plan, options_, ranks);
-  std::shared_ptr<Channel> channel = runtime->channel;
+  std::shared_ptr<PeerChannel> channel = runtime->channel;
   if (!channel && course.plan->sharded() && ranks.world_size > 1 && ranks.connect) {
-    channel =
-        std::make_shared<Channel>(ranks.connect([this] { poll(); }), ranks.rank, ranks.world_size);
+    channel = std::make_shared<PeerChannel>(ranks.connect([this] { poll(); }), ranks.rank,
+                                            ranks.world_size);
   }
   held.lock();
   if (closed_) throw_invalidated(true);
   if (!runtime->channel) runtime->channel = std::move(channel);
-  crew_ = runtime->crew();
+  executors_ = runtime->executors();
   return runtime_ = runtime;
 }
 
@@ -94,7 +94,7 @@ void Loader::start(std::uint64_t ticket, const Position& position) {
   stale.reset();
   if (!warning.empty()) warn(warning);
   if (meets) {
-    const Channel::Waiter patient = waiter("start the epoch", ranks.timeout);
+    const PeerChannel::Waiter patient = waiter("start the epoch", ranks.timeout);
     const auto wary = [&, since = Clock::now()](const std::vector<int>& missing) {
       patient(missing);
       if (seconds_since(since) > kSecondsToRecover) runtime->channel->check_unheard(missing);
@@ -117,7 +117,7 @@ void Loader::poll() const {
   if (const Lock held = lock(); closed_) throw_invalidated(true);
 }
 
-Channel::Waiter Loader::waiter(const char* doing, double timeout) const {
+PeerChannel::Waiter Loader::waiter(const char* doing, double timeout) const {
   return [this, doing, timeout, start = Clock::now()](const std::vector<int>& missing) {
     poll();
     if (seconds_since(start) > timeout) throw_stalled(missing, timeout, doing);

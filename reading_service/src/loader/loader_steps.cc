@@ -6,8 +6,8 @@
 
 #include "feedline/core/errors.h"
 #include "feedline/core/log.h"
-#include "loader/gather.h"
 #include "loader/loader.h"
+#include "loader/peers/gather.h"
 
 namespace feedline {
 namespace {
@@ -158,16 +158,16 @@ Value Loader::gather(const Value& outputs) {
   if (last_step_.size == 0)
     throw Error("gather() takes the outputs of a step, and none was delivered yet");
   const Layout layout = layout_;
-  const std::shared_ptr<Channel> channel = runtime_->channel;
-  const Channel::Tag tag{run_, Channel::Topic::kGather, gathers_++};
+  const std::shared_ptr<PeerChannel> channel = runtime_->channel;
+  const PeerChannel::Tag tag{run_, PeerChannel::Topic::kGather, gathers_++};
   const auto rank = static_cast<int>(layout.rank);
   std::vector<Contribution> all{
       {rank, last_step_.number - layout.rank, last_step_.size, last_step_.places(), outputs}};
   all[0].has_columns = !last_columns_.empty() && specs_in(outputs) == last_columns_;
   // After the loop every rank has left, and under "allow" some leave before others.
-  const auto if_left = running_ == 0                          ? Channel::IfLeft::kKeepWaiting
-                       : layout.rule.uneven == Uneven::kAllow ? Channel::IfLeft::kDoWithout
-                                                              : Channel::IfLeft::kFail;
+  const auto if_left = running_ == 0                          ? PeerChannel::IfLeft::kKeepWaiting
+                       : layout.rule.uneven == Uneven::kAllow ? PeerChannel::IfLeft::kDoWithout
+                                                              : PeerChannel::IfLeft::kFail;
   KnownStructures known = structures_;
   const double timeout = ranks_->timeout;
   const bool batched = course_.plan->batch() != engine::kNoStage;

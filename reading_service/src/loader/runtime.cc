@@ -36,23 +36,23 @@ std::size_t memory_limit_for(const LoaderOptions& options, const Ranks& ranks) {
   return std::min(static_cast<std::size_t>(*options.memory_limit), engine::Allowance::kAny);
 }
 
-stats::Crew crew_for(const LoaderOptions& options, const Ranks& ranks) {
+stats::ExecutorInfo executors_for(const LoaderOptions& options, const Ranks& ranks) {
   const std::size_t cores = threads::cores_for_rank(ranks.local_size);
   const auto named = named_threads(options);
-  stats::Crew crew{named.value_or(cores), named.value_or(1) <= 1, ""};
+  stats::ExecutorInfo executors{named.value_or(cores), named.value_or(1) <= 1, ""};
   if (const auto demand = demanded_workers(options)) {
     const std::size_t count = demand->count.value_or(cores);
-    crew.executor = fmt::format("{} worker{}", count, count == 1 ? "" : "s");
+    executors.executor = fmt::format("{} worker{}", count, count == 1 ? "" : "s");
   }
-  return crew;
+  return executors;
 }
 
 Runtime::Runtime(const Pipe& pipe, engine::PlanPtr plan, const LoaderOptions& options,
                  const Ranks& ranks)
-    : crew_(crew_for(options, ranks)),
+    : executors_(executors_for(options, ranks)),
       budget_(budget_for(options, ranks)),
       prefetcher_(gpu::Prefetcher::make(options)),
-      pool_(crew_.threads) {
+      pool_(executors_.threads) {
   set_plan(pipe, std::move(plan), options, ranks);
 }
 
@@ -60,7 +60,7 @@ void Runtime::set_plan(const Pipe& pipe, engine::PlanPtr plan, const LoaderOptio
                        const Ranks& ranks) {
   // If this fails, the next call starts over.
   plan_.reset();
-  local_ = std::make_unique<threads::ThreadExecutor>(plan, pool_, crew_.serial_interpreter,
+  local_ = std::make_unique<threads::ThreadExecutor>(plan, pool_, executors_.serial_interpreter,
                                                      options.poll);
   const std::size_t cores = threads::cores_for_rank(ranks.local_size);
   const auto demand = demanded_workers(options);
@@ -79,13 +79,13 @@ void Runtime::set_plan(const Pipe& pipe, engine::PlanPtr plan, const LoaderOptio
   plan_ = std::move(plan);
 }
 
-stats::Crew Runtime::crew() const {
-  stats::Crew crew = crew_;
-  if (!custom_) return crew;
-  crew.capacity = custom_->capacity();
-  if (crew.executor.empty())
-    crew.executor = fmt::format("executor of {}", crew.capacity.parallelism);
-  return crew;
+stats::ExecutorInfo Runtime::executors() const {
+  stats::ExecutorInfo executors = executors_;
+  if (!custom_) return executors;
+  executors.capacity = custom_->capacity();
+  if (executors.executor.empty())
+    executors.executor = fmt::format("executor of {}", executors.capacity.parallelism);
+  return executors;
 }
 
 }  // namespace feedline::loading

@@ -4,8 +4,8 @@
 
 #include "feedline/reading_service/data_loader.h"
 #include "gpu/prefetcher.h"
-#include "loader/channel.h"
-#include "stats/venue.h"
+#include "loader/peers/peer_channel.h"
+#include "stats/stage_location.h"
 #include "threads/thread_executor.h"
 
 namespace feedline::loading {
@@ -26,17 +26,17 @@ class Runtime {
   /// The service's executor, or else the local one.
   engine::Executor& executor() noexcept { return custom_ ? *custom_ : *local_; }
 
-  stats::Crew crew() const;
+  stats::ExecutorInfo executors() const;
   const engine::BudgetPtr& budget() const noexcept { return budget_; }
 
   /// Null if batches stay in ordinary memory.
   const std::shared_ptr<gpu::Prefetcher>& prefetcher() const noexcept { return prefetcher_; }
 
   /// Null until the loader has connected, and if it never does.
-  std::shared_ptr<Channel> channel;
+  std::shared_ptr<PeerChannel> channel;
 
  private:
-  stats::Crew crew_;
+  stats::ExecutorInfo executors_;
   engine::BudgetPtr budget_;
   engine::PlanPtr plan_;
   std::shared_ptr<gpu::Prefetcher> prefetcher_;
@@ -49,6 +49,6 @@ class Runtime {
 std::size_t memory_limit_for(const LoaderOptions& options, const Ranks& ranks);
 
 /// What a loader would run its stages on.
-stats::Crew crew_for(const LoaderOptions& options, const Ranks& ranks);
+stats::ExecutorInfo executors_for(const LoaderOptions& options, const Ranks& ranks);
 
 }  // namespace feedline::loading

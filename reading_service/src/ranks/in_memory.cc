@@ -4,8 +4,8 @@
 #include <stdexcept>
 
 #include "feedline/reading_service/distributed.h"
+#include "ranks/connect_deadline.h"
 #include "ranks/mailbox.h"
-#include "ranks/roll_call.h"
 
 namespace feedline {
 namespace {
@@ -88,7 +88,7 @@ std::vector<Service> in_memory_ranks(int world_size, double timeout) {
   for (int rank = 0; rank < world_size; ++rank) {
     const auto connect = [=](const Poll& poll) -> std::unique_ptr<Communicator> {
       auto end = std::make_unique<End>(switchboard->next_channel(rank), rank);
-      ranks::RollCall(timeout, poll).wait_for_all(world_size, [&](int other) {
+      ranks::ConnectDeadline(timeout, poll).wait_for_all(world_size, [&](int other) {
         return end->seat(other).taken.load();
       });
       return end;

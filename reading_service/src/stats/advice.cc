@@ -8,32 +8,33 @@ namespace {
 /// A stage with less load than this does not explain the waiting by itself.
 constexpr double kTellingLoad = 0.3;
 
-const char* remedy(const engine::Traits& traits, const Venue& venue, const Crew& crew) {
-  if (crew.threads == 0 && venue.kind != Venue::Kind::kExecutor) {
+const char* remedy(const engine::Traits& traits, const StageLocation& location,
+                   const ExecutorInfo& executors) {
+  if (executors.threads == 0 && location.kind != StageLocation::Kind::kExecutor) {
     return "Nothing runs ahead of the loop. The default reading service would overlap the two.";
   }
-  switch (venue.kind) {
-    case Venue::Kind::kInterpreter:
+  switch (location.kind) {
+    case StageLocation::Kind::kInterpreter:
       return "Python functions run one at a time here. MultiProcessingReadingService runs them on "
              "all cores, and InProcessReadingService(num_threads=n) suits those that wait or "
              "release the GIL.";
-    case Venue::Kind::kThreads:
+    case StageLocation::Kind::kThreads:
       if (traits.interpreted) {
         return "If it holds the GIL, use MultiProcessingReadingService. If it waits, raise "
                "num_threads.";
       }
       return "It is spread over this rank's threads, so give the rank more cores or make the stage "
              "cheaper. If it waits for storage, raise num_threads.";
-    case Venue::Kind::kExecutor:
+    case StageLocation::Kind::kExecutor:
       return "If cores are free or it waits for storage, add workers. Otherwise make it cheaper, "
              "as with the native transforms of feedline.vision.";
-    case Venue::Kind::kFiles:
-      return traits.files < venue.width
+    case StageLocation::Kind::kFiles:
+      return traits.files < location.width
                  ? "Each file is read from its start by one thread at a time, so split the data "
                    "into more files."
                  : "Check the storage or the network, and read only the columns that you need. "
                    "zstd unpacks several times faster than gzip, xz or bzip2.";
-    case Venue::Kind::kInOrder:
+    case StageLocation::Kind::kInOrder:
       break;
   }
   if (!traits.live && traits.randomness != Randomness::kUser) {
@@ -57,10 +58,10 @@ std::string advice_for_peers() {
 }
 
 std::string advice_for_stage(const StageStats& row, const engine::Traits& traits,
-                             const Venue& venue, const Crew& crew) {
+                             const StageLocation& location, const ExecutorInfo& executors) {
   const std::string finding =
       fmt::format("{} works {:.0f}% of the time that it could.", row.name, 100 * row.load);
-  if (row.load >= kTellingLoad) return finding + " " + remedy(traits, venue, crew);
+  if (row.load >= kTellingLoad) return finding + " " + remedy(traits, location, executors);
   return finding +
          " No stage works more, so the time goes to starting, or to handing samples over. Larger "
          "batches make that rarer, and a larger prefetch evens out uneven steps.";

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "feedline/reading_service/stats.h"
-#include "stats/venue.h"
+#include "stats/stage_location.h"
 
 // What to tell a user about each kind of bottleneck.
 
@@ -12,6 +12,6 @@ namespace feedline::stats {
 std::string advice_for_trainer(const StageStats& busiest);
 std::string advice_for_peers();
 std::string advice_for_stage(const StageStats& row, const engine::Traits& traits,
-                             const Venue& venue, const Crew& crew);
+                             const StageLocation& location, const ExecutorInfo& executors);
 
 }  // namespace feedline::stats

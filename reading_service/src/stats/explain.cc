@@ -30,13 +30,13 @@ std::vector<std::string> remarks_on(const engine::Plan& plan, engine::StageId id
 
 }  // namespace
 
-std::string explain_stages(const engine::Plan& plan, const Crew& crew) {
+std::string explain_stages(const engine::Plan& plan, const ExecutorInfo& executors) {
   std::string text;
   for (engine::StageId id = 0; id <= plan.root(); ++id) {
     const engine::Stage& stage = plan[id];
     if (stage.recalled && stage.pinned) continue;
     text += fmt::format("{:>3}  {:<7}  {:<13}  {}", id, stage.indexed ? "indexed" : "stream",
-                        venue_of(plan, id, crew).words, stage.traits().name);
+                        location_of(plan, id, executors).words, stage.traits().name);
     const std::vector<std::string> remarks = remarks_on(plan, id);
     text += remarks.empty() ? "\n" : fmt::format(" ({})\n", fmt::join(remarks, "; "));
   }

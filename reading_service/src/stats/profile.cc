@@ -43,13 +43,13 @@ void Profile::add_step(double got, double asked, double now) {
   }
 }
 
-double Profile::demand(const Totals& totals, const Venue& venue) {
-  const double spread = totals.busy / static_cast<double>(venue.width);
+double Profile::demand(const Totals& totals, const StageLocation& location) {
+  const double spread = totals.busy / static_cast<double>(location.width);
   // Few files keep few threads busy, which shows in how long their cursor waits.
-  return venue.kind == Venue::Kind::kFiles ? std::max(spread, totals.serial) : spread;
+  return location.kind == StageLocation::Kind::kFiles ? std::max(spread, totals.serial) : spread;
 }
 
-void Profile::report(const Crew& crew, Stats& stats) const {
+void Profile::report(const ExecutorInfo& executors, Stats& stats) const {
   const double elapsed = std::max(first_waited_ + waited_ + used_, 1e-9);
   stats.wait_share = steps_ > 1 ? waited_ / std::max(waited_ + used_, 1e-9) : 0;
   stats.queue_fill = fill_.value();
@@ -59,20 +59,20 @@ void Profile::report(const Crew& crew, Stats& stats) const {
   std::map<std::string, int> uses;
   for (engine::StageId id = 0; id < totals_.size(); ++id) {
     const engine::Stage& stage = (*plan_)[id];
-    const Venue venue = venue_of(*plan_, id, crew);
+    const StageLocation location = location_of(*plan_, id, executors);
     auto row = stage.recalled ? std::ranges::find(stats.stages, label_of(stage), &StageStats::name)
                               : stats.stages.end();
     if (row == stats.stages.end()) {
       std::string name = label_of(stage);
       if (const int number = ++uses[name]; number > 1) name += " #" + std::to_string(number);
-      row = stats.stages.insert(row, {std::move(name), venue.words});
+      row = stats.stages.insert(row, {std::move(name), location.words});
       firsts.push_back(id);
     }
     const Totals& totals = totals_[id];
     row->samples += totals.samples;
     row->busy_seconds += totals.busy;
     row->wait_seconds += totals.waited;
-    row->load += demand(totals, venue) / elapsed;
+    row->load += demand(totals, location) / elapsed;
     if (totals.fill.count > 0) row->queue_fill = totals.fill.value();
     if (plan_->indexed() || id > plan_->spine()) row->queue_fill = stats.queue_fill;
   }
@@ -91,8 +91,8 @@ void Profile::report(const Crew& crew, Stats& stats) const {
   } else {
     const engine::StageId id = firsts[static_cast<std::size_t>(slowest - stats.stages.begin())];
     stats.bottleneck = slowest->name;
-    stats.advice =
-        advice_for_stage(*slowest, (*plan_)[id].traits(), venue_of(*plan_, id, crew), crew);
+    stats.advice = advice_for_stage(*slowest, (*plan_)[id].traits(),
+                                    location_of(*plan_, id, executors), executors);
   }
 }
 

@@ -36,16 +36,16 @@ void Recorder::add_step(double asked, bool goes_on) {
   ++steps_;
 }
 
-void Recorder::report(const Crew& crew, Stats& stats) const {
+void Recorder::report(const ExecutorInfo& executors, Stats& stats) const {
   const std::lock_guard lock(mutex_);
   stats.elapsed_seconds = elapsed_;
   stats.wait_seconds = waited_;
   if (const Profile* later = later_.get()) {
     auto copy = std::make_shared<Stats>(stats);
-    later->report(crew, *copy);
+    later->report(executors, *copy);
     stats.after_start_up = std::move(copy);
   }
-  profile_.report(crew, stats);
+  profile_.report(executors, stats);
 }
 
 void Recorder::start_trace(const std::string& path, int rank) {

@@ -34,7 +34,7 @@ class Recorder {
   void add_step(double asked, bool goes_on);
 
   /// Sets the times in `stats`, and the fields that describe the pipe.
-  void report(const Crew& crew, Stats& stats) const;
+  void report(const ExecutorInfo& executors, Stats& stats) const;
 
   /// As in DataLoader.
   void start_trace(const std::string& path, int rank);

@@ -11,7 +11,7 @@
 
 #include "feedline/core/errors.h"
 #include "feedline/reading_service/rendezvous.h"
-#include "ranks/roll_call.h"
+#include "ranks/connect_deadline.h"
 #include "ranks/tcp/network.h"
 #include "ranks/tcp/socket.h"
 
@@ -25,7 +25,7 @@ using End = std::unique_ptr<Communicator>;
 using Connect = std::function<End(int rank, const Poll&)>;
 
 bool eventually(const std::function<bool()>& done) {
-  return ranks::RollCall(20, {}).wait_until(done);
+  return ranks::ConnectDeadline(20, {}).wait_until(done);
 }
 
 /// Lists of texts by rank: what a listener heard, or the cards in a store.

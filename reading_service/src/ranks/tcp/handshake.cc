@@ -14,7 +14,7 @@
 #include "feedline/core/errors.h"
 #include "feedline/core/log.h"
 #include "feedline/reading_service/rendezvous.h"
-#include "ranks/roll_call.h"
+#include "ranks/connect_deadline.h"
 #include "ranks/tcp/mesh.h"
 #include "ranks/tcp/network.h"
 
@@ -61,11 +61,11 @@ struct Card {
 
 class Handshake {
  public:
-  Handshake(Rendezvous& rendezvous, int rank, int size, RollCall roll_call)
+  Handshake(Rendezvous& rendezvous, int rank, int size, ConnectDeadline deadline)
       : rendezvous_(rendezvous),
         rank_(rank),
         size_(size),
-        roll_call_(std::move(roll_call)),
+        deadline_(std::move(deadline)),
         links_(static_cast<std::size_t>(size)) {}
 
   std::vector<Socket> run() && {
@@ -85,7 +85,7 @@ class Handshake {
   bool meet() {
     rendezvous_.post(card_.text());
     bool one_network = true;
-    roll_call_.wait_for_all(size_, [&](int other) {
+    deadline_.wait_for_all(size_, [&](int other) {
       if (other == rank_) return true;
       const std::optional<std::string> text = rendezvous_.find(other);
       if (text && Card::parse(*text).network != card_.network) one_network = false;
@@ -100,10 +100,10 @@ class Handshake {
     rendezvous_.post(card_.text());
     std::list<Caller> callers;
     while (!yet_to_call().empty()) {
-      if (!roll_call_.may_go_on()) {
+      if (!deadline_.may_go_on()) {
         throw DistributedError(fmt::format("{} did not connect to rank {} at {} within {} s. {}",
                                            name_ranks(yet_to_call()), rank_, host,
-                                           roll_call_.timeout(), kAdvice));
+                                           deadline_.timeout(), kAdvice));
       }
       std::vector<int> watched{listener.descriptor()};
       for (const Caller& caller : callers) watched.push_back(caller.socket.descriptor());
@@ -141,7 +141,7 @@ class Handshake {
 
   void call(int other) {
     std::string problem = fmt::format("rank {} stopped answering", other);
-    const bool linked = roll_call_.wait_until([&] {
+    const bool linked = deadline_.wait_until([&] {
       const Card card = Card::parse(rendezvous_.find(other).value_or(""));
       if (!card.complete()) return false;
       try {
@@ -149,7 +149,7 @@ class Handshake {
       } catch (const std::system_error& error) {
         problem = fmt::format("rank {} cannot be reached at {} port {} ({})", other,
                               card.address.host, card.address.port, error.code().message());
-        if (roll_call_.seconds_waited() > kSecondsBeforeWarning && !std::exchange(warned_, true)) {
+        if (deadline_.seconds_waited() > kSecondsBeforeWarning && !std::exchange(warned_, true)) {
           warn(fmt::format("{}; still trying. {}", problem, kAdvice));
         }
       }
@@ -166,7 +166,7 @@ class Handshake {
     std::string_view unsent = greeting;
     std::string answer;
     while (answer.size() < kTokenSize) {
-      if (!roll_call_.may_go_on()) throw std::system_error(ETIMEDOUT, std::generic_category());
+      if (!deadline_.may_go_on()) throw std::system_error(ETIMEDOUT, std::generic_category());
       doze(std::array{socket.descriptor()}, unsent.empty() ? POLLIN : POLLOUT);
       unsent.empty() ? socket.read(answer, kTokenSize) : socket.write(unsent);
     }
@@ -185,7 +185,7 @@ class Handshake {
   Rendezvous& rendezvous_;
   int rank_;
   int size_;
-  RollCall roll_call_;
+  ConnectDeadline deadline_;
   Card card_{network_identity()};
   std::vector<Socket> links_;
   bool warned_ = false;

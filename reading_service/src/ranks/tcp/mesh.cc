@@ -17,8 +17,8 @@
 #include <thread>
 
 #include "feedline/core/internal/fork.h"
+#include "ranks/connect_deadline.h"
 #include "ranks/mailbox.h"
-#include "ranks/roll_call.h"
 
 namespace feedline::ranks {
 namespace {

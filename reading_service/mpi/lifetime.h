@@ -1,0 +1,39 @@
+#pragma once
+
+#include <functional>
+#include <mutex>
+
+#include "ranks/connect_deadline.h"
+
+namespace feedline::mpi {
+
+/// Stands for whoever is missing from a collective call.
+inline constexpr const char* kUnknownRank = "another rank (MPI cannot tell which)";
+
+/// The right to call MPI, held by one of this module's threads at a time. It is false once MPI is
+/// being finalised or the process is exiting, and then no call may be made.
+class MpiLock {
+ public:
+  MpiLock();
+  explicit operator bool() const noexcept;
+
+ private:
+  std::unique_lock<std::recursive_mutex> lock_;
+};
+
+/// Whether MPI is initialised and not yet finalised.
+bool is_running();
+
+/// Initialises MPI unless the program has, and in that case also finalises it when the process
+/// exits with status 0. Throws DistributedError.
+void start(const ranks::ConnectDeadline& deadline);
+
+/// Whether threads other than the program's may call MPI. Throws DistributedError if even the
+/// calling thread may not.
+bool allows_threads();
+
+/// Has `action` run in the last MpiLock, and tells it whether MPI_Finalize follows. Needs a
+/// MpiLock.
+void before_the_end(std::function<void(bool finalising)> action);
+
+}  // namespace feedline::mpi

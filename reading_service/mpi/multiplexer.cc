@@ -1,0 +1,185 @@
+#include "multiplexer.h"
+
+#include <cstring>
+
+#include "feedline/core/errors.h"
+#include "lifetime.h"
+
+namespace feedline::mpi {
+namespace {
+
+/// MPI counts bytes in an int.
+constexpr std::size_t kLongestPiece = std::size_t{1} << 30;
+constexpr int kTag = 0;
+constexpr double kSecondsToFinish = 10;
+
+bool is_complete(MPI_Request& request) {
+  int complete = 0;
+  MPI_Test(&request, &complete, MPI_STATUS_IGNORE);
+  return complete != 0;
+}
+
+}  // namespace
+
+Multiplexer& Multiplexer::of(MPI_Comm parent) {
+  const MpiLock turn;
+  static int key = MPI_KEYVAL_INVALID;
+  if (key == MPI_KEYVAL_INVALID) {
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, MPI_COMM_NULL_DELETE_FN, &key, nullptr);
+  }
+  Multiplexer* exchange = nullptr;
+  int found = 0;
+  MPI_Comm_get_attr(parent, key, static_cast<void*>(&exchange), &found);
+  if (found != 0) return *exchange;
+
+  exchange = new Multiplexer(parent);
+  MPI_Comm_set_attr(parent, key, exchange);
+  before_the_end([exchange](bool finalising) { exchange->finish(finalising); });
+  return *exchange;
+}
+
+Multiplexer::Multiplexer(MPI_Comm parent) {
+  MPI_Comm_rank(parent, &rank_);
+  MPI_Comm_size(parent, &size_);
+  if (MPI_Comm_idup(parent, &comm_, &duplication_) != MPI_SUCCESS) {
+    throw DistributedError("MPI cannot duplicate the loader's communicator.");
+  }
+}
+
+bool Multiplexer::ready() {
+  const MpiLock turn;
+  if (!turn || !is_complete(duplication_)) return false;
+  // After an error MPI's state is undefined, so it may as well report it and end the job.
+  MPI_Comm_set_errhandler(comm_, MPI_ERRORS_ARE_FATAL);
+  return true;
+}
+
+std::pair<std::uint64_t, std::shared_ptr<Inbox>> Multiplexer::open() {
+  const MpiLock turn;
+  return *inboxes_.try_emplace(opened_++, std::make_shared<Inbox>()).first;
+}
+
+void Multiplexer::close(std::uint64_t channel) {
+  const MpiLock turn;
+  const auto entry = inboxes_.extract(channel);
+  if (entry && entry.mapped()->announce_closing) broadcast(channel, Kind::kGoodbye, {});
+}
+
+void Multiplexer::post(std::uint64_t channel, const std::string& card) {
+  broadcast(channel, Kind::kCard, card);
+}
+
+void Multiplexer::send(std::uint64_t channel, int to, std::string message) {
+  const MpiLock turn;
+  std::size_t sent = 0;
+  for (; message.size() - sent > kLongestPiece; sent += kLongestPiece) {
+    transmit(channel, to, Kind::kPiece, message.substr(sent, kLongestPiece));
+  }
+  transmit(channel, to, Kind::kMessage, std::move(message.erase(0, sent)));
+}
+
+void Multiplexer::broadcast(std::uint64_t channel, Kind kind, const std::string& text) {
+  for (int to = 0; to < size_; ++to) {
+    if (to != rank_) transmit(channel, to, kind, text);
+  }
+}
+
+void Multiplexer::transmit(std::uint64_t channel, int to, Kind kind, std::string text) {
+  const MpiLock turn;
+  if (!turn) return;
+  text.append(reinterpret_cast<const char*>(&channel), sizeof channel);
+  text.push_back(static_cast<char>(kind));
+  Transfer& transfer = outgoing_.emplace_back(Transfer{std::move(text)});
+  MPI_Isend(transfer.packet.data(), static_cast<int>(transfer.packet.size()), MPI_BYTE, to, kTag,
+            comm_, &transfer.request);
+}
+
+bool Multiplexer::progress() {
+  const MpiLock turn;
+  if (!turn) return false;
+  const auto sent = outgoing_.remove_if([](Transfer& out) { return is_complete(out.request); });
+  begin_receiving();
+  const bool busy = sent > 0 || !incoming_.empty();
+  for (auto& [from, queue] : incoming_) {
+    for (; !queue.empty() && is_complete(queue.front().request); queue.pop_front()) {
+      dispatch(from, std::move(queue.front().packet));
+    }
+  }
+  std::erase_if(incoming_, [](const auto& entry) { return entry.second.empty(); });
+  return busy;
+}
+
+void Multiplexer::flush() {
+  ranks::linger_until([this] {
+    const MpiLock turn;
+    if (!outgoing_.empty()) progress();
+    return !turn || outgoing_.empty();
+  });
+}
+
+/// MPI wants every message received before MPI_Finalize, so each rank says when it has sent its
+/// last. That call waits for all ranks anyway. The limit is for one that has not made the
+/// duplicate.
+void Multiplexer::finish(bool finalising) {
+  while (!inboxes_.empty()) close(inboxes_.begin()->first);
+  if (!finalising || !ready()) return flush();
+  broadcast(0, Kind::kLast, {});
+  std::ignore = ranks::ConnectDeadline(kSecondsToFinish, {}).wait_until([this] {
+    progress();
+    return outgoing_.empty() && finished_peers_ == size_ - 1;
+  });
+}
+
+void Multiplexer::begin_receiving() {
+  // A probe that finds nothing fetches new arrivals only afterwards, so it takes two to be sure.
+  for (int misses = 0; misses < 2;) {
+    int found = 0;
+    MPI_Message message = MPI_MESSAGE_NULL;
+    MPI_Status status;
+    MPI_Improbe(MPI_ANY_SOURCE, kTag, comm_, &found, &message, &status);
+    if (found == 0) {
+      ++misses;
+      continue;
+    }
+    int size = 0;
+    MPI_Get_count(&status, MPI_BYTE, &size);
+    Transfer& transfer = incoming_[status.MPI_SOURCE].emplace_back();
+    transfer.packet.resize(static_cast<std::size_t>(size));
+    MPI_Imrecv(transfer.packet.data(), size, MPI_BYTE, &message, &transfer.request);
+  }
+}
+
+void Multiplexer::dispatch(int from, std::string packet) {
+  const auto kind = static_cast<Kind>(packet.back());
+  std::uint64_t channel = 0;
+  const std::size_t length = packet.size() - sizeof channel - 1;
+  std::memcpy(&channel, &packet[length], sizeof channel);
+  packet.resize(length);
+
+  if (kind == Kind::kLast) {
+    ++finished_peers_;
+    return;
+  }
+  if (!inboxes_.contains(channel)) {
+    if (channel < opened_) return;
+    inboxes_[channel] = std::make_shared<Inbox>();
+  }
+  Inbox& inbox = *inboxes_[channel];
+  switch (kind) {
+    case Kind::kCard:
+      inbox.cards[from] = std::move(packet);
+      break;
+    case Kind::kPiece:
+      inbox.unfinished[from] += packet;
+      break;
+    case Kind::kMessage:
+      if (auto start = inbox.unfinished.extract(from)) packet = std::move(start.mapped()) + packet;
+      inbox.mailbox.deliver(from, std::move(packet));
+      break;
+    default:
+      inbox.mailbox.report_closed(from, ranks::kClosedItsLoader);
+      break;
+  }
+}
+
+}  // namespace feedline::mpi

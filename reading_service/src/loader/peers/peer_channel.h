@@ -1,0 +1,111 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "feedline/reading_service/communicator.h"
+
+namespace feedline::loading {
+
+/// A loader's conversation with its peers. It sorts messages into a mailbox, and turns a wait that
+/// can never end into an error that names the rank. Sending never waits. Thread-safe.
+///
+/// Every start of an iterator is a *run*. All ranks count them alike, which keeps the leftovers of
+/// an abandoned epoch out of the next.
+class PeerChannel final : private Communicator::Listener {
+ public:
+  enum class Topic : std::uint8_t { kHello, kReport, kSamples, kGather, kLeft, kFault, kGlimpses };
+
+  struct Tag {
+    std::uint64_t run = 0;
+    Topic topic = Topic::kHello;
+    std::uint64_t number = 0;
+
+    friend auto operator<=>(const Tag&, const Tag&) = default;
+  };
+
+  /// Called now and then during a wait, with the ranks that are missing. It throws to give up.
+  using Waiter = std::function<void(const std::vector<int>& missing)>;
+
+  /// What a wait does about a rank that has left the run without sending.
+  enum class IfLeft : std::uint8_t { kFail, kDoWithout, kKeepWaiting };
+
+  PeerChannel(std::unique_ptr<Communicator> communicator, int rank, int world_size);
+  ~PeerChannel() override;
+
+  std::uint64_t begin_run();
+
+  /// Tell the peers that this rank takes no more steps in `run`, or why it failed.
+  void leave(std::uint64_t run, const std::string& how);
+  void fail(std::uint64_t run, std::uint64_t batches, const std::string& message);
+
+  void send(int to, const Tag& tag, std::string_view payload);
+  void send_to_all(const Tag& tag, std::string_view payload);
+
+  /// One message from each of `ranks`, in that order. Throws DistributedError.
+  std::vector<std::optional<std::string>> receive(const std::vector<int>& ranks, const Tag& tag,
+                                                  const Waiter& waiter,
+                                                  IfLeft if_left = IfLeft::kFail);
+
+  /// The message from `rank`, if it has come.
+  std::optional<std::string> take_if_come(int rank, const Tag& tag);
+
+  /// All other ranks.
+  const std::vector<int>& peers() const noexcept { return peers_; }
+
+  /// Throws DistributedError if a peer has died in `run`, or failed no later than after `batches`.
+  void check(std::uint64_t run, std::uint64_t batches) const;
+
+  /// Throws DistributedError if one of `ranks` has failed in a run that this rank got through.
+  void check_unheard(const std::vector<int>& ranks) const;
+
+  std::uint64_t bytes_sent() const noexcept { return bytes_sent_; }
+
+ private:
+  struct Notice {
+    std::uint64_t run = 0;
+    std::uint64_t batches = 0;
+    std::string text;
+  };
+  struct Peer {
+    Notice left;
+    Notice fault;
+    std::optional<std::string> closed;
+  };
+
+  void on_message(int from, std::string message) override;
+  void on_closed(int from, const std::string& reason) override;
+  void throw_if_hopeless(const std::vector<int>& missing, std::uint64_t run, IfLeft if_left) const;
+  [[noreturn]] void throw_closed(int rank) const;
+
+  int rank_;
+  std::vector<int> peers_;
+  std::atomic<std::uint64_t> bytes_sent_{0};
+  std::atomic<bool> troubled_{false};
+  std::atomic<std::uint64_t> failed_run_{0};  // this rank's last
+
+  mutable std::mutex mutex_;  // guards the three below
+  std::uint64_t run_ = 0;
+  std::map<Tag, std::map<int, std::string>> mailbox_;
+  std::vector<Peer> status_;
+  std::condition_variable changed_;
+
+  std::unique_ptr<Communicator> communicator_;
+};
+
+/// What the other ranks are told when `rank` has failed.
+std::string failure_of(int rank, std::string_view cause);
+
+/// Throws the DistributedError for ranks that have kept this one waiting for `seconds`.
+[[noreturn]] void throw_stalled(const std::vector<int>& ranks, double seconds, const char* doing);
+
+}  // namespace feedline::loading

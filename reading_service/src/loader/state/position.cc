@@ -1,0 +1,221 @@
+#include "loader/state/position.h"
+
+#include <fmt/core.h>
+
+#include "feedline/core/errors.h"
+#include "feedline/core/internal/digest.h"
+#include "feedline/core/json.h"
+#include "feedline/core/object.h"
+#include "loader/state/mix_weights.h"
+
+namespace feedline::loading {
+namespace {
+
+using engine::count_of;
+using engine::fields_of;
+using Kind = Value::Kind;
+
+constexpr std::uint64_t kMostLanes = std::uint64_t{1} << 24U;
+
+/// Short and plain ASCII whatever the text, but still different for different texts.
+std::string abridged(const std::string& text) {
+  constexpr std::size_t kLongest = 200;
+  std::string result = text.substr(0, kLongest);
+  for (char& character : result) {
+    if (character < ' ' || character > '~') character = '?';
+  }
+  return result == text ? result : fmt::format("{}... ({})", result, Digest().add_text(text).hex());
+}
+
+const Value& field(const Dict& state, const char* name) {
+  const Value* value = state.find(name);
+  if (value == nullptr)
+    throw StateError(fmt::format("this is no loader's state: it has no '{}'", name));
+  return *value;
+}
+
+std::uint64_t count_field(const Dict& state, const char* name) {
+  const Value& value = field(state, name);
+  if (!value.is(Kind::kInt) || value.as_int() < 0) {
+    throw StateError(fmt::format("the state is damaged: its '{}' is {}", name, to_string(value)));
+  }
+  return count_of(value);
+}
+
+void expect_same(const Dict& state, const char* name, const std::string& own, const char* what) {
+  const Value& saved = field(state, name);
+  if (saved == Value(abridged(own))) return;
+  throw StateError(fmt::format("the state was saved {}.\n  saved: {}\n  now:   '{}'", what,
+                               to_string(saved), abridged(own)));
+}
+
+Value encode_lanes(const std::vector<LanePosition>& lanes) {
+  List encoded;
+  for (const LanePosition& lane : lanes) {
+    // With nothing to pass over, it does not matter what follows the mark.
+    const bool rereads = lane.mark.skip > 0 || lane.begun > 0;
+    const engine::Mark mark = rereads ? lane.mark : engine::Mark{lane.mark.from};
+    List entry{lane.lane, lane.taken, lane.dry ? Value() : mark.encode(), lane.histories,
+               lane.begun};
+    if (lane.begun == 0) entry.resize(lane.dry || lane.histories.is_none() ? 3 : 4);
+    encoded.emplace_back(std::move(entry));
+  }
+  return encoded;
+}
+
+std::vector<LanePosition> decode_lanes(const Value& encoded, const State& state) {
+  const OwnerRank seat = state.position.seat.value_or(OwnerRank{});
+  std::vector<LanePosition> lanes;
+  std::uint64_t expected = seat.rank;
+  for (const Value& entry : encoded.as_list()) {
+    const List& fields = fields_of(entry, 3, 2);
+    if (count_of(fields[0]) != expected) break;
+    lanes.push_back(
+        {expected, count_of(fields[1]), engine::Mark::decode(fields[2]), fields[2].is_none()});
+    if (fields.size() > 3) lanes.back().histories = fields[3];
+    if (fields.size() > 4) lanes.back().begun = count_of(fields[4]);
+    expected += seat.world;
+  }
+  if (lanes.size() != encoded.as_list().size() || expected < state.lanes ||
+      (!lanes.empty() && lanes.back().lane >= state.lanes)) {
+    throw StateError("the state is damaged: its positions do not match its lanes");
+  }
+  return lanes;
+}
+
+void decode_stream(const engine::Plan& plan, const Dict& fields, State& state) {
+  Position& position = state.position;
+  if (fields.find("rank") != nullptr) {
+    position.seat = {count_field(fields, "rank"), count_field(fields, "world_size")};
+  }
+  if (state.lanes > kMostLanes || (position.seat && position.seat->world == 0)) {
+    throw StateError("the state is damaged: its number of lanes or ranks is impossible");
+  }
+  if (const Value* lanes = fields.find("positions")) {
+    std::vector<LanePosition> decoded = decode_lanes(*lanes, state);
+    if (!plan.mixes().empty()) change_weights(plan, field(fields, "weights"), state.lanes, decoded);
+    position.lanes = std::make_shared<std::vector<LanePosition>>(std::move(decoded));
+  }
+  if (fields.find("began_under") != nullptr) position.version = 1;
+  if (fields.find("skip_steps") != nullptr) {
+    position.skip_steps = count_field(fields, "skip_steps");
+    position.skip_size = count_field(fields, "skip_size");
+  }
+}
+
+Dict details_of(const engine::Plan& plan, const State& state) {
+  const Position& position = state.position;
+  Dict fields;
+  if (const std::string recalls = plan.recalls(); !recalls.empty() && !position.at_start()) {
+    fields.append("replay", recalls);
+  }
+  if (state.spent && plan[plan.root()].node->follows_buffer()) fields.append("spent", true);
+  if (plan.indexed()) return fields;
+  if (plan.options().skip_errors) fields.append("skips_errors", true);
+  if (position.version != kStateVersion) fields.append("began_under", position.version);
+  if (position.lanes) fields.append("positions", encode_lanes(*position.lanes));
+  if (position.lanes && !plan.mixes().empty()) fields.append("weights", encode_weights(plan));
+  if (position.seat) {
+    fields.append("rank", position.seat->rank);
+    fields.append("world_size", position.seat->world);
+  }
+  if (position.skip_steps > 0) {
+    fields.append("skip_steps", position.skip_steps);
+    fields.append("skip_size", position.skip_size);
+  }
+  return fields;
+}
+
+Dict details_in(const Dict& state) {
+  try {
+    return parse_json(field(state, "details").as_str()).take_dict();
+  } catch (const DataError& wrong) {
+    throw StateError(fmt::format("the state's details are damaged: {}", wrong.what()));
+  }
+}
+
+State decode_fields(const engine::Plan& plan, const Dict& fields) {
+  const Value& version = field(fields, "version");
+  if (!version.is(Kind::kInt) || version.as_int() < 1 || version.as_int() > kStateVersion) {
+    throw StateError(
+        fmt::format("the state has format version {}, and this release reads versions 1 to {}",
+                    to_string(version), kStateVersion));
+  }
+  expect_same(fields, "pipe", plan.signature(), "from another pipe");
+  expect_same(fields, "data", plan.data(), "from other data, or the files have changed");
+  State state{{.seed = static_cast<std::uint64_t>(field(fields, "seed").as_int()),
+               .epoch = count_field(fields, "epoch"),
+               .samples = count_field(fields, "samples"),
+               .batches = count_field(fields, "batches")}};
+  if (!state.position.at_start()) state.position.version = version.as_int();
+  const Dict details = details_in(fields);
+  state.lanes = count_field(fields, "lanes");
+  if (state.lanes > 0) decode_stream(plan, details, state);
+
+  const engine::Stage& body = plan[plan.body()];
+  const Position& position = state.position;
+  const Value* recalls = details.find("replay");
+  const bool recalls_differ = (recalls != nullptr ? *recalls : Value("")) != Value(plan.recalls());
+  if (recalls_differ && details.find("spent") != nullptr) {
+    return {position.start_of(position.epoch + 1)};
+  }
+  if (recalls_differ && !position.at_start()) {
+    throw StateError(
+        "the state was saved inside an epoch that began with other samples in the replay buffer. "
+        "Restore the buffer first, as it was at that epoch's start.");
+  }
+  if (state.lanes == 0 && position.samples > 0 && !body.indexed && body.traits().indexed) {
+    throw StateError(
+        "on_error=\"skip\" makes a stream of a pipe that has stages after a batch(), so it cannot "
+        "be turned on in mid-epoch. Resume without it, or from the start of an epoch.");
+  }
+  if (!position.lanes && position.samples > (body.indexed ? body.traits().length.count : 0)) {
+    throw StateError("the state is damaged: its position is outside the pipe");
+  }
+  const bool had_skips = details.find("skips_errors") != nullptr && !position.at_start();
+  if (!had_skips && plan.options().skip_errors && position.lanes) {
+    // What had been read ahead may include the sample that is now to be skipped.
+    auto lanes = std::make_shared<std::vector<LanePosition>>(*position.lanes);
+    for (LanePosition& lane : *lanes) lane.mark.forget_beyond();
+    state.position.lanes = std::move(lanes);
+  }
+  if ((had_skips && !plan.options().skip_errors) ||
+      (plan.indexed() && (position.lanes || position.skip_steps > 0))) {
+    throw StateError("the state was saved with on_error=\"skip\", which this epoch must keep");
+  }
+  return state;
+}
+
+}  // namespace
+
+/// Every state has the same keys, with no dict below them: torch.distributed.checkpoint loads only
+/// what it finds in a fresh loader's state.
+Value encode_state(const engine::Plan& plan, const State& state) {
+  const Position& position = state.position;
+  std::string details;
+  try {
+    details = to_json(details_of(plan, state));
+  } catch (const TypeError& unfit) {
+    throw StateError(
+        fmt::format("a source's or operator's own state is not plain JSON data: {}", unfit.what()));
+  }
+  return Dict{{"version", kStateVersion},
+              {"pipe", abridged(plan.signature())},
+              {"data", abridged(plan.data())},
+              {"seed", position.seed},
+              {"epoch", position.epoch},
+              {"samples", position.samples},
+              {"batches", position.batches},
+              {"lanes", plan.indexed() ? 0 : state.lanes},
+              {"details", details}};
+}
+
+State decode_state(const engine::Plan& plan, const Value& value) {
+  try {
+    return decode_fields(plan, unpacked(value).as_dict());
+  } catch (const TypeError& wrong) {
+    throw StateError(fmt::format("this is no loader's state: {}", wrong.what()));
+  }
+}
+
+}  // namespace feedline::loading

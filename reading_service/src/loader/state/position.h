@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "feedline/pipes/internal/input.h"
+
+namespace feedline::loading {
+
+struct LanePosition {
+  std::uint64_t lane = 0;
+  std::uint64_t taken = 0;
+  engine::Mark mark{};
+  /// Nothing follows, so there is no need to read up to the mark.
+  bool dry = false;
+  /// As in mix_weights.h.
+  Value histories{};
+  /// How many members of the next group have been delivered, where steps split groups.
+  std::uint64_t begun = 0;
+};
+
+/// The one rank that a position is good for.
+struct OwnerRank {
+  std::uint64_t rank = 0;
+  std::uint64_t world = 1;
+
+  friend bool operator==(const OwnerRank&, const OwnerRank&) = default;
+};
+
+/// Of the state's format.
+inline constexpr std::int64_t kStateVersion = 2;
+
+/// A place between two steps.
+struct Position {
+  bool at_start() const { return samples == 0 && skip_steps == 0; }
+  Position start_of(std::uint64_t other_epoch) const {
+    return {.seed = seed, .epoch = other_epoch};
+  }
+
+  std::uint64_t seed = 0;
+  std::uint64_t epoch = 0;
+  /// How many samples, and how many batches, all ranks have delivered in this epoch.
+  std::uint64_t samples = 0;
+  std::uint64_t batches = 0;
+
+  // For streams only.
+  /// Null at an epoch's start.
+  std::shared_ptr<const std::vector<LanePosition>> lanes{};
+  /// Set if ranks do not tell each other about their lanes. The counts are then this rank's.
+  std::optional<OwnerRank> seat{};
+  /// Steps still to pass over, since a stream cannot jump, and their full size over all ranks.
+  std::uint64_t skip_steps = 0;
+  std::uint64_t skip_size = 0;
+  /// Of the state under which the epoch began, whose rules it keeps.
+  std::int64_t version = kStateVersion;
+};
+
+/// A position and the number of lanes, which is kept from epoch to epoch. 0 lanes for an indexed
+/// pipe.
+struct State {
+  Position position;
+  std::uint64_t lanes = 0;
+  /// Whether the epoch is known to have no step left.
+  bool spent = false;
+};
+
+/// The format that docs/reference/states.md describes.
+Value encode_state(const engine::Plan& plan, const State& state);
+
+/// Throws StateError, saying what differs, unless `value` is a state of this pipe and data.
+State decode_state(const engine::Plan& plan, const Value& value);
+
+}  // namespace feedline::loading

@@ -1,0 +1,79 @@
+#include "loader/steps/bad_samples.h"
+
+#include <fmt/core.h>
+
+#include <string_view>
+#include <utility>
+
+#include "feedline/core/errors.h"
+#include "feedline/core/log.h"
+
+namespace feedline::loading {
+namespace {
+
+constexpr const char* kMissingFieldRemedy =
+    "Ask for a field that the samples have. If they name it differently, as a WebDataset of .jpg "
+    "and .png files does, give it one name first: "
+    ".map(lambda s: {\"image\": s.get(\"jpg\") or s[\"png\"], ...}). If some lack it, give those "
+    "a default in a map, or filter them out.";
+
+/// The rest of `message` from where it says that a field is missing, if it does. Such a sample is
+/// more likely sound than not. Only the text of an error survives every way that it travels.
+std::string_view missing_field_in(std::string_view message) {
+  for (const char* words : {"has no field ", "has no item ", "has no column "}) {
+    if (const std::size_t at = message.find(words); at != message.npos) return message.substr(at);
+  }
+  return {};
+}
+
+}  // namespace
+
+void raise_bad_sample(const std::exception_ptr& error) {
+  try {
+    std::rethrow_exception(error);
+  } catch (const DataError& bad) {
+    if (!missing_field_in(bad.problem()).empty()) throw bad.advise(kMissingFieldRemedy);
+    // Only an error about a whole batch names no sample.
+    if (bad.where().empty() || !bad.skippable()) throw;
+    throw bad.advise("Pass on_error=\"skip\" to DataLoader to leave such samples out.");
+  }
+}
+
+void SkipLog::add(const std::exception_ptr& error, std::uint64_t read) {
+  constexpr std::uint64_t kBadLuck = 100;
+  constexpr std::size_t kMostHeld = 1000;
+  last_ = message_of(error);
+  if (++count_ > limit_.count && !limit_.share) {
+    throw DataError::verbatim(
+        fmt::format("more than max_errors={} samples were bad in this epoch. The last: {}",
+                    limit_.count, last_));
+  }
+  const std::string_view missing = missing_field_in(last_);
+  if (!missing.empty() && !std::exchange(warned_of_field_, true)) {
+    warn(fmt::format("on_error=\"skip\" leaves out samples that may be sound: one only {}. {}",
+                     missing, kMissingFieldRemedy));
+  }
+  if (count_ > kBadLuck) check_share(read);
+  if (messages_.size() == kMostHeld) {
+    for (const std::string& message : std::exchange(messages_, {})) log(Notice::kSkipped, message);
+  }
+  messages_.push_back("skipped " + last_);
+}
+
+void SkipLog::finish(std::uint64_t read) const { check_share(read); }
+
+void SkipLog::check_share(std::uint64_t read) const {
+  if (!limit_.share ||
+      static_cast<double>(count_) <= *limit_.share * static_cast<double>(read) + 1e-9)
+    return;
+  throw DataError::verbatim(
+      fmt::format("{} of {} samples were bad in this epoch, which is more than the share "
+                  "max_errors={}. The last: {}",
+                  count_, read, *limit_.share, last_));
+}
+
+std::pair<std::uint64_t, std::vector<std::string>> SkipLog::take() {
+  return {count_ - std::exchange(taken_, count_), std::exchange(messages_, {})};
+}
+
+}  // namespace feedline::loading

@@ -1,0 +1,136 @@
+#include "loader/streams/lane_exchange.h"
+
+#include <algorithm>
+
+#include "feedline/core/errors.h"
+#include "feedline/core/internal/wire.h"
+#include "workers/messages.h"
+
+namespace feedline::loading {
+namespace {
+
+using End = schedule::LaneCount::End;
+using Topic = PeerChannel::Topic;
+
+void write(WireWriter& out, const PlacedSample& placed, const engine::Plan& plan,
+           engine::StageId stage) {
+  const engine::Sample& sample = placed.sample;
+  out.number(placed.place).number(sample.occurrence).number(sample.origin.source);
+  out.number(sample.origin.file).number(sample.origin.record);
+  workers::write_value(out, sample, plan, stage);
+}
+
+PlacedSample read_placed(WireReader& in) {
+  PlacedSample placed{.place = in.number(), .sample = {.occurrence = in.number()}};
+  placed.sample.origin = {static_cast<engine::StageId>(in.number()),
+                          static_cast<std::uint32_t>(in.number()), in.number()};
+  placed.sample.value = in.value();
+  placed.sample.weigh();
+  return placed;
+}
+
+LaneReport read_report(WireReader& in, const schedule::LaneCount& before, std::uint64_t most,
+                       bool splits) {
+  const std::uint64_t known = in.number();
+  const std::uint64_t end = in.number();
+  if (end > static_cast<std::uint64_t>(End::kFailed) || known < before.known ||
+      known - before.known > most) {
+    throw DistributedError("another rank's report of its lanes is damaged");
+  }
+  LaneReport report{known, static_cast<End>(end)};
+  if (report.end == End::kOpen) report.mark = {in.value(), in.number()};
+  report.trail = engine::Trail::decode(in.value());
+  report.start = in.value();
+  report.sizes.resize(splits ? known - before.known : 0);
+  for (std::uint64_t& size : report.sizes) size = std::clamp<std::uint64_t>(in.number(), 1, ~0U);
+  if (report.end == End::kFailed) report.failure = in.text();
+  report.histories = in.value();
+  return report;
+}
+
+}  // namespace
+
+LaneExchange::LaneExchange(Peers peers, const engine::Plan& plan, const Layout& layout)
+    : peers_(std::move(peers)),
+      plan_(plan),
+      spine_(layout.spine),
+      rank_(layout.rank),
+      world_(layout.rule.world) {}
+
+void LaneExchange::post(const std::vector<LaneReport>& reports, std::uint64_t sample_bytes) const {
+  WireWriter out;
+  out.number(sample_bytes);
+  for (const LaneReport& report : reports) {
+    out.number(report.known).number(static_cast<std::uint64_t>(report.end));
+    if (report.end == End::kOpen) out.value(report.mark.from).number(report.mark.skip);
+    out.value(report.trail.encode()).value(report.start);
+    for (const std::uint64_t size : report.sizes) out.number(size);
+    if (report.end == End::kFailed) out.text(report.failure);
+    out.value(report.histories);
+  }
+  peers_.channel->send_to_all({peers_.run, Topic::kReport, round_}, std::move(out).finish());
+}
+
+std::uint64_t LaneExchange::collect(LaneProgress& ledger, std::uint64_t most) const {
+  const std::vector<int>& ranks = peers_.channel->peers();
+  const auto messages =
+      peers_.channel->receive(ranks, {peers_.run, Topic::kReport, round_}, peers_.waiter());
+  std::uint64_t sample_bytes = 0;
+  for (std::size_t i = 0; i < ranks.size(); ++i) {
+    WireReader in(messages[i].value());
+    sample_bytes = std::max(sample_bytes, in.number());
+    for (auto lane = static_cast<std::size_t>(ranks[i]); lane < ledger.size(); lane += world_) {
+      ledger.record(lane, read_report(in, ledger.counts()[lane], most + ledger.unchecked(lane),
+                                      !ledger.sizes().empty()));
+    }
+  }
+  return sample_bytes;
+}
+
+void LaneExchange::dispatch(const std::vector<schedule::Move>& moves, PartialStep& draft) {
+  for (const schedule::Move& move : moves) {
+    if (move.to == rank_) draft.awaited.push_back(move);
+    if (move.from != rank_) continue;
+    std::vector<PlacedSample>& parcel = outgoing_[static_cast<int>(move.to)];
+    if (move.padding) {
+      parcel.push_back(draft.samples.front());
+      continue;
+    }
+    const auto first = draft.samples.end() - static_cast<std::ptrdiff_t>(move.count);
+    std::move(first, draft.samples.end(), std::back_inserter(parcel));
+    draft.samples.erase(first, draft.samples.end());
+  }
+}
+
+void LaneExchange::settle(std::deque<PartialStep>& drafts) {
+  const PeerChannel::Tag tag{peers_.run, Topic::kSamples, round_++};
+  for (const auto& [rank, parcel] : std::exchange(outgoing_, {})) {
+    WireWriter out;
+    for (const PlacedSample& placed : parcel) write(out, placed, plan_, spine_);
+    peers_.channel->send(rank, tag, std::move(out).finish());
+  }
+
+  std::vector<int> senders;
+  for (const PartialStep& draft : drafts) {
+    for (const schedule::Move& move : draft.awaited) senders.push_back(static_cast<int>(move.from));
+  }
+  if (senders.empty()) return;
+  std::ranges::sort(senders);
+  senders.erase(std::unique(senders.begin(), senders.end()), senders.end());
+  const auto parcels = peers_.channel->receive(senders, tag, peers_.waiter());
+  std::map<std::uint64_t, WireReader> readers;
+  for (std::size_t i = 0; i < senders.size(); ++i) readers.emplace(senders[i], parcels[i].value());
+
+  for (PartialStep& draft : drafts) {
+    for (const schedule::Move& move : std::exchange(draft.awaited, {})) {
+      for (std::uint64_t i = 0; i < move.count; ++i) {
+        draft.samples.push_back(read_placed(readers.at(move.from)));
+      }
+      if (move.padding) continue;
+      draft.facts.valid += move.count;
+      draft.facts.moved += move.count;
+    }
+  }
+}
+
+}  // namespace feedline::loading

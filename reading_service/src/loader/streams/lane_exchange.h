@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <vector>
+
+#include "loader/steps/step_source.h"
+#include "loader/streams/lane_progress.h"
+
+namespace feedline::loading {
+
+/// A sample and its place in the global order.
+struct PlacedSample {
+  std::uint64_t place = 0;
+  engine::Sample sample;
+};
+
+/// A step of this rank whose samples are being collected.
+struct PartialStep {
+  StepFacts facts;
+  std::vector<PlacedSample> samples{};
+  /// The moves that bring it the rest.
+  std::vector<schedule::Move> awaited{};
+};
+
+/// The messages of a stream's rounds. In each, every rank tells all others about its lanes, and
+/// then sends the samples that the resulting steps move. Lane l belongs to rank l mod W.
+class LaneExchange {
+ public:
+  LaneExchange(Peers peers, const engine::Plan& plan, const Layout& layout);
+
+  /// Sends this rank's reports, in the order of its lanes, and the size of its samples.
+  void post(const std::vector<LaneReport>& reports, std::uint64_t sample_bytes) const;
+
+  /// Waits for the others' reports and records them. No lane may have gained over `most`
+  /// samples. Returns the largest size of samples.
+  std::uint64_t collect(LaneProgress& ledger, std::uint64_t most) const;
+
+  /// Carries out `moves` as far as they concern `draft`, which holds its rank's own samples.
+  void dispatch(const std::vector<schedule::Move>& moves, PartialStep& draft);
+
+  /// Sends what was dispatched, waits for what `drafts` await, and ends the round.
+  void settle(std::deque<PartialStep>& drafts);
+
+ private:
+  Peers peers_;
+  const engine::Plan& plan_;
+  engine::StageId spine_;
+  std::uint64_t rank_;
+  std::uint64_t world_;
+  std::uint64_t round_ = 0;
+  std::map<int, std::vector<PlacedSample>> outgoing_;
+};
+
+}  // namespace feedline::loading

@@ -1,0 +1,155 @@
+#include "loader/streams/lane_reader.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "feedline/core/errors.h"
+#include "feedline/core/log.h"
+#include "feedline/pipes/internal/groups.h"
+#include "loader/clock.h"
+#include "loader/state/mix_weights.h"
+
+namespace feedline::loading {
+
+using End = schedule::LaneCount::End;
+
+LaneReader::LaneReader(const engine::Context& context, const LanePosition& start,
+                       std::size_t window_bytes, bool splits)
+    : run_(&context.run()),
+      lane_(context.lane),
+      hold_(engine::Hold::needed(run_->budget, "The input of one step",
+                                 "Use a smaller batch_size, fewer lanes, or smaller samples.")),
+      window_bytes_(window_bytes),
+      known_(start.taken),
+      splits_(splits),
+      begun_(start.begun) {
+  try {
+    restore_histories(*run_, lane_.index, start.histories);
+    // Even a dry lane is opened, as a source that lanes share waits for all of them to join.
+    engine::CursorPtr cursor = context.open();
+    if (start.mark.from.is_none() && start.taken == 0) coming_.start = cursor->save();
+    input_.emplace(context.run(), context.stage(), std::move(cursor));
+    input_->restore(start.mark);
+    if (start.dry) input_.reset();
+  } catch (const TypeError& wrong) {
+    failure_ = std::make_exception_ptr(
+        StateError(std::string("a position in the state is damaged: ") + wrong.what()));
+    input_.reset();
+  } catch (...) {
+    fail();
+  }
+}
+
+void LaneReader::close() {
+  if (input_) coming_.trail = input_->mark(~std::uint64_t{0}).trail;
+  input_.reset();
+}
+
+void LaneReader::fail() {
+  try {
+    throw;
+  } catch (const engine::Cancelled&) {
+    throw;
+  } catch (const engine::OverBudget&) {
+    throw;
+  } catch (...) {
+    failure_ = std::current_exception();
+    close();
+  }
+}
+
+bool LaneReader::reached(LaneGoal goal) const {
+  if (!input_ || known_ >= goal.wanted) return true;
+  return known_ >= goal.needed && (hold_.bytes() > window_bytes_ || !run_->budget->has_room());
+}
+
+void LaneReader::read(LaneGoal goal, std::uint64_t most) {
+  try {
+    if (input_ && input_->is_unchecked() && !reached(goal)) reread();
+    for (; most > 0 && !reached(goal); --most) {
+      read_one();
+      // A source that lanes share keeps what the others have yet to read.
+      if (run_->lanes_here > 1 && !run_->budget->has_room()) break;
+    }
+  } catch (...) {
+    fail();
+  }
+}
+
+/// No sample may be delivered before all that the restored mark knows of have proved the same.
+void LaneReader::reread() {
+  try {
+    while (input_ && input_->is_unchecked()) read_one();
+  } catch (const StateError&) {
+    known_ -= held_.size();
+    held_.clear();
+    coming_.sizes.clear();
+    throw;
+  }
+}
+
+void LaneReader::read_one() {
+  auto sample = input_->next();
+  if (!sample) return close();
+  if (std::exchange(is_first_, false) && begun_ > 0) {
+    if (begun_ >= engine::count_members(*sample))
+      engine::refuse_reread(*run_, run_->plan->groups());
+    engine::split_off(*sample, begun_);
+  }
+  if (splits_) coming_.sizes.push_back(engine::count_members(*sample));
+  ++known_;
+  hold_.add(held_.emplace_back(std::move(*sample)).bytes());
+}
+
+LaneReport LaneReader::report() {
+  coming_.histories = save_histories(*run_, lane_);
+  try {
+    if (input_) coming_.trail = input_->mark(~std::uint64_t{0}).trail;
+    if (input_) coming_.mark = input_->mark();
+  } catch (...) {
+    fail();
+  }
+  coming_.known = known_;
+  coming_.end = input_ ? End::kOpen : failure_ ? End::kFailed : End::kDry;
+  if (failure_) coming_.failure = message_of(failure_);
+  return std::exchange(coming_, {});
+}
+
+engine::Sample LaneReader::take() {
+  engine::Sample sample = std::move(held_.front());
+  held_.pop_front();
+  hold_.remove(sample.bytes());
+  if (begun_ > 0) engine::number_part(sample, std::exchange(begun_, 0));
+  return sample;
+}
+
+engine::Sample LaneReader::take(const schedule::Piece& piece) {
+  if (piece.ends_group) return take();
+  hold_.remove(held_.front().bytes());
+  engine::Sample part = engine::split_off(held_.front(), piece.members);
+  hold_.add(held_.front().bytes());
+  engine::number_part(part, std::exchange(begun_, begun_ + piece.members));
+  return part;
+}
+
+std::uint64_t LaneReader::count_rest(bool to_the_end) {
+  std::uint64_t count = held_.size();
+  held_.clear();
+  if (!to_the_end) return count;
+  if (failure_) std::rethrow_exception(failure_);
+  // The other ranks have left their loops, and this lane may be far longer, or have no end.
+  constexpr double kMostSeconds = 2;
+  for (const Clock::time_point start = Clock::now(); input_; ++count) {
+    if (input_->skip(1) == 0) break;
+    if (seconds_since(start) < kMostSeconds) continue;
+    warn(
+        fmt::format("uneven=\"drop\" leaves out more of lane {} than can be counted in {} s, so "
+                    "stats().dropped is too low. uneven=\"balance\" delivers every sample",
+                    lane_.index, kMostSeconds));
+    input_.reset();
+  }
+  return count;
+}
+
+}  // namespace feedline::loading

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <deque>
+#include <exception>
+#include <optional>
+#include <string>
+
+#include "loader/state/position.h"
+#include "schedule/lane_schedule.h"
+
+namespace feedline::loading {
+
+/// What a lane's rank tells the others after each round of reading.
+struct LaneReport {
+  std::uint64_t known = 0;
+  schedule::LaneCount::End end = schedule::LaneCount::End::kOpen;
+  /// Where sample number `known` begins, if the lane is open.
+  engine::Mark mark{};
+  std::string failure{};
+  Value histories{};
+  /// Of all that was read since the last report's mark.
+  engine::Trail trail{};
+  /// In a lane's first report: the position that stands for None in that mark. A cursor may have
+  /// taken something from this run's layout that a resume must keep.
+  Value start{};
+  /// Of the groups that are new in this report, where those may be split.
+  std::vector<std::uint64_t> sizes{};
+};
+
+/// How many samples a lane should have had: as many as the next step may need, and as many as are
+/// wanted if they fit in memory.
+struct LaneGoal {
+  std::uint64_t needed = 0;
+  std::uint64_t wanted = 0;
+};
+
+/// Reads one of this rank's lanes, and holds its samples until a step takes them.
+class LaneReader {
+ public:
+  /// It reads ahead by at most `window_bytes`. With `splits`, its samples are groups.
+  LaneReader(const engine::Context& context, const LanePosition& start, std::size_t window_bytes,
+             bool splits);
+
+  /// Reads until it has reached `goal`, or has `most` more. An error ends the lane.
+  void read(LaneGoal goal, std::uint64_t most = ~std::uint64_t{0});
+  bool reached(LaneGoal goal) const;
+
+  /// How many samples it has had.
+  std::uint64_t known() const noexcept { return known_; }
+
+  LaneReport report();
+
+  /// The oldest sample that is held, or a piece of it.
+  engine::Sample take();
+  engine::Sample take(const schedule::Piece& piece);
+
+  /// How many samples no step has taken. With `to_the_end`, it reads the rest to count them.
+  std::uint64_t count_rest(bool to_the_end);
+
+  /// The mean size of the samples that are held.
+  std::size_t sample_bytes() const { return held_.empty() ? 0 : hold_.bytes() / held_.size(); }
+
+  const std::exception_ptr& failure() const noexcept { return failure_; }
+
+ private:
+  void read_one();
+  void reread();
+  void close();
+  void fail();
+
+  engine::Run* run_;
+  engine::Lane lane_;
+  std::optional<engine::Input> input_;  // gone once the lane has ended
+  std::deque<engine::Sample> held_;
+  engine::Hold hold_;
+  std::size_t window_bytes_;
+  std::uint64_t known_;
+  bool splits_;
+  std::uint64_t begun_;  // members that the first group has lost
+  bool is_first_ = true;
+  LaneReport coming_;
+  std::exception_ptr failure_;
+};
+
+}  // namespace feedline::loading

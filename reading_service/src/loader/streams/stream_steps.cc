@@ -1,0 +1,389 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "feedline/core/errors.h"
+#include "loader/state/layout.h"
+#include "loader/steps/bad_samples.h"
+#include "loader/steps/source_counter.h"
+#include "loader/streams/iterable_watch.h"
+#include "loader/streams/lane_exchange.h"
+
+namespace feedline::loading {
+namespace {
+
+using schedule::Deal;
+using End = schedule::LaneCount::End;
+
+// A rank reads a window of steps for each round of messages. It grows from one step to these
+// limits, which also bound what a resume reads again.
+constexpr std::uint64_t kWindowSteps = 64;
+constexpr std::uint64_t kWindowSamples = 8192;
+constexpr std::uint64_t kWindowBytes = std::uint64_t{32} << 20U;
+
+/// About the least that a lane takes on its own rank, and in each rank's ledger.
+constexpr std::size_t kOwnLaneBytes = 4096;
+constexpr std::size_t kLedgerLaneBytes = 1024;
+
+/// It refuses before the memory is taken.
+engine::Hold hold_for_lanes(const engine::Run& run, const Layout& layout) {
+  constexpr const char* kRemedy =
+      "Give sharding_filter() fewer lanes: a multiple of every world size that you may use is "
+      "enough.";
+  const std::string holder = fmt::format("Keeping track of lanes={}", layout.lanes);
+  const std::uint64_t lanes = std::min(layout.lanes, std::uint64_t{1} << 48U);
+  const std::size_t bytes = lanes * kLedgerLaneBytes + lanes / layout.rule.world * kOwnLaneBytes;
+  if (bytes > run.budget->limit()) {
+    throw engine::OverBudget(run.budget->limit(),
+                             fmt::format("{} would take {}. {}", holder,
+                                         engine::in_units(static_cast<double>(bytes)), kRemedy));
+  }
+  engine::Hold hold = engine::Hold::needed(run.budget, holder, kRemedy);
+  hold.set(bytes);
+  return hold;
+}
+
+std::uint64_t divide_up(std::uint64_t a, std::uint64_t b) { return (a + b - 1) / b; }
+
+/// The lanes that this rank keeps a ledger of, as they stand at `start`.
+std::vector<LanePosition> starting_lanes(const engine::Plan& plan, const Layout& layout,
+                                         const Position& start) {
+  std::vector<LanePosition> lanes;
+  const auto wanted = [&](std::uint64_t lane) {
+    return !layout.independent || lane % layout.rule.world == layout.rank;
+  };
+  if (start.lanes) {
+    std::ranges::copy_if(*start.lanes, std::back_inserter(lanes), wanted, &LanePosition::lane);
+    // A run that opened its lanes after the maps of its groups has a mark within each mark.
+    for (LanePosition& lane : lanes) {
+      const engine::Mark inner = engine::Mark::decode(lane.mark.from);
+      if (layout.spine == plan.spine() || inner.from == lane.mark.from) continue;
+      lane.mark = inner.plus(lane.mark.skip);
+    }
+    return lanes;
+  }
+  // A position without lanes is the start, or comes from a run that did not skip errors and so was
+  // indexed. The cursor of an indexed pipe goes by how many of its lane's indexes it has used.
+  for (std::uint64_t lane = 0; lane < layout.lanes; ++lane) {
+    const std::uint64_t taken = schedule::dealt(start.samples, layout.lanes, lane);
+    if (wanted(lane)) lanes.push_back({lane, taken, {taken == 0 ? Value() : Value(taken)}});
+  }
+  return lanes;
+}
+
+/// Works in rounds: read the own lanes, pool the reports, and derive as many steps as they settle.
+class StreamSteps final : public StepSource {
+ public:
+  StreamSteps(engine::Run run, const Layout& layout, const Position& start, Peers peers,
+              const ErrorLimit& max_errors)
+      : run_(std::move(run)),
+        lanes_hold_(hold_for_lanes(run_, layout)),
+        drafts_hold_(engine::Hold::ahead(run_.budget)),
+        layout_(layout),
+        rule_(layout.rule),
+        position_(start),
+        to_skip_(std::exchange(position_.skip_steps, 0)),
+        progress_(starting_lanes(*run_.plan, layout, start), layout.splits),
+        skips_(max_errors),
+        sources_(*run_.plan),
+        live_(run_.plan->any(&engine::Traits::live)) {
+    if (IterableWatch::is_needed(*run_.plan, layout, peers)) {
+      watch_.emplace(run_, layout, peers, !layout.independent || to_skip_ == 0);
+    }
+    if (peers.channel != nullptr && !layout.independent)
+      exchange_.emplace(std::move(peers), *run_.plan, layout);
+    if (layout.independent) {
+      position_.seat = {layout.rank, rule_.world};
+      rule_.world = 1;
+    }
+    if (progress_.size() == layout.lanes) claimed_ = most_claimed(*run_.plan, layout.lanes);
+    run_.reject = [this](const std::exception_ptr& error) {
+      if (!run_.plan->options().skip_errors) raise_bad_sample(error);
+      skips_.add(error, std::max(samples_read(), samples_expected_));
+    };
+    if (const engine::Length length = (*run_.plan)[layout.spine].traits().length; length.known()) {
+      samples_expected_ = length.count / layout.rule.world;
+    }
+    open_lanes();
+    set_targets(false);
+  }
+
+  StepFacts next(engine::Task& task) override {
+    for (; await_draft() && to_skip_ > 0; --to_skip_) {
+      take_draft();
+      skips_.take();
+    }
+    const std::size_t first = task.samples.size();
+    StepFacts facts = drafts_.empty() ? finish() : deliver(task);
+    if (facts.size > 0) check_surplus(facts.after.samples);
+    facts.sources = sources_.count(std::span(task.samples).subspan(first, facts.valid), run_);
+    std::tie(facts.skipped, facts.skip_messages) = skips_.take();
+    facts.dropped += std::exchange(run_.dropped, 0);
+    return facts;
+  }
+
+  bool ready() const override { return !drafts_.empty() || (!exchange_ && !live_); }
+
+  /// Reads at twice the pace of delivery, so that the next reports are out by mid-window.
+  void work_ahead() override {
+    if (!exchange_ || posted_ || outcome_ != Deal::Outcome::kUnknown) return;
+    const std::uint64_t most = 2 * std::exchange(delivered_, 0) * step_quota_;
+    bool reached = true;
+    for (Own& own : own_) {
+      own.reader.read(own.goal, most);
+      reached &= own.reader.reached(own.goal);
+    }
+    if (reached) post();
+  }
+
+ private:
+  struct Own {
+    std::size_t index;  // in the ledger
+    LaneReader reader;
+    LaneGoal goal{};
+  };
+
+  void open_lanes() {
+    const auto lanes = progress_.positions();
+    const auto is_own = [&](const LanePosition& lane) {
+      return lane.lane % layout_.rule.world == layout_.rank;
+    };
+    run_.lanes_here = static_cast<std::uint64_t>(std::ranges::count_if(*lanes, is_own));
+    for (const LanePosition& lane : *lanes) engine::note_anchors(run_, lane.mark.from);
+    const std::size_t window_bytes = 2 * kWindowBytes / std::max<std::uint64_t>(run_.lanes_here, 1);
+    for (std::size_t index = 0; index < lanes->size(); ++index) {
+      const LanePosition& lane = (*lanes)[index];
+      if (!is_own(lane)) continue;
+      const engine::Context context(run_, layout_.spine, {lane.lane, layout_.lanes});
+      own_.push_back({index, LaneReader(context, lane, window_bytes, layout_.splits)});
+    }
+  }
+
+  /// Decides how far each own lane is read for the next round. Output does not depend on it.
+  void set_targets(bool stuck) {
+    const auto open = std::max<std::uint64_t>(
+        1, std::ranges::count(progress_.counts(), End::kOpen, &schedule::LaneCount::end));
+    step_quota_ = divide_up(rule_.full(), open);
+    const std::uint64_t lookahead =
+        exchange_ ? divide_up(rule_.lookahead() - rule_.full(), open) : 0;
+    std::uint64_t quota = step_quota_;
+    if (exchange_) {
+      const std::uint64_t per_rank = std::min(kWindowSamples, kWindowBytes / (sample_bytes_ + 1));
+      quota = std::clamp(per_rank * rule_.world / layout_.lanes, quota, window_ * quota);
+      window_ = std::min(2 * window_, kWindowSteps);
+    }
+    for (Own& own : own_) {
+      const schedule::LaneCount& count = progress_.counts()[own.index];
+      const std::uint64_t first = (stuck ? count.known : count.taken) + lookahead;
+      own.goal = {first + step_quota_, first + quota};
+    }
+  }
+
+  std::uint64_t largest_quota() const { return (kWindowSteps + 1) * rule_.lookahead(); }
+
+  void post() {
+    reports_.clear();
+    sample_bytes_ = 0;
+    for (Own& own : own_) {
+      reports_.push_back(own.reader.report());
+      if (exchange_) sample_bytes_ = std::max(sample_bytes_, own.reader.sample_bytes());
+    }
+    if (watch_) watch_->tell();
+    if (exchange_) exchange_->post(reports_, sample_bytes_);
+    posted_ = true;
+  }
+
+  bool await_draft() {
+    while (drafts_.empty() && outcome_ == Deal::Outcome::kUnknown) run_round();
+    return !drafts_.empty();
+  }
+
+  /// Lanes that share a source hold on to what the slowest has not read. So they take turns, and
+  /// when memory is short, only the slowest read.
+  void read_in_turns() {
+    constexpr std::uint64_t kNone = ~std::uint64_t{0};
+    for (;;) {
+      std::uint64_t slowest = kNone;
+      for (const Own& own : own_) {
+        if (!own.reader.reached(own.goal)) slowest = std::min(slowest, own.reader.known());
+      }
+      if (slowest == kNone) return;
+      for (Own& own : own_) {
+        if (own.reader.known() == slowest || run_.budget->has_room()) own.reader.read(own.goal, 64);
+      }
+    }
+  }
+
+  void run_round() {
+    run_.cancellation->check();
+    if (!posted_) {
+      read_in_turns();
+      post();
+    }
+    posted_ = false;
+    for (std::size_t i = 0; i < own_.size(); ++i)
+      progress_.record(own_[i].index, std::move(reports_[i]));
+    if (exchange_) {
+      const engine::Meter::Scope waiting(*run_.meter, run_.meter->account(engine::kNoStage));
+      sample_bytes_ = std::max(sample_bytes_, exchange_->collect(progress_, largest_quota()));
+    }
+
+    if (watch_) watch_->compare();
+
+    Deal deal = next_deal();
+    for (; deal.outcome == Deal::Outcome::kStep; deal = next_deal()) add_draft(deal);
+    outcome_ = deal.outcome;
+    failed_lane_ = deal.failed_lane;
+    if (exchange_) exchange_->settle(drafts_);
+    for (PartialStep& draft : drafts_) {
+      draft.facts.bytes = progress_.size() * sizeof(LanePosition);
+      for (const PlacedSample& placed : draft.samples) draft.facts.bytes += placed.sample.bytes();
+      drafts_hold_.add(draft.facts.bytes);
+    }
+    set_targets(drafts_.empty());
+  }
+
+  Deal next_deal() const {
+    return layout_.splits ? schedule::deal_groups(rule_, progress_.counts(), progress_.sizes())
+                          : schedule::deal_step(rule_, progress_.counts());
+  }
+
+  PartialStep take_draft() {
+    PartialStep draft = std::move(drafts_.front());
+    drafts_.pop_front();
+    drafts_hold_.remove(draft.facts.bytes);
+    return draft;
+  }
+
+  /// For a share of bad samples: the records of the sources, or else what was made of them.
+  std::uint64_t samples_read() const {
+    std::uint64_t made = skips_.count();
+    for (const Own& own : own_) made += progress_.counts()[own.index].known;
+    return std::max(run_.records, made);
+  }
+
+  void add_draft(const Deal& deal) {
+    PartialStep& draft = drafts_.emplace_back();
+    draft.samples.reserve(rule_.batch);
+    for (Own& own : own_) {
+      const std::uint64_t first = progress_.counts()[own.index].taken;
+      for (std::uint64_t i = 0; i < deal.counts[own.index] && deal.pieces.empty(); ++i) {
+        draft.samples.push_back(
+            {(first + i) * layout_.lanes + progress_.lane(own.index), own.reader.take()});
+      }
+      for (std::size_t place = 0; place < deal.pieces.size(); ++place) {
+        if (deal.pieces[place].lane != own.index) continue;
+        draft.samples.push_back({place, own.reader.take(deal.pieces[place])});
+      }
+    }
+    if (own_.size() > 1) std::ranges::sort(draft.samples, {}, &PlacedSample::place);
+    if (exchange_) exchange_->dispatch(deal.moves, draft);
+
+    progress_.take(deal);
+    const std::uint64_t number = position_.batches + layout_.rank;
+    for (const std::uint64_t count : deal.counts) position_.samples += count;
+    position_.batches += layout_.rule.world;
+    position_.lanes = progress_.positions();
+    draft.facts = {.after = position_, .number = number, .valid = draft.samples.size()};
+  }
+
+  StepFacts deliver(engine::Task& task) {
+    PartialStep draft = take_draft();
+    ++delivered_;
+    StepFacts& facts = draft.facts;
+    if (facts.moved > 0) std::ranges::sort(draft.samples, {}, &PlacedSample::place);
+    facts.size = rule_.uneven == Uneven::kMask ? rule_.batch : facts.valid;
+    facts.listed_places.reserve(facts.valid);
+    const std::size_t first = task.samples.size();
+    for (PlacedSample& placed : draft.samples) {
+      if (facts.listed_places.size() < facts.valid) facts.listed_places.push_back(placed.place);
+      task.samples.push_back(std::move(placed.sample));
+    }
+    for (std::size_t i = 0; task.samples.size() < first + facts.size; ++i) {
+      engine::Sample repeat = task.samples[first + i];
+      repeat.value = deep_copy(repeat.value);
+      task.samples.push_back(std::move(repeat));
+    }
+    return std::move(facts);
+  }
+
+  StepFacts finish() {
+    if (outcome_ == Deal::Outcome::kFailed) throw_failure();
+    const engine::Length length = run_.plan->length(layout_.lanes);
+    if (layout_.rule.world > rule_.world && rule_.uneven != Uneven::kAllow) {
+      throw UnevenError(fmt::format(
+          "rank {} has run out of samples in an endless pipe, and ranks that do not communicate "
+          "cannot share theirs. Give it a lane with data, or pass uneven=\"allow\".",
+          layout_.rank));
+    }
+    StepFacts facts{.after = position_};
+    facts.after.skip_steps = to_skip_;
+    for (Own& own : own_) facts.dropped += own.reader.count_rest(!length.endless());
+    if (layout_.rank == 0) facts.dropped += run_.plan->dropped_by_arithmetic();
+    check_length();
+    skips_.finish(samples_read());
+    return facts;
+  }
+
+  /// A loop that trusts the length never asks for more, so this looks for more at its last step.
+  void check_surplus(std::uint64_t delivered) {
+    if (!claimed_ || delivered < *claimed_ || (delivered == *claimed_ && !await_draft())) return;
+    throw DataError(
+        fmt::format("set_length() is wrong: the pipe has more than {} samples", *claimed_));
+  }
+
+  void check_length() const {
+    std::uint64_t total = 0;
+    for (const schedule::LaneCount& count : progress_.counts()) {
+      if (count.end != End::kDry) return;
+      total += count.known;
+    }
+    if (progress_.size() == layout_.lanes) check_claimed_length(*run_.plan, layout_.lanes, total);
+  }
+
+  [[noreturn]] void throw_failure() const {
+    for (const Own& own : own_) {
+      if (own.index == failed_lane_) std::rethrow_exception(own.reader.failure());
+    }
+    throw DistributedError(
+        failure_of(static_cast<int>(failed_lane_ % rule_.world), progress_.failure(failed_lane_)));
+  }
+
+  engine::Run run_;
+  engine::Hold lanes_hold_;
+  engine::Hold drafts_hold_;
+  Layout layout_;
+  schedule::StepRule rule_;  // over the ledger's lanes
+  Position position_;        // after the last draft
+  std::uint64_t to_skip_;
+  LaneProgress progress_;
+  SkipLog skips_;
+  std::uint64_t samples_expected_ = 0;
+  SourceCounter sources_;
+  bool live_;
+  std::optional<std::uint64_t> claimed_;
+  std::optional<LaneExchange> exchange_;
+  std::optional<IterableWatch> watch_;
+  std::deque<Own> own_;
+
+  std::vector<LaneReport> reports_;
+  bool posted_ = false;
+  std::uint64_t window_ = 1;
+  std::uint64_t step_quota_ = 1;
+  std::size_t sample_bytes_ = 0;
+  std::uint64_t delivered_ = 0;
+
+  std::deque<PartialStep> drafts_;
+  Deal::Outcome outcome_ = Deal::Outcome::kUnknown;  // of the step after the drafts
+  std::size_t failed_lane_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<StepSource> stream_steps(engine::Run run, const Layout& layout,
+                                         const Position& start, Peers peers,
+                                         const ErrorLimit& max_errors) {
+  return std::make_unique<StreamSteps>(std::move(run), layout, start, std::move(peers), max_errors);
+}
+
+}  // namespace feedline::loading
