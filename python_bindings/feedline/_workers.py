@@ -52,15 +52,19 @@ def _program(
     current: CurrentPipe, service: MultiProcessingReadingService
 ) -> tuple[list[bytes], bytes, Callable[[int], None]]:
     """The workers' command line, what they make the pipe from, and what precedes each epoch."""
-    from feedline._worker.arrays import Arrays
+    from feedline._worker.arrays import ArrayReducer
     from feedline._worker.packing import pack
-    from feedline._worker.staleness import Original
+    from feedline._worker.staleness import StalenessCheck
 
     if not sys.executable:
         raise WorkerError("workers cannot start, because sys.executable names no Python")
     flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
     path = [entry for entry in sys.path if isinstance(entry, str)]
     command = [sys.executable, *flags, "-c", _ENTRY, *path]
-    arrays = Arrays()
+    arrays = ArrayReducer()
     packed = pack(current.pipe, service.worker_init_fn, arrays)
-    return list(map(os.fsencode, command)), packed, Original(current.pipe, arrays.shared()).check
+    return (
+        list(map(os.fsencode, command)),
+        packed,
+        StalenessCheck(current.pipe, arrays.shared()).check,
+    )

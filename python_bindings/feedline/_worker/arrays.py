@@ -12,7 +12,7 @@ from feedline._values.pickling import Reduction
 from feedline._worker.shared_tensors import Mappings, SharedStorage
 
 
-class Arrays:
+class ArrayReducer:
     """Serves one pickler, whose memo keeps alive every array that is counted here."""
 
     def __init__(self) -> None:

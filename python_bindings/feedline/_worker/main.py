@@ -1,4 +1,4 @@
-"""The program of the helper process, which makes the pipe once and forks the workers."""
+"""The program of the fork server, which makes the pipe once and forks the workers."""
 
 from __future__ import annotations
 
@@ -16,10 +16,10 @@ from feedline._errors import WorkerError
 from feedline._pipe import Pipe
 from feedline._recipe import previous, stages
 from feedline._sources import SequenceWrapper
-from feedline._worker.holdings import with_set_epoch
 from feedline._worker.packing import unpack
 from feedline._worker.seeds import Seeder
 from feedline._worker.shared_tensors import forget_files, one_worker_at_a_time
+from feedline._worker.user_objects import with_set_epoch
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class WorkerInfo:
     worker_id: int
 
 
-class _Host:
+class _Hooks:
     def build(self, packed: memoryview) -> _native.Pipe:
         # The engine has removed it from the process, but not from Python's copy.
         os.environ.pop("FEEDLINE_WORKER", None)
@@ -111,5 +111,5 @@ def main() -> None:
     # A worker may be killed at any moment, and its last lines are the ones that matter.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)
-    host = _Host()
-    _native.serve_workers(host.build, host.init, os.fork, host.set_epoch)
+    hooks = _Hooks()
+    _native.serve_workers(hooks.build, hooks.init, os.fork, hooks.set_epoch)

@@ -21,7 +21,7 @@ def loaded_files() -> dict[str, str]:
     return files
 
 
-class LastResort:
+class LoadedModuleFinder:
     """Finds the modules that the trainer loaded by their path, as test runners and plug-ins do."""
 
     def __init__(self, files: dict[str, str]) -> None:

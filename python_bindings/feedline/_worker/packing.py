@@ -18,8 +18,8 @@ from feedline._file_sources import FileSource
 from feedline._pipe import Pipe
 from feedline._recipe import RankLocal, left_behind, stages, values
 from feedline._values.pickling import Pickler
-from feedline._worker.arrays import Arrays
-from feedline._worker.modules import LastResort, loaded_files
+from feedline._worker.arrays import ArrayReducer
+from feedline._worker.modules import LoadedModuleFinder, loaded_files
 
 WorkerInit = Callable[..., object] | None
 
@@ -27,9 +27,9 @@ _LENGTH_BYTES = 8
 
 
 class _Pickler(Pickler):
-    def __init__(self, file: io.BytesIO, arrays: Arrays | None = None) -> None:
+    def __init__(self, file: io.BytesIO, arrays: ArrayReducer | None = None) -> None:
         super().__init__(file)
-        self._arrays = arrays or Arrays()
+        self._arrays = arrays or ArrayReducer()
 
     def reducer_override(self, value: Any) -> Any:
         if type(value) is RankLocal:
@@ -48,7 +48,7 @@ def _find_again(source: FileSource, state: dict[str, Any]) -> None:
         source.__setstate__(state)
 
 
-def pack(pipe: Pipe, worker_init_fn: WorkerInit, arrays: Arrays | None = None) -> bytes:
+def pack(pipe: Pipe, worker_init_fn: WorkerInit, arrays: ArrayReducer | None = None) -> bytes:
     """Raises WorkerError, naming the part that cannot be sent."""
     surroundings = pickle.dumps((sys.argv, loaded_files()))
     file = io.BytesIO()
@@ -79,8 +79,8 @@ def unpack(packed: memoryview) -> tuple[Pipe, WorkerInit]:
     """In a worker: takes on the trainer's surroundings, and makes the pipe again."""
     end = _LENGTH_BYTES + int.from_bytes(packed[:_LENGTH_BYTES], "little")
     sys.argv, files = pickle.loads(packed[_LENGTH_BYTES:end])
-    others = [finder for finder in sys.meta_path if not isinstance(finder, LastResort)]
-    sys.meta_path[:] = [*others, LastResort(files)]
+    others = [finder for finder in sys.meta_path if not isinstance(finder, LoadedModuleFinder)]
+    sys.meta_path[:] = [*others, LoadedModuleFinder(files)]
     try:
         (*_, pipe), worker_init_fn = pickle.loads(packed[end:])
     except Exception as error:

@@ -16,7 +16,7 @@ from typing import Any
 
 from feedline._errors import warn
 from feedline._recipe import Recipe
-from feedline._worker import holdings
+from feedline._worker import user_objects
 
 #: Where datasets keep the argument of `set_epoch`, and what stands there before any call.
 _EPOCH_NAMES = ("epoch", "_epoch", "current_epoch", "_current_epoch", "cur_epoch")
@@ -31,7 +31,7 @@ Place = tuple[int, str]
 
 
 @dataclass
-class _Glance:
+class _Snapshot:
     """A few hundred of the values that the stages' code reads. It keeps none of the objects."""
 
     values: dict[Place, str] = field(default_factory=dict)
@@ -39,11 +39,11 @@ class _Glance:
     owners: dict[Place, Place] = field(default_factory=dict)
 
     @classmethod
-    def at(cls, pipe: Recipe) -> _Glance:
-        glance = cls()
-        for number, (name, root) in enumerate(holdings.roots(pipe)):
-            glance._add((number, name), root)
-        return glance
+    def at(cls, pipe: Recipe) -> _Snapshot:
+        snapshot = cls()
+        for number, (name, root) in enumerate(user_objects.roots(pipe)):
+            snapshot._add((number, name), root)
+        return snapshot
 
     def _add(self, start: Place, root: Any) -> None:
         left: deque[tuple[Place, Any, set[str], Place | None]]
@@ -53,7 +53,7 @@ class _Glance:
             if not left:
                 return
             place, value, names, owner = left.popleft()
-            if owner is None and holdings.has_set_epoch(value):
+            if owner is None and user_objects.has_set_epoch(value):
                 owner = place
             self.values[place] = _summary(value)
             if owner is not None:
@@ -72,10 +72,10 @@ class _Glance:
 def _with_names_used_by(value: Any, names: set[str]) -> set[str]:
     """Adds what a function mentions, or the methods of an object that `names` lead to."""
     if type(value) is FunctionType:
-        return names | holdings.names_in(value.__code__)
-    if holdings.captured(value) is not None:
+        return names | user_objects.names_in(value.__code__)
+    if user_objects.captured(value) is not None:
         return names | {getattr(value, "__name__", "")}
-    names = names | set(_EPOCH_NAMES) if holdings.has_set_epoch(value) else set(names)
+    names = names | set(_EPOCH_NAMES) if user_objects.has_set_epoch(value) else set(names)
     left = list(names)
     while left:
         name = left.pop()
@@ -83,7 +83,7 @@ def _with_names_used_by(value: Any, names: set[str]) -> set[str]:
             method = vars(kind).get(name)
             method = method.fget if type(method) is property else method
             if type(method) is FunctionType:
-                new = holdings.names_in(method.__code__) - names
+                new = user_objects.names_in(method.__code__) - names
                 names |= new
                 left += new
     return names
@@ -95,10 +95,10 @@ def _parts(value: Any, names: set[str]) -> Iterator[tuple[str, Any]]:
     elif type(value) is dict:
         first = itertools.islice(value.items(), _FIRST_ITEMS**2)
         yield from [(f"[{key!r}]", item) for key, item in first if type(key) in (str, int)]
-    elif (captured := holdings.captured(value)) is not None:
+    elif (captured := user_objects.captured(value)) is not None:
         yield from ((f".{name}", part) for name, part in captured.items())
     else:
-        held = holdings.attributes(value).items()
+        held = user_objects.attributes(value).items()
         yield from ((f".{name}", part) for name, part in held if name in names)
 
 
@@ -128,14 +128,14 @@ def _is_private(tensor: Any) -> bool:
     return tensor.numel() > 0 and not tensor.is_shared()
 
 
-class Original:
-    """The trainer's side of a pipe that was sent to workers."""
+class StalenessCheck:
+    """Compares a pipe in the trainer with how it was when the workers got their copy."""
 
     def __init__(self, pipe: Recipe, shared: object) -> None:
         # The engine holds this object where the garbage collector cannot see it.
         self._pipe = weakref.ref(pipe)
         self._shared = shared
-        self._glance = _Glance.at(pipe)
+        self._snapshot = _Snapshot.at(pipe)
         self._epochs: dict[int, tuple[int | None, ...]] = {}
         self._warned = False
 
@@ -149,8 +149,8 @@ class Original:
             warn(message)
 
     def _other_epoch(self, pipe: Recipe, epoch: int) -> str | None:
-        for dataset in holdings.with_set_epoch(pipe):
-            held = holdings.attributes(dataset)
+        for dataset in user_objects.with_set_epoch(pipe):
+            held = user_objects.attributes(dataset)
             value = next((held[name] for name in _EPOCH_NAMES if name in held), None)
             own = _as_epoch(value)
             before = self._epochs.get(id(dataset), _UNSET)
@@ -165,8 +165,8 @@ class Original:
         return None
 
     def _change(self, pipe: Recipe) -> str | None:
-        old, new = self._glance, _Glance.at(pipe)
-        self._glance = new
+        old, new = self._snapshot, _Snapshot.at(pipe)
+        self._snapshot = new
         for place, now in new.values.items():
             was = old.values.get(place, now)
             # A file or a cache that was opened at its first use is no change.

@@ -70,7 +70,7 @@ void Runtime::set_plan(const Pipe& pipe, engine::PlanPtr plan, const LoaderOptio
     custom_ = threads::adapt_executor(std::move(own), plan);
   } else if (demand) {
     const auto make_program = [&] { return demand->make_program(pipe); };
-    if (!custom_ || !workers::brief_again(*custom_, plan, make_program)) {
+    if (!custom_ || !workers::switch_plan(*custom_, plan, make_program)) {
       custom_.reset();
       custom_ = workers::make_process_executor(plan, make_program, demand->count.value_or(cores),
                                                demand->max_restarts);

@@ -13,7 +13,7 @@
 #include <optional>
 #include <string>
 
-#include "workers/channel.h"
+#include "workers/sockets.h"
 
 namespace feedline::workers {
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include "workers/log_capture.h"
 #include "workers/messages.h"
-#include "workers/notices.h"
 
 namespace feedline::workers {
 namespace {
@@ -31,36 +31,37 @@ bool only_reads_input(const Task& task, const engine::Plan& plan) {
 
 }  // namespace
 
-Dispatcher::Dispatcher(engine::PlanPtr plan, const Board& board, Crew& crew, int max_restarts)
+Dispatcher::Dispatcher(engine::PlanPtr plan, const ControlBlock& control, Supervisor& supervisor,
+                       int max_restarts)
     : plan_(std::move(plan)),
-      board_(board),
-      crew_(crew),
+      control_(control),
+      supervisor_(supervisor),
       max_restarts_(max_restarts),
-      pool_(board, arenas_),
-      desks_(board.seats().size()) {}
+      pool_(control, arenas_),
+      workers_(control.workers().size()) {}
 
 Dispatcher::~Dispatcher() {
   // A child that the user forked may keep the file itself open.
-  for (const Extent arena : arenas_.all()) board_.file()->discard(arena);
-  board_.discard_briefing();
+  for (const Extent arena : arenas_.all()) control_.file()->discard(arena);
+  control_.discard_spec();
 }
 
-void Dispatcher::submit(Errand errand) {
-  if (failure_) return errand.done({.error = failure_});
-  queue_.push_back(std::move(errand));
+void Dispatcher::submit(Submission submission) {
+  if (failure_) return submission.done({.error = failure_});
+  queue_.push_back(std::move(submission));
   dispatch();
 }
 
-void Dispatcher::set_plan(engine::PlanPtr plan, std::string briefing) {
+void Dispatcher::set_plan(engine::PlanPtr plan, std::string spec) {
   plan_ = std::move(plan);
-  briefing_ = std::move(briefing);
+  spec_ = std::move(spec);
   queue_.clear();
-  keepers_.clear();
-  for (Desk& desk : desks_) {
-    desk.behind = true;
+  owners_.clear();
+  for (WorkerQueue& worker : workers_) {
+    worker.needs_spec = true;
     // Releases of generators have no cancellation, and must not be run again under the new plan.
-    for (Assignment& assignment : desk.assignments) {
-      if (assignment.errand && !assignment.errand->task.cancellation) assignment.errand.reset();
+    for (InFlight& sent : worker.in_flight) {
+      if (sent.submission && !sent.submission->task.cancellation) sent.submission.reset();
     }
   }
 }
@@ -71,32 +72,32 @@ void Dispatcher::dispatch() {
     for (auto next = queue_.begin(); next != queue_.end();) {
       const std::optional<std::size_t> free = least_busy();
       if (!free) break;
-      const std::size_t seat = keeper_of(next->task).value_or(*free);
-      if (desks_[seat].assignments.size() == Seat::kDepth) {
+      const std::size_t id = owner_of(next->task).value_or(*free);
+      if (workers_[id].in_flight.size() == WorkerStatus::kDepth) {
         ++next;
         continue;
       }
-      Errand errand = std::move(*next);
+      Submission submission = std::move(*next);
       next = queue_.erase(next);
-      if (!is_cancelled(errand.task)) assign(seat, std::move(errand));
+      if (!is_cancelled(submission.task)) send(id, std::move(submission));
     }
   } while (take_back_one());
 }
 
-std::optional<std::size_t> Dispatcher::keeper_of(const Task& task) const {
-  const auto found = task.expansion ? keepers_.find(task.expansion->ticket) : keepers_.end();
-  return found == keepers_.end() ? std::nullopt : std::optional(found->second);
+std::optional<std::size_t> Dispatcher::owner_of(const Task& task) const {
+  const auto found = task.expansion ? owners_.find(task.expansion->ticket) : owners_.end();
+  return found == owners_.end() ? std::nullopt : std::optional(found->second);
 }
 
-/// Of the workers that have room for a task. Equals take turns.
+/// The worker with the fewest tasks, if any has room for another. Ties go round robin.
 std::optional<std::size_t> Dispatcher::least_busy() const {
-  const auto load = [&](std::size_t seat) {
-    return std::pair(desks_[seat].assignments.size(), desks_[seat].last_turn);
+  const auto load = [&](std::size_t id) {
+    return std::pair(workers_[id].in_flight.size(), workers_[id].last_turn);
   };
   std::optional<std::size_t> best;
-  for (std::size_t seat = 0; seat < desks_.size(); ++seat) {
-    if (!desks_[seat].exchange || desks_[seat].assignments.size() == Seat::kDepth) continue;
-    if (!best || load(seat) < load(*best)) best = seat;
+  for (std::size_t id = 0; id < workers_.size(); ++id) {
+    if (!workers_[id].link || workers_[id].in_flight.size() == WorkerStatus::kDepth) continue;
+    if (!best || load(id) < load(*best)) best = id;
   }
   return best;
 }
@@ -104,132 +105,138 @@ std::optional<std::size_t> Dispatcher::least_busy() const {
 /// If a worker is idle, returns to the queue the task that has waited longest behind another.
 bool Dispatcher::take_back_one() {
   const std::optional<std::size_t> free = least_busy();
-  if (!free || !desks_[*free].assignments.empty()) return false;
+  if (!free || !workers_[*free].in_flight.empty()) return false;
 
   std::optional<std::size_t> oldest;
-  for (std::size_t seat = 0; seat < desks_.size(); ++seat) {
-    if (desks_[seat].assignments.size() < Seat::kDepth) continue;
-    const Assignment& waiting = desks_[seat].assignments.back();
-    if (!waiting.errand || waiting.pinned) continue;
-    if (!oldest || desks_[seat].last_turn < desks_[*oldest].last_turn) oldest = seat;
+  for (std::size_t id = 0; id < workers_.size(); ++id) {
+    if (workers_[id].in_flight.size() < WorkerStatus::kDepth) continue;
+    const InFlight& waiting = workers_[id].in_flight.back();
+    if (!waiting.submission || waiting.resumes_generator) continue;
+    if (!oldest || workers_[id].last_turn < workers_[*oldest].last_turn) oldest = id;
   }
   if (!oldest) return false;
-  Assignment& waiting = desks_[*oldest].assignments.back();
-  // If its worker was quicker, that worker's last result is on its way and brings another try.
-  if (!board_.seats()[*oldest].order(waiting.number).claim()) return false;
-  forget_keeper(waiting.errand->task);
-  queue_.push_front(*std::exchange(waiting.errand, std::nullopt));
+  InFlight& waiting = workers_[*oldest].in_flight.back();
+  // If its worker has started it, then the result before it is about to arrive and to call this
+  // again.
+  if (!control_.workers()[*oldest].flags(waiting.number).claim()) return false;
+  forget_owner(waiting.submission->task);
+  queue_.push_front(*std::exchange(waiting.submission, std::nullopt));
   return true;
 }
 
-void Dispatcher::assign(std::size_t seat, Errand errand) {
-  using enum Exchange::Borrowed;
-  Desk& desk = desks_[seat];
+void Dispatcher::send(std::size_t id, Submission submission) {
+  using enum SharedMemoryLink::Borrowed;
+  WorkerQueue& worker = workers_[id];
   std::string message;
   try {
-    message = desk.exchange->pack([&](WireWriter& out) { write_task(out, errand.task, *plan_); },
-                                  only_reads_input(errand.task, *plan_) ? kPassOn : kCopy);
+    message = worker.link->pack([&](WireWriter& out) { write_task(out, submission.task, *plan_); },
+                                only_reads_input(submission.task, *plan_) ? kPassOn : kCopy);
   } catch (...) {
-    return errand.done({.error = std::current_exception()});
+    return submission.done({.error = std::current_exception()});
   }
-  std::construct_at(&board_.seats()[seat].order(++desk.sent))->suspect = errand.deaths > 0;
-  const auto& expansion = errand.task.expansion;
-  const bool pinned = expansion && !keepers_.emplace(expansion->ticket, seat).second;
-  desk.assignments.push_back({desk.sent, std::move(errand), pinned});
-  desk.last_turn = ++turns_;
-  // No task is an empty message, so one announces a briefing.
-  if (std::exchange(desk.behind, false)) {
-    crew_.send(seat, {});
-    crew_.send(seat, briefing_);
+  std::construct_at(&control_.workers()[id].flags(++worker.sent))->suspect = submission.deaths > 0;
+  const auto& expansion = submission.task.expansion;
+  const bool resumes_generator = expansion && !owners_.emplace(expansion->ticket, id).second;
+  worker.in_flight.push_back({worker.sent, std::move(submission), resumes_generator});
+  worker.last_turn = ++turns_;
+  // An empty message, which no task can be, announces that a spec follows.
+  if (std::exchange(worker.needs_spec, false)) {
+    supervisor_.send(id, {});
+    supervisor_.send(id, spec_);
   }
-  crew_.send(seat, std::move(message));
-  crew_.request_tick();
+  supervisor_.send(id, std::move(message));
+  supervisor_.request_tick();
 }
 
-void Dispatcher::forget_keeper(const Task& task) {
-  if (task.expansion) keepers_.erase(task.expansion->ticket);
+void Dispatcher::forget_owner(const Task& task) {
+  if (task.expansion) owners_.erase(task.expansion->ticket);
 }
 
-void Dispatcher::on_ready(std::size_t seat) {
-  desks_[seat].exchange = std::make_unique<Exchange>(board_.file(), pool_);
-  desks_[seat].behind = !briefing_.empty();
-  open_ = open_ || std::ranges::all_of(desks_, [](auto& desk) { return desk.exchange != nullptr; });
+void Dispatcher::on_ready(std::size_t id) {
+  workers_[id].link = std::make_unique<SharedMemoryLink>(control_.file(), pool_);
+  workers_[id].needs_spec = !spec_.empty();
+  open_ =
+      open_ || std::ranges::all_of(workers_, [](auto& worker) { return worker.link != nullptr; });
   dispatch();
 }
 
-void Dispatcher::on_message(std::size_t seat, std::string message) {
-  Desk& desk = desks_[seat];
-  if (desk.assignments.empty()) throw WorkerError(fmt::format("worker {} spoke out of turn", seat));
-  std::optional<Errand> errand = std::move(desk.assignments.front().errand);
-  desk.assignments.pop_front();
+void Dispatcher::on_message(std::size_t id, std::string message) {
+  WorkerQueue& worker = workers_[id];
+  if (worker.in_flight.empty()) throw WorkerError(fmt::format("worker {} spoke out of turn", id));
+  std::optional<Submission> submission = std::move(worker.in_flight.front().submission);
+  worker.in_flight.pop_front();
   // Reading the result may have to wait for an interpreter's lock, and the worker should not.
   dispatch();
 
   engine::Result result;
   try {
-    desk.exchange->unpack(
+    worker.link->unpack(
         message,
         [&](WireReader& in) {
           result = read_result(in);
-          repeat_notices(in, said_);
+          log_notices(in, warned_);
         },
-        errand ? errand->task.batch_memory.get() : nullptr);
+        submission ? submission->task.batch_memory.get() : nullptr);
   } catch (...) {
     result = {.error = std::current_exception()};
   }
-  if (!errand) return;
-  for (engine::Span& span : result.spans) span.process = static_cast<std::uint32_t>(seat + 1);
-  if (!result.spans.empty()) result.spans[0].waited = result.spans[0].start - errand->submitted_at;
-  if (!result.suspended) forget_keeper(errand->task);
-  if (!is_cancelled(errand->task)) errand->done(std::move(result));
+  if (!submission) return;
+  for (engine::Span& span : result.spans) span.process = static_cast<std::uint32_t>(id + 1);
+  if (!result.spans.empty())
+    result.spans[0].waited = result.spans[0].start - submission->submitted_at;
+  if (!result.suspended) forget_owner(submission->task);
+  if (!is_cancelled(submission->task)) submission->done(std::move(result));
 }
 
-std::exception_ptr Dispatcher::verdict(std::size_t seat, const std::string& cause,
-                                       int deaths) const {
-  const Seat& remains = board_.seats()[seat];
-  const std::string place = remains.setting_epoch ? "set_epoch" : plan_->describe(remains.progress);
+std::exception_ptr Dispatcher::too_many_deaths(std::size_t id, const std::string& cause,
+                                               int deaths) const {
+  const WorkerStatus& status = control_.workers()[id];
+  const std::string place = status.setting_epoch ? "set_epoch" : plan_->describe(status.progress);
   return std::make_exception_ptr(WorkerError(fmt::format(
       "{} in {}. That task has ended {} worker{}, and max_restarts={} allows no further try. Run "
       "the pipe without workers to debug it.",
       cause, place.empty() ? "a task" : place, deaths, deaths == 1 ? "" : "s", max_restarts_)));
 }
 
-void Dispatcher::on_lost(std::size_t seat, const Crew::Loss& loss) {
-  Desk desk = std::exchange(desks_[seat], {});
-  const Seat& remains = board_.seats()[seat];
-  if (desk.exchange) desk.exchange->close(remains.arenas.all());
-  std::erase_if(keepers_, [&](const auto& keeper) { return keeper.second == seat; });
+void Dispatcher::on_death(std::size_t id, const Supervisor::Death& death) {
+  WorkerQueue worker = std::exchange(workers_[id], {});
+  const WorkerStatus& status = control_.workers()[id];
+  if (worker.link) worker.link->close(status.arenas.all());
+  std::erase_if(owners_, [&](const auto& owner) { return owner.second == id; });
 
-  for (auto& [number, errand, pinned, cancelled_at] : desk.assignments | std::views::reverse) {
-    if (!errand || is_cancelled(errand->task)) continue;
+  for (auto& [number, submission, resumes_generator, cancelled_at] :
+       worker.in_flight | std::views::reverse) {
+    if (!submission || is_cancelled(submission->task)) continue;
     if (failure_) {
-      errand->done({.error = failure_});
-    } else if (loss.by_itself && number == remains.running && ++errand->deaths > max_restarts_) {
-      errand->done({.error = verdict(seat, loss.cause, errand->deaths)});
+      submission->done({.error = failure_});
+    } else if (death.by_itself && number == status.running &&
+               ++submission->deaths > max_restarts_) {
+      submission->done({.error = too_many_deaths(id, death.cause, submission->deaths)});
     } else {
-      queue_.push_front(std::move(*errand));
+      queue_.push_front(std::move(*submission));
     }
   }
-  crew_.request_tick();
+  supervisor_.request_tick();
 }
 
 void Dispatcher::on_failure(const std::exception_ptr& error) {
   failure_ = error;
   has_failed_ = true;
-  for (const Errand& errand : std::exchange(queue_, {})) errand.done({.error = failure_});
+  for (const Submission& submission : std::exchange(queue_, {}))
+    submission.done({.error = failure_});
 }
 
 void Dispatcher::on_tick() {
-  std::erase_if(queue_, [](const Errand& errand) { return is_cancelled(errand.task); });
+  std::erase_if(queue_, [](const Submission& submission) { return is_cancelled(submission.task); });
   dispatch();
   pool_.tidy();
-  for (std::size_t seat = 0; seat < desks_.size(); ++seat) {
-    for (auto& [number, errand, pinned, cancelled_at] : desks_[seat].assignments) {
-      crew_.request_tick();
-      if (!errand || !is_cancelled(errand->task)) continue;
-      board_.seats()[seat].order(number).cancellation.cancel();
+  for (std::size_t id = 0; id < workers_.size(); ++id) {
+    for (auto& [number, submission, resumes_generator, cancelled_at] : workers_[id].in_flight) {
+      supervisor_.request_tick();
+      if (!submission || !is_cancelled(submission->task)) continue;
+      control_.workers()[id].flags(number).cancellation.cancel();
       if (!cancelled_at) cancelled_at = Clock::now();
-      if (Clock::now() - *cancelled_at > kPatience) crew_.replace(seat);
+      if (Clock::now() - *cancelled_at > kPatience) supervisor_.replace(id);
     }
   }
 }

@@ -62,43 +62,44 @@ engine::Samples read_samples(WireReader& in) {
 
 }  // namespace
 
-std::string encode(const Briefing& briefing) {
+std::string encode(const WorkerSpec& spec) {
   WireWriter out;
-  out.text(briefing.command.name).text(briefing.command.executable);
-  out.number(briefing.command.arguments.size());
-  for (const std::string& argument : briefing.command.arguments) out.text(argument);
-  out.number(briefing.options.skip_errors ? 1 : 0);
-  out.number(static_cast<std::uint64_t>(briefing.options.tensors));
-  out.text(briefing.outline).text(briefing.data).text(briefing.recipe);
+  out.text(spec.command.name).text(spec.command.executable);
+  out.number(spec.command.arguments.size());
+  for (const std::string& argument : spec.command.arguments) out.text(argument);
+  out.number(spec.options.skip_errors ? 1 : 0);
+  out.number(static_cast<std::uint64_t>(spec.options.tensors));
+  out.text(spec.outline).text(spec.data).text(spec.recipe);
   return std::move(out).finish();
 }
 
-Briefing decode_briefing(std::string_view message) {
+WorkerSpec decode_spec(std::string_view message) {
   WireReader in(message);
-  Briefing briefing;
-  briefing.command.name = in.text();
-  briefing.command.executable = in.text();
-  briefing.command.arguments.resize(in.count());
-  for (std::string& argument : briefing.command.arguments) argument = in.text();
-  briefing.options.skip_errors = read_as<bool>(in);
-  briefing.options.tensors = read_enum(in, Framework::kTorch);
-  briefing.outline = in.text();
-  briefing.data = in.text();
-  briefing.recipe = in.text();
-  return briefing;
+  WorkerSpec spec;
+  spec.command.name = in.text();
+  spec.command.executable = in.text();
+  spec.command.arguments.resize(in.count());
+  for (std::string& argument : spec.command.arguments) argument = in.text();
+  spec.options.skip_errors = read_as<bool>(in);
+  spec.options.tensors = read_enum(in, Framework::kTorch);
+  spec.outline = in.text();
+  spec.data = in.text();
+  spec.recipe = in.text();
+  return spec;
 }
 
-std::string encode(const Report& report) {
+std::string encode(const ProcessEvent& event) {
   WireWriter out;
-  out.number(static_cast<std::uint64_t>(report.kind));
-  write_error(out, report.error);
-  out.number(report.seat).number(static_cast<unsigned>(report.status));
+  out.number(static_cast<std::uint64_t>(event.kind));
+  write_error(out, event.error);
+  out.number(event.id).number(static_cast<unsigned>(event.status));
   return std::move(out).finish();
 }
 
-Report decode_report(std::string_view message) {
+ProcessEvent decode_event(std::string_view message) {
   WireReader in(message);
-  return {read_enum(in, Report::Kind::kWorkerEnded), read_error(in), in.number(), read_as<int>(in)};
+  return {read_enum(in, ProcessEvent::Kind::kWorkerEnded), read_error(in), in.number(),
+          read_as<int>(in)};
 }
 
 void write_value(WireWriter& out, const engine::Sample& sample, const engine::Plan& plan,

@@ -10,36 +10,36 @@
 #include "feedline/pipes/internal/task.h"
 #include "feedline/reading_service/internal/worker_program.h"
 
-/// What a loader, its helper and its workers tell each other. Readers throw Error for damage.
+/// What a loader, its fork server and its workers tell each other. Readers throw Error for damage.
 namespace feedline::workers {
 
 /// All that a new process needs in order to run a loader's tasks.
-struct Briefing {
+struct WorkerSpec {
   Command command;
   engine::PlanOptions options;
-  /// Of the loader's own plan.
+  /// The outline and the data of the loader's plan, which the worker's plan must match.
   std::string outline;
   std::string data;
-  /// Points into the text that the briefing was read from.
+  /// Points into the text that the spec was read from.
   std::string_view recipe;
 };
 
-std::string encode(const Briefing& briefing);
-Briefing decode_briefing(std::string_view message);
+std::string encode(const WorkerSpec& spec);
+WorkerSpec decode_spec(std::string_view message);
 
-/// The first message of the helper and of each worker, and all later ones of the helper.
-struct Report {
+/// The first message of the fork server and of each worker, and all later ones of the fork server.
+struct ProcessEvent {
   enum class Kind : std::uint8_t { kReady, kFailed, kWorkerEnded };
 
   Kind kind = Kind::kReady;
   std::exception_ptr error{};
   /// For `kWorkerEnded`: which, and what `waitpid` said.
-  std::size_t seat = 0;
+  std::size_t id = 0;
   int status = 0;
 };
 
-std::string encode(const Report& report);
-Report decode_report(std::string_view message);
+std::string encode(const ProcessEvent& event);
+ProcessEvent decode_event(std::string_view message);
 
 /// Throws TypeError, naming the sample and `stage`, which made it, for a value that cannot travel.
 void write_value(WireWriter& out, const engine::Sample& sample, const engine::Plan& plan,

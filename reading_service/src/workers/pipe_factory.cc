@@ -43,7 +43,7 @@ PipeFactory::PipeFactory(std::string name, Make make, const WorkerInit& worker_i
   if (name_.empty() || name_.find('\0') != std::string::npos || !make_) {
     throw std::invalid_argument("a PipeFactory needs a name and a function that makes the pipe");
   }
-  if (workers::summoned_for() != name_) return;
+  if (workers::started_for() != name_) return;
   workers::serve({
       .build = [this](std::string_view recipe) { return make_(WireReader(recipe).value()); },
       .init =

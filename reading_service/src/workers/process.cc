@@ -20,7 +20,7 @@
 namespace feedline::workers {
 namespace {
 
-constexpr const char* kSummonsVariable = "FEEDLINE_WORKER";
+constexpr const char* kStartVariable = "FEEDLINE_WORKER";
 
 /// With a launcher's variables, a worker that starts MPI would pose as its rank and hang the job.
 /// With OpenMP's, every worker would bind itself to the same core.
@@ -104,18 +104,18 @@ bool is_frozen(pid_t process) {
 
 }  // namespace
 
-std::optional<Summons> Summons::find() {
-  const char* text = std::getenv(kSummonsVariable);
+std::optional<StartInfo> StartInfo::find() {
+  const char* text = std::getenv(kStartVariable);
   if (text == nullptr) return std::nullopt;
   char* rest = nullptr;
-  Summons summons{.parent = static_cast<pid_t>(std::strtol(text, &rest, 10))};
-  if (const long seat = std::strtol(rest, &rest, 10); seat >= 0) summons.seat = seat;
+  StartInfo start{.parent = static_cast<pid_t>(std::strtol(text, &rest, 10))};
+  if (const long id = std::strtol(rest, &rest, 10); id >= 0) start.id = id;
   if (*rest != ' ') return std::nullopt;
-  summons.name = rest + 1;
-  return summons;
+  start.name = rest + 1;
+  return start;
 }
 
-void Summons::erase() { unsetenv(kSummonsVariable); }
+void StartInfo::erase() { unsetenv(kStartVariable); }
 
 Spawner::Spawner(Command command) : command_(std::move(command)) {
   for (char** entry = environ; *entry != nullptr; ++entry) {
@@ -128,13 +128,13 @@ Spawner::Spawner(Command command) : command_(std::move(command)) {
   folder_ = std::filesystem::current_path(deleted);
 }
 
-pid_t Spawner::spawn(std::optional<std::size_t> seat, int socket, int board, int store) const {
+pid_t Spawner::spawn(std::optional<std::size_t> id, int socket, int control, int store) const {
   std::vector<std::string> environment = environment_;
-  environment.push_back(fmt::format("{}={} {} {}", kSummonsVariable, getpid(),
-                                    seat ? static_cast<long>(*seat) : -1, command_.name));
+  environment.push_back(fmt::format("{}={} {} {}", kStartVariable, getpid(),
+                                    id ? static_cast<long>(*id) : -1, command_.name));
   const std::vector<char*> arguments = pointers_to(command_.arguments);
   const std::vector<char*> variables = pointers_to(environment);
-  const std::array copies{out_of_the_way(socket), out_of_the_way(board), out_of_the_way(store)};
+  const std::array copies{out_of_the_way(socket), out_of_the_way(control), out_of_the_way(store)};
 
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
@@ -153,7 +153,7 @@ pid_t Spawner::spawn(std::optional<std::size_t> seat, int socket, int board, int
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setsigmask(&attributes, &blocked);
   posix_spawnattr_setflags(
-      &attributes, seat ? POSIX_SPAWN_SETSIGMASK : POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETPGROUP);
+      &attributes, id ? POSIX_SPAWN_SETSIGMASK : POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETPGROUP);
 
   pid_t child = 0;
   const int code = posix_spawn(&child, command_.executable.c_str(), &actions, &attributes,
@@ -206,7 +206,7 @@ std::string describe_halt(pid_t process) {
   return is_frozen(process) ? "is stopped, as its cgroup is frozen" : "";
 }
 
-void leave(int code) {
+void exit_now(int code) {
   std::cout.flush();
   std::fflush(nullptr);
   _exit(code);

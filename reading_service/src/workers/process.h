@@ -12,33 +12,34 @@
 
 namespace feedline::workers {
 
-/// Where a started process finds its socket, and the files of the board and the store.
-enum Inherited : int { kSocketDescriptor = 3, kBoardDescriptor, kStoreDescriptor, kFirstFree };
+/// Where a started process finds its socket, and the files of the control block and the store.
+enum Inherited : int { kSocketDescriptor = 3, kControlDescriptor, kStoreDescriptor, kFirstFree };
 
 /// Why a process was started. It travels in an environment variable.
-struct Summons {
+struct StartInfo {
   pid_t parent = 0;
-  /// A worker's. The helper has none.
-  std::optional<std::size_t> seat{};
+  /// Empty for the fork server.
+  std::optional<std::size_t> id{};
   /// As in `Command`.
   std::string name{};
 
   /// This process's, if a loader started it.
-  static std::optional<Summons> find();
+  static std::optional<StartInfo> find();
 
-  /// Keeps it from the programs that this process starts.
+  /// Removes the variable, so that programs which this process starts do not see it.
   static void erase();
 };
 
-/// Starts the helper or a worker, always in the surroundings that this process had at first: its
-/// folder, and its environment without a launcher's variables and with one thread for math.
+/// Starts the fork server or a worker, always with the working folder and the environment that
+/// this process had at construction. Launchers' variables are removed, and math libraries get one
+/// thread.
 class Spawner {
  public:
   explicit Spawner(Command command);
 
   /// Runs the command with no other descriptors than these and standard output and error. The
-  /// helper leads a process group of its own, out of reach of the terminal's Ctrl-C.
-  pid_t spawn(std::optional<std::size_t> seat, int socket, int board, int store) const;
+  /// fork server leads a process group of its own, out of reach of the terminal's Ctrl-C.
+  pid_t spawn(std::optional<std::size_t> id, int socket, int control, int store) const;
 
  private:
   Command command_;
@@ -60,7 +61,7 @@ std::string describe_end(std::optional<int> status);
 /// Why a living process cannot run, as in "is stopped by a debugger". Empty if it can.
 std::string describe_halt(pid_t process);
 
-/// Ends a process whose exit handlers and destructors belong to the program that it never ran.
-[[noreturn]] void leave(int code);
+/// Flushes output and exits. Exit handlers and destructors belong to the trainer, so none runs.
+[[noreturn]] void exit_now(int code);
 
 }  // namespace feedline::workers

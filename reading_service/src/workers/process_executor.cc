@@ -15,20 +15,21 @@
 namespace feedline::workers {
 namespace {
 
-std::string briefing_for(const engine::Plan& plan, const Program& program) {
-  return encode(Briefing{program.command, plan.options(), plan.outline(),
-                         plan.data() + plan.recalls(), program.recipe});
+std::string spec_for(const engine::Plan& plan, const Program& program) {
+  return encode(WorkerSpec{program.command, plan.options(), plan.outline(),
+                           plan.data() + plan.recalls(), program.recipe});
 }
 
 /// What the executor shares with the thread that talks to the workers.
-struct Office {
-  Office(const engine::PlanPtr& plan, const Program& program, std::size_t workers, int max_restarts)
-      : board(workers, briefing_for(*plan, program)),
-        crew(Crew::make(board, Spawner(program.command), max_restarts)),
-        dispatcher(plan, board, *crew, max_restarts) {}
+struct ExecutorState {
+  ExecutorState(const engine::PlanPtr& plan, const Program& program, std::size_t workers,
+                int max_restarts)
+      : control(workers, spec_for(*plan, program)),
+        supervisor(Supervisor::make(control, Spawner(program.command), max_restarts)),
+        dispatcher(plan, control, *supervisor, max_restarts) {}
 
-  Board board;
-  std::unique_ptr<Crew> crew;
+  ControlBlock control;
+  std::unique_ptr<Supervisor> supervisor;
   Dispatcher dispatcher;
   std::atomic<bool> closed{false};
   std::thread thread;
@@ -42,23 +43,23 @@ class ProcessExecutor final : public engine::Executor {
         factory_(program.command.name),
         first_hook_(program.before_epoch),
         hook_(program.before_epoch),
-        office_(std::make_shared<Office>(plan_, program, workers, max_restarts)) {
-    office_->thread = std::thread([office = office_] {
-      pthread_setname_np(pthread_self(), "feedline-crew");
-      office->crew->run(office->dispatcher);
+        state_(std::make_shared<ExecutorState>(plan_, program, workers, max_restarts)) {
+    state_->thread = std::thread([state = state_] {
+      pthread_setname_np(pthread_self(), "feedline-superv");
+      state->supervisor->run(state->dispatcher);
     });
   }
 
   ~ProcessExecutor() override {
-    // In a forked child the thread is gone, and its share in the office is never released.
+    // In a forked child the thread is gone, and never releases its reference to the state.
     if (!birthplace_.here()) return;
-    office_->closed = true;
-    office_->crew->stop();
+    state_->closed = true;
+    state_->supervisor->stop();
     // An interpreter may collect a loader as garbage on any thread that it runs on.
-    if (office_->thread.get_id() == std::this_thread::get_id()) {
-      office_->thread.detach();
+    if (state_->thread.get_id() == std::this_thread::get_id()) {
+      state_->thread.detach();
     } else {
-      office_->thread.join();
+      state_->thread.join();
     }
   }
 
@@ -66,7 +67,7 @@ class ProcessExecutor final : public engine::Executor {
   ProcessExecutor& operator=(const ProcessExecutor&) = delete;
 
   engine::Capacity capacity() const override {
-    return {.parallelism = office_->board.seats().size(), .shares_memory = false};
+    return {.parallelism = state_->control.workers().size(), .shares_memory = false};
   }
 
   void submit(engine::Task task, Completion done) override {
@@ -80,19 +81,19 @@ class ProcessExecutor final : public engine::Executor {
     } catch (...) {
       return done({.error = std::current_exception()});
     }
-    Office& office = *office_;
-    Errand errand{std::move(task), [&office, done = std::move(done)](engine::Result result) {
-                    if (!office.closed) done(std::move(result));
-                  }};
-    office.crew->post([&office, errand = std::move(errand)]() mutable {
-      office.dispatcher.submit(std::move(errand));
+    ExecutorState& state = *state_;
+    Submission submission{std::move(task), [&state, done = std::move(done)](engine::Result result) {
+                            if (!state.closed) done(std::move(result));
+                          }};
+    state.supervisor->post([&state, submission = std::move(submission)]() mutable {
+      state.dispatcher.submit(std::move(submission));
     });
   }
 
-  bool brief_again(const engine::PlanPtr& plan, const std::function<Program()>& make_program) {
-    // The workers' shared cache goes by the numbers of stages, and never forgets.
+  bool switch_plan(const engine::PlanPtr& plan, const std::function<Program()>& make_program) {
+    // The workers' shared cache is keyed by stage number, and cannot be emptied.
     const bool caches = std::ranges::any_of(plan->stages(), &engine::Stage::cached);
-    if (caches || office_->dispatcher.has_failed()) return false;
+    if (caches || state_->dispatcher.has_failed()) return false;
     const Program program = make_program();
     if (program.command.name != factory_) return false;
     plan_ = plan;
@@ -101,29 +102,30 @@ class ProcessExecutor final : public engine::Executor {
       hook_ = program.before_epoch;
       epoch_.reset();
     }
-    office_->crew->post(
-        [&office = *office_, plan, briefing = briefing_for(*plan, program)]() mutable {
-          office.dispatcher.set_plan(plan, std::move(briefing));
-        });
+    state_->supervisor->post([&state = *state_, plan, spec = spec_for(*plan, program)]() mutable {
+      state.dispatcher.set_plan(plan, std::move(spec));
+    });
     return true;
   }
 
-  bool starting() const override { return office_->crew->starting(); }
+  bool starting() const override { return state_->supervisor->starting(); }
 
   std::string activity() const override {
     if (starting()) return "the start of the worker processes";
-    const std::span<const Seat> seats = office_->board.seats();
-    const Seat* oldest = nullptr;
-    for (const Seat& seat : seats) {
-      if (seat.initialising)
-        return fmt::format("worker_init_fn of worker {}", &seat - seats.data());
-      if (seat.setting_epoch) return fmt::format("set_epoch in worker {}", &seat - seats.data());
-      if (seat.running == 0) continue;
-      if (oldest == nullptr || seat.since.load() < oldest->since.load()) oldest = &seat;
+    const std::span<const WorkerStatus> workers = state_->control.workers();
+    const WorkerStatus* oldest = nullptr;
+    for (const WorkerStatus& worker : workers) {
+      if (worker.initialising)
+        return fmt::format("worker_init_fn of worker {}", &worker - workers.data());
+      if (worker.setting_epoch)
+        return fmt::format("set_epoch in worker {}", &worker - workers.data());
+      if (worker.running == 0) continue;
+      if (oldest == nullptr || worker.since.load() < oldest->since.load()) oldest = &worker;
     }
     if (oldest == nullptr) return {};
     const std::string place = plan_->describe(oldest->progress);
-    return fmt::format("{} in worker {}", place.empty() ? "a task" : place, oldest - seats.data());
+    return fmt::format("{} in worker {}", place.empty() ? "a task" : place,
+                       oldest - workers.data());
   }
 
   std::string trouble() const override {
@@ -132,10 +134,10 @@ class ProcessExecutor final : public engine::Executor {
       const std::string halt = pid == 0 ? "" : describe_halt(pid);
       if (!halt.empty()) halted.push_back(fmt::format("{} (pid {}) {}", name, pid, halt));
     };
-    const std::span<const Seat> seats = office_->board.seats();
-    for (std::size_t i = 0; i < seats.size(); ++i)
-      look_at(fmt::format("worker {}", i), seats[i].pid);
-    look_at("the workers' parent process", office_->crew->helper_pid());
+    const std::span<const WorkerStatus> workers = state_->control.workers();
+    for (std::size_t i = 0; i < workers.size(); ++i)
+      look_at(fmt::format("worker {}", i), workers[i].pid);
+    look_at("the workers' parent process", state_->supervisor->server_pid());
     return fmt::format("{}", fmt::join(halted, ", and "));
   }
 
@@ -154,12 +156,12 @@ class ProcessExecutor final : public engine::Executor {
   Birthplace birthplace_;
   engine::PlanPtr plan_;
   std::string factory_;
-  /// A new helper starts from the first program, whichever the workers have now.
+  /// Kept alive because a restarted fork server builds the first pipe, even after `switch_plan`.
   Hook first_hook_;
   std::mutex mutex_;  // guards hook_ and epoch_
   Hook hook_;
   std::optional<std::uint64_t> epoch_;
-  std::shared_ptr<Office> office_;
+  std::shared_ptr<ExecutorState> state_;
 };
 
 }  // namespace
@@ -176,10 +178,10 @@ std::unique_ptr<engine::Executor> make_process_executor(
   return std::make_unique<ProcessExecutor>(plan, make_program(), num_workers, max_restarts);
 }
 
-bool brief_again(engine::Executor& executor, const engine::PlanPtr& plan,
+bool switch_plan(engine::Executor& executor, const engine::PlanPtr& plan,
                  const std::function<Program()>& make_program) {
   auto* const own = dynamic_cast<ProcessExecutor*>(&executor);
-  return own != nullptr && own->brief_again(plan, make_program);
+  return own != nullptr && own->switch_plan(plan, make_program);
 }
 
 }  // namespace feedline::workers

@@ -18,7 +18,7 @@ std::unique_ptr<engine::Executor> make_process_executor(
 
 /// Has the workers of such an executor go on with another plan. Returns false if it is no such
 /// executor, or if new workers are needed.
-bool brief_again(engine::Executor& executor, const engine::PlanPtr& plan,
+bool switch_plan(engine::Executor& executor, const engine::PlanPtr& plan,
                  const std::function<Program()>& make_program);
 
 }  // namespace feedline::workers

@@ -14,8 +14,8 @@ namespace fs = std::filesystem;
 
 std::atomic<bool> building{false};
 
-/// Whether copies of this process would be whole and independent. They would lack its other
-/// threads, and would share its connections and the positions in its files.
+/// Whether this process has no other thread, which a child would lack, and no open file or socket,
+/// which children would share.
 bool can_fork() {
   std::error_code error;
   if (std::distance(fs::directory_iterator("/proc/self/task", error), {}) != 1) return false;
@@ -28,51 +28,50 @@ bool can_fork() {
 
 }  // namespace
 
-engine::PlanPtr build_plan(const Host& host, const Briefing& briefing) {
+engine::PlanPtr build_plan(const WorkerHooks& hooks, const WorkerSpec& spec) {
   building = true;
-  auto plan = std::make_shared<const engine::Plan>(host.build(briefing.recipe), briefing.options);
+  auto plan = std::make_shared<const engine::Plan>(hooks.build(spec.recipe), spec.options);
   building = false;
-  if (plan->outline() != briefing.outline) {
+  if (plan->outline() != spec.outline) {
     throw WorkerError(
         fmt::format("a worker built another pipe than the loader's: it has [{}] instead of [{}]. "
                     "The pipe must depend on nothing that differs between processes.",
-                    plan->outline(), briefing.outline));
+                    plan->outline(), spec.outline));
   }
-  if (plan->data() + plan->recalls() != briefing.data) {
+  if (plan->data() + plan->recalls() != spec.data) {
     throw WorkerError(
         fmt::format("a worker sees other data than the loader: [{}] instead of [{}]. If the data "
                     "has changed since the pipe was built, build it again.",
-                    plan->data() + plan->recalls(), briefing.data));
+                    plan->data() + plan->recalls(), spec.data));
   }
   return plan;
 }
 
-std::optional<std::string> summoned_for() {
-  const auto summons = Summons::find();
-  return summons ? std::optional(summons->name) : std::nullopt;
+std::optional<std::string> started_for() {
+  const auto start = StartInfo::find();
+  return start ? std::optional(start->name) : std::nullopt;
 }
 
-bool is_starting() { return building || Summons::find(); }
+bool is_starting() { return building || StartInfo::find(); }
 
-void serve(const Host& host) {
-  const std::optional<Summons> summons = Summons::find();
-  if (!summons)
-    throw WorkerError("this process was not started by a loader, so it cannot serve one");
-  bind_to_parent(summons->parent, summons->seat ? "feedline-worker" : "feedline-helper");
-  Summons::erase();
-  for (const int inherited : {kSocketDescriptor, kBoardDescriptor, kStoreDescriptor}) {
+void serve(const WorkerHooks& hooks) {
+  const std::optional<StartInfo> start = StartInfo::find();
+  if (!start) throw WorkerError("this process was not started by a loader, so it cannot serve one");
+  bind_to_parent(start->parent, start->id ? "feedline-worker" : "feedline-helper");
+  StartInfo::erase();
+  for (const int inherited : {kSocketDescriptor, kControlDescriptor, kStoreDescriptor}) {
     fcntl(inherited, F_SETFD, FD_CLOEXEC);
   }
 
   try {
-    const Board board{Descriptor(kBoardDescriptor)};
-    const Briefing briefing = decode_briefing(board.briefing());
-    const Spawner spawner(briefing.command);
-    const Workshop workshop{host, board, build_plan(host, briefing)};
-    if (summons->seat) run_worker(workshop, *summons->seat, kSocketDescriptor);
-    run_helper(workshop, can_fork() ? nullptr : &spawner);
+    const ControlBlock control{Descriptor(kControlDescriptor)};
+    const WorkerSpec spec = decode_spec(control.spec());
+    const Spawner spawner(spec.command);
+    const WorkerContext context{hooks, control, build_plan(hooks, spec)};
+    if (start->id) run_worker(context, *start->id, kSocketDescriptor);
+    run_fork_server(context, can_fork() ? nullptr : &spawner);
   } catch (...) {
-    give_up(kSocketDescriptor, std::current_exception());
+    exit_with_error(kSocketDescriptor, std::current_exception());
   }
 }
 

@@ -14,7 +14,7 @@ constexpr std::uint64_t kLargest = std::uint64_t{1} << 46U;
 
 }  // namespace
 
-struct SharedPool::Shelves {
+struct SharedPool::FreeLists {
   struct Idle {
     Buffer memory;
     Clock::time_point since;
@@ -30,24 +30,24 @@ struct SharedPool::Shelves {
   Clock::time_point tidied = Clock::now();
 };
 
-SharedPool::SharedPool(Board board, Arenas& arenas)
-    : board_(std::move(board)), arenas_(arenas), shelves_(std::make_shared<Shelves>()) {}
+SharedPool::SharedPool(ControlBlock control, Arenas& arenas)
+    : control_(std::move(control)), arenas_(arenas), lists_(std::make_shared<FreeLists>()) {}
 
 Buffer SharedPool::cut(std::uint64_t capacity) {
-  const std::lock_guard lock(shelves_->mutex);
-  if (auto& shelf = shelves_->idle[capacity]; !shelf.empty()) {
-    Buffer memory = std::move(shelf.back().memory);
-    shelf.pop_back();
+  const std::lock_guard lock(lists_->mutex);
+  if (auto& list = lists_->idle[capacity]; !list.empty()) {
+    Buffer memory = std::move(list.back().memory);
+    list.pop_back();
     return memory;
   }
-  if (capacity > shelves_->arena.size - shelves_->used) {
-    shelves_->arena = board_.claim(arenas_, capacity);
-    shelves_->used = 0;
+  if (capacity > lists_->arena.size - lists_->used) {
+    lists_->arena = control_.claim(arenas_, capacity);
+    lists_->used = 0;
   }
-  const Extent arena = shelves_->arena;
-  Buffer memory = board_.file()->map(arena).slice(shelves_->used, capacity);
-  shelves_->blocks[memory.data()] = {arena, {arena.offset + shelves_->used, capacity}};
-  shelves_->used += capacity;
+  const Extent arena = lists_->arena;
+  Buffer memory = control_.file()->map(arena).slice(lists_->used, capacity);
+  lists_->blocks[memory.data()] = {arena, {arena.offset + lists_->used, capacity}};
+  lists_->used += capacity;
   return memory;
 }
 
@@ -55,17 +55,17 @@ Buffer SharedPool::allocate(std::size_t size) {
   if (size < kSmallestShared) return Buffer::allocate(size);
   if (size > kLargest) throw std::bad_alloc();
   const Buffer memory = cut(block_size_for(size));
-  std::shared_ptr<std::byte> owner(memory.data(), [shelves = shelves_, memory](std::byte*) {
-    const std::lock_guard lock(shelves->mutex);
-    shelves->idle[memory.size()].push_back({memory, Clock::now()});
+  std::shared_ptr<std::byte> owner(memory.data(), [lists = lists_, memory](std::byte*) {
+    const std::lock_guard lock(lists->mutex);
+    lists->idle[memory.size()].push_back({memory, Clock::now()});
   });
   return {std::move(owner), memory.data(), size};
 }
 
 std::optional<Location> SharedPool::locate(const Buffer& bytes) const {
-  const std::lock_guard lock(shelves_->mutex);
-  const auto after = shelves_->blocks.upper_bound(bytes.data());
-  if (after == shelves_->blocks.begin()) return std::nullopt;
+  const std::lock_guard lock(lists_->mutex);
+  const auto after = lists_->blocks.upper_bound(bytes.data());
+  if (after == lists_->blocks.begin()) return std::nullopt;
   const auto& [first, block] = *std::prev(after);
   const std::uint64_t start =
       reinterpret_cast<std::uintptr_t>(bytes.data()) - reinterpret_cast<std::uintptr_t>(first);
@@ -74,12 +74,12 @@ std::optional<Location> SharedPool::locate(const Buffer& bytes) const {
 }
 
 void SharedPool::trim(Clock::time_point time) {
-  const std::lock_guard lock(shelves_->mutex);
-  for (auto& [capacity, shelf] : shelves_->idle) {
-    for (Shelves::Idle& idle : shelf) {
+  const std::lock_guard lock(lists_->mutex);
+  for (auto& [capacity, list] : lists_->idle) {
+    for (FreeLists::Idle& idle : list) {
       if (idle.since >= time || !std::exchange(idle.resident, false)) continue;
-      Block& block = shelves_->blocks.at(idle.memory.data());
-      board_.file()->discard(block.pages);
+      Block& block = lists_->blocks.at(idle.memory.data());
+      control_.file()->discard(block.pages);
       ++block.generation;
     }
   }
@@ -87,9 +87,9 @@ void SharedPool::trim(Clock::time_point time) {
 
 void SharedPool::tidy() {
   const Clock::time_point now = Clock::now();
-  std::unique_lock lock(shelves_->mutex);
-  if (now - shelves_->tidied < kIdleTime) return;
-  const Clock::time_point before = std::exchange(shelves_->tidied, now);
+  std::unique_lock lock(lists_->mutex);
+  if (now - lists_->tidied < kIdleTime) return;
+  const Clock::time_point before = std::exchange(lists_->tidied, now);
   lock.unlock();
   trim(before);
 }

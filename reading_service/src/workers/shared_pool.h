@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "feedline/core/buffer.h"
-#include "workers/board.h"
+#include "workers/control_block.h"
 
 namespace feedline::workers {
 
@@ -32,7 +32,7 @@ class SharedPool final : public Allocator {
   static constexpr std::size_t kSmallestShared = 4096;
 
   /// Notes the arenas that it claims in `arenas`, which must outlive the pool.
-  SharedPool(Board board, Arenas& arenas);
+  SharedPool(ControlBlock control, Arenas& arenas);
 
   Buffer allocate(std::size_t size) override;
 
@@ -46,13 +46,13 @@ class SharedPool final : public Allocator {
   void tidy();
 
  private:
-  struct Shelves;
+  struct FreeLists;
 
   Buffer cut(std::uint64_t capacity);
 
-  Board board_;
+  ControlBlock control_;
   Arenas& arenas_;
-  std::shared_ptr<Shelves> shelves_;
+  std::shared_ptr<FreeLists> lists_;
 };
 
 }  // namespace feedline::workers

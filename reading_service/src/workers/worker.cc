@@ -7,11 +7,11 @@
 
 #include "feedline/pipes/internal/draws.h"
 #include "feedline/pipes/internal/runner.h"
-#include "workers/channel.h"
-#include "workers/exchange.h"
+#include "workers/log_capture.h"
 #include "workers/messages.h"
-#include "workers/notices.h"
+#include "workers/shared_memory_link.h"
 #include "workers/shared_store.h"
+#include "workers/sockets.h"
 
 namespace feedline::workers {
 namespace {
@@ -25,147 +25,147 @@ void keep_freed_memory() {
   mallopt(M_TRIM_THRESHOLD, kKept);
 }
 
-void initialise(const Workshop& workshop, std::size_t seat) {
-  const std::span<Seat> seats = workshop.board.seats();
+void initialise(const WorkerContext& context, std::size_t id) {
+  const std::span<WorkerStatus> workers = context.control.workers();
   try {
-    seats[seat].initialising = true;
-    if (workshop.host.init) workshop.host.init(seat, seats.size());
-    seats[seat].initialising = false;
+    workers[id].initialising = true;
+    if (context.hooks.init) context.hooks.init(id, workers.size());
+    workers[id].initialising = false;
   } catch (ForeignError& error) {
-    error.set_context(fmt::format("worker_init_fn of worker {}", seat));
+    error.set_context(fmt::format("worker_init_fn of worker {}", id));
     throw;
   }
 }
 
 class Worker {
  public:
-  Worker(const Workshop& workshop, std::size_t seat)
-      : workshop_(workshop),
-        seat_number_(seat),
-        seat_(workshop.board.seats()[seat]),
-        pool_(workshop.board, seat_.arenas),
-        exchange_(workshop.board.file(), pool_),
-        runner_(std::in_place, workshop.plan, pool_) {}
+  Worker(const WorkerContext& context, std::size_t id)
+      : context_(context),
+        id_(id),
+        status_(context.control.workers()[id]),
+        pool_(context.control, status_.arenas),
+        link_(context.control.file(), pool_),
+        runner_(std::in_place, context.plan, pool_) {}
 
   /// Goes on with another plan. If it cannot, its tasks end in the error that says why.
-  void brief(std::string_view briefing) {
+  void switch_plan(std::string_view spec) {
     epoch_.reset();
     try {
-      runner_.emplace(build_plan(workshop_.host, decode_briefing(briefing)), pool_);
-      // The loader's process has built the same pipe, and said all that.
+      runner_.emplace(build_plan(context_.hooks, decode_spec(spec)), pool_);
+      // The loader's process has logged the same messages for this pipe.
       notices_.take();
-      initialise(workshop_, seat_number_);
+      initialise(context_, id_);
       failure_ = nullptr;
     } catch (...) {
-      seat_.initialising = false;
+      status_.initialising = false;
       failure_ = std::current_exception();
     }
   }
 
   /// The reply to the next task. It is empty of samples if the loader has taken the task back.
   std::string answer(std::string_view message) {
-    Order& order = seat_.order(++number_);
+    TaskFlags& flags = status_.flags(++number_);
     std::string reply;
     try {
-      reply = pack(order.claim() && !failure_ ? run(message, order) : decline(message));
+      reply = pack(flags.claim() && !failure_ ? run(message, flags) : decline(message));
     } catch (...) {
       reply = pack({.error = std::current_exception()});
     }
-    seat_.setting_epoch = false;
-    seat_.running = 0;
+    status_.setting_epoch = false;
+    status_.running = 0;
     pool_.tidy();
     return reply;
   }
 
  private:
-  engine::Result run(std::string_view message, Order& order) {
-    seat_.progress.stage = engine::kNoStage;
-    seat_.since = Clock::now();
-    seat_.running = number_;
+  engine::Result run(std::string_view message, TaskFlags& flags) {
+    status_.progress.stage = engine::kNoStage;
+    status_.since = Clock::now();
+    status_.running = number_;
     engine::Task task;
-    exchange_.unpack(message, [&](WireReader& in) { task = read_task(in); });
-    task.cancellation = {std::shared_ptr<void>(), &order.cancellation};
+    link_.unpack(message, [&](WireReader& in) { task = read_task(in); });
+    task.cancellation = {std::shared_ptr<void>(), &flags.cancellation};
     task.store = &store_;
     top_ = task.top;
     // A generator of an earlier epoch may be released at any time.
     if (!task.expansion || task.expansion->limit > 0) set_epoch(task.epoch);
-    const engine::OneByOne careful(order.suspect);
-    engine::Result result = runner_->run(std::move(task), &seat_.progress);
-    if (order.cancellation.cancelled()) result.samples.clear();
+    const engine::OneByOne careful(flags.suspect);
+    engine::Result result = runner_->run(std::move(task), &status_.progress);
+    if (flags.cancellation.cancelled()) result.samples.clear();
     return result;
   }
 
   void set_epoch(std::uint64_t epoch) {
-    if (epoch_ == epoch || !workshop_.host.set_epoch) return;
+    if (epoch_ == epoch || !context_.hooks.set_epoch) return;
     epoch_.reset();
-    seat_.setting_epoch = true;
+    status_.setting_epoch = true;
     try {
-      workshop_.host.set_epoch(epoch);
+      context_.hooks.set_epoch(epoch);
     } catch (ForeignError& error) {
-      error.set_context(fmt::format("set_epoch({}) in worker {}", epoch, seat_number_));
+      error.set_context(fmt::format("set_epoch({}) in worker {}", epoch, id_));
       throw;
     }
-    seat_.setting_epoch = false;
+    status_.setting_epoch = false;
     epoch_ = epoch;
   }
 
   engine::Result decline(std::string_view message) {
-    exchange_.unpack(message, [](WireReader& /*in*/) {});
+    link_.unpack(message, [](WireReader& /*in*/) {});
     return {.error = failure_};
   }
 
   std::string pack(const engine::Result& result) {
-    return exchange_.pack([&](WireWriter& out) {
+    return link_.pack([&](WireWriter& out) {
       write_result(out, result, runner_->plan(), top_);
       write_notices(out, notices_.take());
     });
   }
 
-  const Workshop& workshop_;
-  std::size_t seat_number_;
-  Seat& seat_;
+  const WorkerContext& context_;
+  std::size_t id_;
+  WorkerStatus& status_;
   SharedPool pool_;
-  Exchange exchange_;
+  SharedMemoryLink link_;
   SharedStore store_{Descriptor(kStoreDescriptor)};
   std::optional<engine::Runner> runner_;
   std::uint64_t number_ = 0;
   std::exception_ptr failure_;
-  /// The last stage of the latest task, and the epoch that the host was last told.
+  /// The last stage of the latest task, and the epoch that `set_epoch` last got.
   engine::StageId top_ = engine::kNoStage;
   std::optional<std::uint64_t> epoch_;
-  NoticeBox notices_;
+  LogCapture notices_;
 };
 
 }  // namespace
 
-void give_up(int socket, const std::exception_ptr& error) {
-  send_message(socket, encode(Report{.kind = Report::Kind::kFailed, .error = error}));
+void exit_with_error(int socket, const std::exception_ptr& error) {
+  send_message(socket, encode(ProcessEvent{.kind = ProcessEvent::Kind::kFailed, .error = error}));
   // If it ended now, the loader might hear of that first and never read the reason.
   while (receive_message(socket)) {
   }
-  leave(EXIT_FAILURE);
+  exit_now(EXIT_FAILURE);
 }
 
-void run_worker(const Workshop& workshop, std::size_t seat, int socket) {
+void run_worker(const WorkerContext& context, std::size_t id, int socket) {
   const Birthplace birthplace;
   keep_freed_memory();
   try {
-    initialise(workshop, seat);
+    initialise(context, id);
   } catch (...) {
-    give_up(socket, std::current_exception());
+    exit_with_error(socket, std::current_exception());
   }
-  Worker worker(workshop, seat);
-  std::string reply = encode(Report{});
+  Worker worker(context, id);
+  std::string reply = encode(ProcessEvent{});
   // A child that a user's function forked and let return must not answer too.
   while (birthplace.here() && send_message(socket, reply)) {
     auto message = receive_message(socket);
     for (; message && message->empty(); message = receive_message(socket)) {
-      if (const auto briefing = receive_message(socket)) worker.brief(*briefing);
+      if (const auto spec = receive_message(socket)) worker.switch_plan(*spec);
     }
     if (!message) break;
     reply = worker.answer(*message);
   }
-  leave(EXIT_SUCCESS);
+  exit_now(EXIT_SUCCESS);
 }
 
 }  // namespace feedline::workers

@@ -3,31 +3,31 @@
 #include <cstddef>
 
 #include "feedline/reading_service/internal/worker_program.h"
-#include "workers/board.h"
+#include "workers/control_block.h"
 #include "workers/messages.h"
 #include "workers/process.h"
 
 namespace feedline::workers {
 
 /// What a process has once it has built the loader's pipe. A forked worker inherits it.
-struct Workshop {
-  const Host& host;
-  Board board;
+struct WorkerContext {
+  const WorkerHooks& hooks;
+  ControlBlock control;
   engine::PlanPtr plan;
 };
 
 /// Throws WorkerError if the result is not the plan that the loader has.
-engine::PlanPtr build_plan(const Host& host, const Briefing& briefing);
+engine::PlanPtr build_plan(const WorkerHooks& hooks, const WorkerSpec& spec);
 
 /// Runs the tasks that come over `socket`, one at a time, until it closes.
-[[noreturn]] void run_worker(const Workshop& workshop, std::size_t seat, int socket);
+[[noreturn]] void run_worker(const WorkerContext& context, std::size_t id, int socket);
 
 /// Starts and kills workers as the loader asks, and reports their ends, until its socket closes.
 /// They are forked, unless a `spawner` is given.
-[[noreturn]] void run_helper(const Workshop& workshop, const Spawner* spawner);
+[[noreturn]] void run_fork_server(const WorkerContext& context, const Spawner* spawner);
 
 /// Tells the loader why this process cannot work, and ends it.
-[[noreturn]] void give_up(int socket, const std::exception_ptr& error);
+[[noreturn]] void exit_with_error(int socket, const std::exception_ptr& error);
 
 /// Whether a loader started this process, and it has not got as far as having its pipe.
 bool is_starting();

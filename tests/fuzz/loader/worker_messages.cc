@@ -2,13 +2,13 @@
 
 #include "feedline/pipes/sources.h"
 #include "fuzz/target.h"
-#include "workers/exchange.h"
 #include "workers/messages.h"
+#include "workers/shared_memory_link.h"
 
 namespace feedline::fuzz {
 namespace {
 
-enum MessageKind : std::uint8_t { kBriefing, kReport, kTask, kResult, kMessageKinds };
+enum MessageKind : std::uint8_t { kSpec, kEvent, kTask, kResult, kMessageKinds };
 
 const engine::Plan& any_plan() {
   static const engine::Plan plan(range(3));
@@ -17,8 +17,8 @@ const engine::Plan& any_plan() {
 
 /// A worker's shared memory, which has one arena for messages to point into.
 struct SharedMemory {
-  workers::Board board{1, ""};
-  workers::SharedPool pool{board, board.seats()[0].arenas};
+  workers::ControlBlock control{1, ""};
+  workers::SharedPool pool{control, control.workers()[0].arenas};
   Buffer block = pool.allocate(workers::SharedPool::kSmallestShared);
 };
 
@@ -38,12 +38,12 @@ void use(const engine::Samples& samples) {
 }
 
 void read_message(int kind, std::string_view message) {
-  if (kind == kBriefing) return static_cast<void>(workers::decode_briefing(message));
-  if (kind == kReport) return static_cast<void>(workers::decode_report(message));
+  if (kind == kSpec) return static_cast<void>(workers::decode_spec(message));
+  if (kind == kEvent) return static_cast<void>(workers::decode_event(message));
   // With mappings of its own, which go with it.
   const auto file = std::make_shared<workers::SharedFile>(
-      workers::Descriptor(::dup(shared_memory().board.file()->descriptor())));
-  workers::Exchange(file, shared_memory().pool).unpack(message, [&](WireReader& in) {
+      workers::Descriptor(::dup(shared_memory().control.file()->descriptor())));
+  workers::SharedMemoryLink(file, shared_memory().pool).unpack(message, [&](WireReader& in) {
     use(kind == kTask ? workers::read_task(in).samples : workers::read_result(in).samples);
   });
 }
@@ -78,14 +78,14 @@ Seeds worker_message_seeds() {
   engine::Result result;
   result.samples = samples;
   result.counts = {1, 2};
-  workers::Exchange exchange(shared_memory().board.file(), shared_memory().pool);
+  workers::SharedMemoryLink link(shared_memory().control.file(), shared_memory().pool);
   return {
-      char{kBriefing} + encode(workers::Briefing{{"name", "/program", {"-x"}}, {}, "a", "b", "c"}),
-      char{kReport} + encode(workers::Report{workers::Report::Kind::kFailed, samples[2].error}),
-      char{kTask} +
-          exchange.pack([&](WireWriter& out) { workers::write_task(out, task, any_plan()); }),
+      char{kSpec} + encode(workers::WorkerSpec{{"name", "/program", {"-x"}}, {}, "a", "b", "c"}),
+      char{kEvent} +
+          encode(workers::ProcessEvent{workers::ProcessEvent::Kind::kFailed, samples[2].error}),
+      char{kTask} + link.pack([&](WireWriter& out) { workers::write_task(out, task, any_plan()); }),
       char{kResult} +
-          exchange.pack([&](WireWriter& out) { workers::write_result(out, result, any_plan()); })};
+          link.pack([&](WireWriter& out) { workers::write_result(out, result, any_plan()); })};
 }
 
 const Target kWorkerMessages("worker_messages", run_worker_messages, worker_message_seeds);

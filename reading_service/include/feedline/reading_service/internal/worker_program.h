@@ -16,7 +16,7 @@
 /// use PipeFactory instead.
 namespace feedline::workers {
 
-/// A program that calls `serve` when `summoned_for` gives `name`.
+/// A program that calls `serve` when `started_for` gives `name`.
 struct Command {
   std::string name;
   std::string executable;
@@ -42,8 +42,8 @@ struct Demand {
   std::function<Program(const Pipe&)> make_program;
 };
 
-/// The workers' side. What these throw reaches the loader's user.
-struct Host {
+/// What a worker process calls. An exception from any of these reaches the loader's user.
+struct WorkerHooks {
   /// Called again in each worker whenever the loader has another pipe.
   std::function<Pipe(std::string_view recipe)> build;
   /// Called in each worker before its first task of each pipe. May be empty.
@@ -55,9 +55,9 @@ struct Host {
 };
 
 /// The name in the command that started this process, if a loader did.
-std::optional<std::string> summoned_for();
+std::optional<std::string> started_for();
 
 /// Builds the pipe and works for the loader that started this process, until that loader ends.
-[[noreturn]] void serve(const Host& host);
+[[noreturn]] void serve(const WorkerHooks& hooks);
 
 }  // namespace feedline::workers

@@ -1,4 +1,4 @@
-#include "workers/channel.h"
+#include "workers/sockets.h"
 
 #include <poll.h>
 #include <sys/socket.h>
@@ -19,9 +19,9 @@ bool receive_exactly(int socket, void* out, std::size_t size) {
   return true;
 }
 
-/// A seat's number with room for one descriptor, as `sendmsg` and `recvmsg` want it.
+/// A worker's id with room for one descriptor, as `sendmsg` and `recvmsg` want it.
 struct Envelope {
-  explicit Envelope(std::size_t& seat) : data{&seat, sizeof seat} {
+  explicit Envelope(std::size_t& id) : data{&id, sizeof id} {
     header.msg_iov = &data;
     header.msg_iovlen = 1;
     header.msg_control = control.data();
@@ -63,9 +63,9 @@ std::optional<std::string> receive_message(int socket) {
   return message;
 }
 
-bool send_request(int socket, const Request& request) {
-  std::size_t seat = request.seat;
-  Envelope envelope(seat);
+bool send_request(int socket, const ServerRequest& request) {
+  std::size_t id = request.id;
+  Envelope envelope(id);
   if (request.socket) {
     const int passed = request.socket.get();
     cmsghdr* rights = CMSG_FIRSTHDR(&envelope.header);
@@ -84,11 +84,11 @@ bool send_request(int socket, const Request& request) {
   return true;
 }
 
-std::optional<Request> receive_request(int socket) {
-  Request request;
-  Envelope envelope(request.seat);
+std::optional<ServerRequest> receive_request(int socket) {
+  ServerRequest request;
+  Envelope envelope(request.id);
   const ssize_t count = TEMP_FAILURE_RETRY(recvmsg(socket, &envelope.header, MSG_CMSG_CLOEXEC));
-  if (count != sizeof request.seat) return std::nullopt;
+  if (count != sizeof request.id) return std::nullopt;
   if (const cmsghdr* rights = CMSG_FIRSTHDR(&envelope.header)) {
     int passed = -1;
     std::memcpy(&passed, CMSG_DATA(rights), sizeof passed);

@@ -1,4 +1,4 @@
-#include "workers/exchange.h"
+#include "workers/shared_memory_link.h"
 
 #include <sys/mman.h>
 
@@ -14,7 +14,7 @@ void write_extent(WireWriter& out, Extent extent) { out.number(extent.offset).nu
 Extent read_extent(WireReader& in) { return {in.number(), in.number()}; }
 
 /// The buffers that came with a message. A token is an index.
-class Delivery final : public SideChannel {
+class IncomingBuffers final : public SideChannel {
  public:
   std::optional<std::string> put(const Buffer& /*bytes*/) override { return std::nullopt; }
 
@@ -30,7 +30,7 @@ class Delivery final : public SideChannel {
 }  // namespace
 
 /// What this end has borrowed.
-struct Exchange::Ledger {
+struct SharedMemoryLink::Borrowings {
   struct Held {
     std::uint64_t size = 0;
     std::size_t leases = 0;
@@ -45,30 +45,31 @@ struct Exchange::Ledger {
 };
 
 /// The deleter of a borrowed block.
-struct Exchange::Lease {
+struct SharedMemoryLink::Lease {
   void operator()(std::byte* pages) const {
-    if (!ledger->birthplace.here()) return;
-    const std::lock_guard lock(ledger->mutex);
-    const auto held = ledger->held.find(block.pages.offset);
+    if (!borrowings->birthplace.here()) return;
+    const std::lock_guard lock(borrowings->mutex);
+    const auto held = borrowings->held.find(block.pages.offset);
     const bool last = --held->second.leases == 0;
-    if (last) ledger->held.erase(held);
-    if (!ledger->closed) {
-      ledger->repaid.push_back(loan);
+    if (last) borrowings->held.erase(held);
+    if (!borrowings->closed) {
+      borrowings->repaid.push_back(loan);
     } else if (last) {
       madvise(pages, block.pages.size, MADV_REMOVE);
     }
   }
 
-  std::shared_ptr<Ledger> ledger;
+  std::shared_ptr<Borrowings> borrowings;
   std::uint64_t loan;
   Block block;
   Buffer mapping;
 };
 
 /// Collects the buffers that go with a message.
-class Exchange::Parcel final : public SideChannel {
+class SharedMemoryLink::OutgoingBuffers final : public SideChannel {
  public:
-  Parcel(const Exchange& exchange, Borrowed borrowed) : exchange_(exchange), borrowed_(borrowed) {}
+  OutgoingBuffers(const SharedMemoryLink& link, Borrowed borrowed)
+      : link_(link), borrowed_(borrowed) {}
 
   std::optional<std::string> put(const Buffer& bytes) override {
     if (bytes.size() < SharedPool::kSmallestShared) return std::nullopt;
@@ -77,9 +78,9 @@ class Exchange::Parcel final : public SideChannel {
     if (const auto location = locate(bytes)) {
       items.emplace_back(bytes, *location);
     } else {
-      const Buffer copy = exchange_.pool_.allocate(bytes.size());
+      const Buffer copy = link_.pool_.allocate(bytes.size());
       std::memcpy(copy.data(), bytes.data(), bytes.size());
-      items.emplace_back(copy, *exchange_.pool_.locate(copy));
+      items.emplace_back(copy, *link_.pool_.locate(copy));
     }
     return std::move(token).finish();
   }
@@ -91,35 +92,36 @@ class Exchange::Parcel final : public SideChannel {
  private:
   std::optional<Location> locate(const Buffer& bytes) const {
     const auto* lease = std::get_deleter<Lease>(bytes.owner());
-    if (lease == nullptr) return exchange_.pool_.locate(bytes);
-    if (borrowed_ == Borrowed::kCopy || lease->ledger->file.lock() != exchange_.file_) {
+    if (lease == nullptr) return link_.pool_.locate(bytes);
+    if (borrowed_ == Borrowed::kCopy || lease->borrowings->file.lock() != link_.file_) {
       return std::nullopt;
     }
     return Location{lease->block, static_cast<std::uint64_t>(bytes.data() - lease->mapping.data())};
   }
 
-  const Exchange& exchange_;
+  const SharedMemoryLink& link_;
   Borrowed borrowed_;
 };
 
-Exchange::Exchange(const std::shared_ptr<SharedFile>& file, SharedPool& pool)
-    : file_(file), pool_(pool), ledger_(std::make_shared<Ledger>()) {
-  ledger_->file = file;
+SharedMemoryLink::SharedMemoryLink(const std::shared_ptr<SharedFile>& file, SharedPool& pool)
+    : file_(file), pool_(pool), borrowings_(std::make_shared<Borrowings>()) {
+  borrowings_->file = file;
 }
 
-std::string Exchange::pack(const std::function<void(WireWriter&)>& write, Borrowed borrowed) {
-  Parcel parcel(*this, borrowed);
-  WireWriter body(&parcel);
+std::string SharedMemoryLink::pack(const std::function<void(WireWriter&)>& write,
+                                   Borrowed borrowed) {
+  OutgoingBuffers outgoing(*this, borrowed);
+  WireWriter body(&outgoing);
   write(body);
 
   WireWriter out;
   {
-    const std::lock_guard lock(ledger_->mutex);
-    out.number(ledger_->repaid.size());
-    for (const std::uint64_t loan : std::exchange(ledger_->repaid, {})) out.number(loan);
+    const std::lock_guard lock(borrowings_->mutex);
+    out.number(borrowings_->repaid.size());
+    for (const std::uint64_t loan : std::exchange(borrowings_->repaid, {})) out.number(loan);
   }
-  out.number(parcel.items.size());
-  for (auto& [bytes, location] : parcel.items) {
+  out.number(outgoing.items.size());
+  for (auto& [bytes, location] : outgoing.items) {
     out.number(++loans_);
     write_extent(out, location.block.arena);
     write_extent(out, location.block.pages);
@@ -130,7 +132,7 @@ std::string Exchange::pack(const std::function<void(WireWriter&)>& write, Borrow
   return std::move(out).finish();
 }
 
-Buffer Exchange::borrow(WireReader& in) {
+Buffer SharedMemoryLink::borrow(WireReader& in) {
   const std::uint64_t loan = in.number();
   const Block block{read_extent(in), read_extent(in), in.number()};
   const std::uint64_t start = in.number();
@@ -141,39 +143,40 @@ Buffer Exchange::borrow(WireReader& in) {
   const Buffer pages =
       file_->map(block.arena).slice(block.pages.offset - block.arena.offset, block.pages.size);
   {
-    const std::lock_guard lock(ledger_->mutex);
-    Ledger::Held& held = ledger_->held[block.pages.offset];
+    const std::lock_guard lock(borrowings_->mutex);
+    Borrowings::Held& held = borrowings_->held[block.pages.offset];
     held.size = block.pages.size;
     ++held.leases;
   }
-  std::shared_ptr<std::byte> owner(pages.data(), Lease{ledger_, loan, block, pages});
+  std::shared_ptr<std::byte> owner(pages.data(), Lease{borrowings_, loan, block, pages});
   return Buffer(std::move(owner), pages.data(), pages.size()).slice(start, size);
 }
 
-void Exchange::unpack(std::string_view message, const std::function<void(WireReader&)>& read,
-                      engine::BatchMemory* adopter) {
+void SharedMemoryLink::unpack(std::string_view message,
+                              const std::function<void(WireReader&)>& read,
+                              engine::BatchMemory* adopter) {
   WireReader in(message);
   for (std::size_t left = in.count(); left > 0; --left) lent_.erase(in.number());
-  Delivery delivery;
-  for (std::size_t left = in.count(); left > 0; --left) delivery.buffers.push_back(borrow(in));
+  IncomingBuffers incoming;
+  for (std::size_t left = in.count(); left > 0; --left) incoming.buffers.push_back(borrow(in));
   if (adopter != nullptr) {
-    for (Buffer& bytes : delivery.buffers) {
+    for (Buffer& bytes : incoming.buffers) {
       const Lease& lease = *std::get_deleter<Lease>(bytes.owner());
       bytes = adopter->adopt(bytes, lease.mapping, lease.block.generation);
     }
   }
-  WireReader body(in.text(), &delivery);
+  WireReader body(in.text(), &incoming);
   read(body);
 }
 
-void Exchange::close(std::span<const Extent> arenas) {
+void SharedMemoryLink::close(std::span<const Extent> arenas) {
   lent_.clear();
-  const std::lock_guard lock(ledger_->mutex);
-  ledger_->closed = true;
+  const std::lock_guard lock(borrowings_->mutex);
+  borrowings_->closed = true;
   for (const Extent arena : arenas) {
     std::uint64_t gap = arena.offset;
-    const auto last = ledger_->held.lower_bound(arena.end());
-    for (auto held = ledger_->held.lower_bound(arena.offset); held != last; ++held) {
+    const auto last = borrowings_->held.lower_bound(arena.end());
+    for (auto held = borrowings_->held.lower_bound(arena.offset); held != last; ++held) {
       file_->discard({gap, held->first - gap});
       gap = held->first + held->second.size;
     }

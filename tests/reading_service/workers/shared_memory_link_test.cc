@@ -1,4 +1,4 @@
-#include "workers/exchange.h"
+#include "workers/shared_memory_link.h"
 
 #include <gtest/gtest.h>
 #include <sys/stat.h>
@@ -22,8 +22,8 @@ bool holds_only(const Value& value, char byte) {
   return value.as_bytes().view().find_first_not_of(byte) == std::string_view::npos;
 }
 
-Value carry(Exchange& from, Exchange& to, const Value& value,
-            Exchange::Borrowed borrowed = Exchange::Borrowed::kCopy) {
+Value carry(SharedMemoryLink& from, SharedMemoryLink& to, const Value& value,
+            SharedMemoryLink::Borrowed borrowed = SharedMemoryLink::Borrowed::kCopy) {
   Value arrived;
   to.unpack(from.pack([&](WireWriter& out) { out.value(value); }, borrowed),
             [&](WireReader& in) { arrived = in.value(); });
@@ -35,26 +35,26 @@ class Lending : public testing::Test {
  protected:
   std::size_t resident_megabytes() const {
     struct stat status{};
-    fstat(board.file()->descriptor(), &status);
+    fstat(control.file()->descriptor(), &status);
     return static_cast<std::size_t>(status.st_blocks) * 512 / kMegabyte;
   }
 
   Value fetch(char byte) { return carry(worker, loader, filled(worker_pool, kMegabyte, byte)); }
   void report_returns() { carry(loader, worker, {}); }
 
-  Board board{1, "briefing"};
-  Board worker_board{Descriptor(dup(board.file()->descriptor()))};
+  ControlBlock control{1, "spec"};
+  ControlBlock worker_control{Descriptor(dup(control.file()->descriptor()))};
   Arenas loader_arenas;
-  SharedPool loader_pool{board, loader_arenas};
-  SharedPool worker_pool{worker_board, worker_board.seats()[0].arenas};
-  Exchange loader{board.file(), loader_pool};
-  Exchange worker{worker_board.file(), worker_pool};
+  SharedPool loader_pool{control, loader_arenas};
+  SharedPool worker_pool{worker_control, worker_control.workers()[0].arenas};
+  SharedMemoryLink loader{control.file(), loader_pool};
+  SharedMemoryLink worker{worker_control.file(), worker_pool};
 };
 
-TEST_F(Lending, AnotherProcessSeesTheSameBoard) {
-  EXPECT_EQ(worker_board.briefing(), "briefing");
-  worker_board.seats()[0].running = 7;
-  EXPECT_EQ(board.seats()[0].running, 7U);
+TEST_F(Lending, AnotherProcessSeesTheSameControlBlock) {
+  EXPECT_EQ(worker_control.spec(), "spec");
+  worker_control.workers()[0].running = 7;
+  EXPECT_EQ(control.workers()[0].running, 7U);
 }
 
 TEST_F(Lending, PooledBytesArriveWithoutACopy) {
@@ -89,7 +89,7 @@ TEST_F(Lending, ClosingFreesAllButTheHeldBlocks) {
   blocks.clear();
   EXPECT_EQ(resident_megabytes(), 10U);
 
-  loader.close(board.seats()[0].arenas.all());
+  loader.close(control.workers()[0].arenas.all());
   EXPECT_EQ(resident_megabytes(), 1U);
   EXPECT_TRUE(holds_only(held, 'e'));
   held = {};
@@ -100,14 +100,14 @@ TEST_F(Lending, ABlockThatWasLentTwiceStaysUntilBothAreDropped) {
   const Buffer block = filled(worker_pool, kMegabyte, 'a');
   Value first = carry(worker, loader, block.slice(0, 5000));
   const Value second = carry(worker, loader, block.slice(5000, 5000));
-  loader.close(board.seats()[0].arenas.all());
+  loader.close(control.workers()[0].arenas.all());
   first = {};
   EXPECT_TRUE(holds_only(second, 'a'));
 }
 
 TEST_F(Lending, AForkedChildThatDropsABlockLeavesItAlone) {
   Value held = fetch('h');
-  loader.close(board.seats()[0].arenas.all());
+  loader.close(control.workers()[0].arenas.all());
   const pid_t child = fork();
   if (child == 0) {
     held = {};
@@ -120,7 +120,7 @@ TEST_F(Lending, AForkedChildThatDropsABlockLeavesItAlone) {
 TEST_F(Lending, BorrowedBytesArePassedOnOnlyWhenAsked) {
   const Value borrowed = fetch('a');
   const Value copy = carry(loader, worker, borrowed);
-  const Value same = carry(loader, worker, borrowed, Exchange::Borrowed::kPassOn);
+  const Value same = carry(loader, worker, borrowed, SharedMemoryLink::Borrowed::kPassOn);
   borrowed.as_bytes().data()[0] = std::byte{'b'};
   EXPECT_TRUE(holds_only(copy, 'a'));
   EXPECT_TRUE(same == borrowed);

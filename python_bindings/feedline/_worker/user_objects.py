@@ -80,7 +80,7 @@ def has_set_epoch(value: Any) -> bool:
 
 
 def with_set_epoch(pipe: Recipe) -> list[Any]:
-    """The outermost datasets and functions that have `set_epoch`, and so answer for their parts."""
+    """The outermost datasets and functions with `set_epoch`, which must tell their own parts."""
     found = []
     seen = set()
     left = [root for _, root in roots(pipe)]

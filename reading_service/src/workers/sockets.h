@@ -22,14 +22,14 @@ bool send_message(int socket, std::string_view message);
 /// Blocks until a message has come. Nothing if the other end has gone.
 std::optional<std::string> receive_message(int socket);
 
-/// What a loader asks of its helper: to start a seat's worker on `socket`, or without one, to kill
-/// that worker.
-struct Request {
-  std::size_t seat = 0;
+/// Asks the fork server to start a worker that talks over `socket`. Without a socket, it asks the
+/// server to kill that worker.
+struct ServerRequest {
+  std::size_t id = 0;
   Descriptor socket{};
 };
 
-bool send_request(int socket, const Request& request);
-std::optional<Request> receive_request(int socket);
+bool send_request(int socket, const ServerRequest& request);
+std::optional<ServerRequest> receive_request(int socket);
 
 }  // namespace feedline::workers

@@ -15,12 +15,12 @@ namespace feedline::workers {
 using Notices = std::vector<std::pair<Notice, std::string>>;
 
 /// In a worker: keeps what the engine logs while it exists, for the loader's process to show.
-class NoticeBox {
+class LogCapture {
  public:
-  NoticeBox();
-  ~NoticeBox() { set_log_sink({}); }
-  NoticeBox(const NoticeBox&) = delete;
-  NoticeBox& operator=(const NoticeBox&) = delete;
+  LogCapture();
+  ~LogCapture() { set_log_sink({}); }
+  LogCapture(const LogCapture&) = delete;
+  LogCapture& operator=(const LogCapture&) = delete;
 
   Notices take();
 
@@ -31,7 +31,7 @@ class NoticeBox {
 
 void write_notices(WireWriter& out, const Notices& notices);
 
-/// Logs what a worker wrote, but no warning that is among `said`, to which it adds.
-void repeat_notices(WireReader& in, std::set<std::string>& said);
+/// Logs what a worker wrote, but no warning that is among `warned`, to which it adds.
+void log_notices(WireReader& in, std::set<std::string>& warned);
 
 }  // namespace feedline::workers

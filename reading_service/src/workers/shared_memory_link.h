@@ -14,10 +14,10 @@
 
 namespace feedline::workers {
 
-/// One end of the traffic between a loader and one worker. A message's bulky bytes stay in shared
-/// memory, on loan: the sender keeps them until a later message says that the receiver has let go.
-/// One caller at a time. The buffers that it hands out may outlive it, and end on any thread.
-class Exchange {
+/// One end of the link between a loader and one worker. A message's large buffers stay in shared
+/// memory, on loan: the sender keeps them until a later message says that the receiver has released
+/// them. One caller at a time. The buffers that it hands out may outlive it, and end on any thread.
+class SharedMemoryLink {
  public:
   /// What becomes of bytes that are themselves on loan from another process.
   enum class Borrowed : std::uint8_t {
@@ -25,8 +25,8 @@ class Exchange {
     kPassOn,  ///< only for a receiver that does not write to them
   };
 
-  /// `pool` must outlive the exchange.
-  Exchange(const std::shared_ptr<SharedFile>& file, SharedPool& pool);
+  /// `pool` must outlive the link.
+  SharedMemoryLink(const std::shared_ptr<SharedFile>& file, SharedPool& pool);
 
   /// The message that `write` composes. If that throws, nothing is lent.
   std::string pack(const std::function<void(WireWriter&)>& write,
@@ -42,15 +42,15 @@ class Exchange {
   void close(std::span<const Extent> arenas);
 
  private:
-  struct Ledger;
+  struct Borrowings;
   struct Lease;
-  class Parcel;
+  class OutgoingBuffers;
 
   Buffer borrow(WireReader& in);
 
   std::shared_ptr<SharedFile> file_;
   SharedPool& pool_;
-  std::shared_ptr<Ledger> ledger_;
+  std::shared_ptr<Borrowings> borrowings_;
   std::unordered_map<std::uint64_t, Buffer> lent_;
   std::uint64_t loans_ = 0;
 };

@@ -27,9 +27,10 @@ struct Arenas {
   std::span<const Extent> all() const { return {extents.data(), count.load()}; }
 };
 
-/// The shared state of a task that was sent to a worker.
-struct Order {
-  /// True for the first to ask: the worker to run the task, or the loader to take it back.
+/// The flags of one task, which the loader and the worker that was sent it both see.
+struct TaskFlags {
+  /// The worker calls it to run the task, and the loader to take the task back. Only the first
+  /// call returns true.
   bool claim() noexcept { return !claimed.exchange(true); }
 
   std::atomic<bool> claimed{false};
@@ -38,16 +39,17 @@ struct Order {
   engine::Cancellation cancellation;
 };
 
-/// What the loader knows of a worker without asking, also when that worker is stuck or dead.
-struct Seat {
+/// What a worker is doing. It lies in shared memory, so the loader can read it even if the worker
+/// is stuck or dead.
+struct WorkerStatus {
   /// A worker has one task to run and one waiting, so it never waits for the loader.
   static constexpr std::size_t kDepth = 2;
 
   /// Tasks are numbered from 1 in the order that the worker gets them.
-  Order& order(std::uint64_t number) { return orders[number % kDepth]; }
+  TaskFlags& flags(std::uint64_t number) { return task_flags[number % kDepth]; }
 
-  /// Makes it ready for a new worker, while other threads may be reading it.
-  void vacate() noexcept {
+  /// Prepares it for a new worker. Other threads may read it meanwhile.
+  void reset() noexcept {
     pid = 0;
     initialising = false;
     setting_epoch = false;
@@ -61,7 +63,7 @@ struct Seat {
   std::atomic<pid_t> pid{0};
   std::atomic<bool> initialising{false};
   std::atomic<bool> setting_epoch{false};
-  std::array<Order, kDepth> orders;
+  std::array<TaskFlags, kDepth> task_flags;
   /// The number of the running task or 0, and when it began.
   std::atomic<std::uint64_t> running{0};
   std::atomic<Clock::time_point> since{};
@@ -69,25 +71,25 @@ struct Seat {
   Arenas arenas;
 };
 
-/// The start of the shared file: a seat for each worker, and the briefing that they start from.
-/// Copies refer to the same board.
-class Board {
+/// The start of the shared file: each worker's status, and the encoded WorkerSpec that the workers
+/// start from. Copies refer to the same memory.
+class ControlBlock {
  public:
-  /// Makes a file with a new board.
-  Board(std::size_t seats, std::string_view briefing);
+  /// Makes a file with a new control block.
+  ControlBlock(std::size_t workers, std::string_view spec);
 
-  /// Opens the board of another process.
-  explicit Board(Descriptor file);
+  /// Opens the control block of another process.
+  explicit ControlBlock(Descriptor file);
 
   const std::shared_ptr<SharedFile>& file() const noexcept { return file_; }
-  std::span<Seat> seats() const noexcept;
-  std::string_view briefing() const noexcept;
+  std::span<WorkerStatus> workers() const noexcept;
+  std::string_view spec() const noexcept;
 
   /// Adds a part of the file that nobody has used to `arenas`. It holds at least `size` bytes.
   Extent claim(Arenas& arenas, std::uint64_t size) const;
 
-  /// Frees the briefing, once no process will start from it any more.
-  void discard_briefing() const noexcept;
+  /// Frees the spec, once no process will start from it any more.
+  void discard_spec() const noexcept;
 
  private:
   struct Header;
