@@ -5,8 +5,8 @@
 namespace feedline {
 namespace {
 
-/// One rank on the caller's thread, whatever launched the process.
-class Alone final : public ReadingService {
+/// Runs as a single rank on the caller's thread, whatever launched the process.
+class SingleThreadService final : public ReadingService {
  public:
   std::optional<std::size_t> threads() const override { return 0; }
   std::optional<Ranks> ranks() const override { return Ranks{}; }
@@ -52,14 +52,17 @@ Value DataLoader::state_dict() const { return loader_->state(); }
 void DataLoader::load_state_dict(const Value& state) { loader_->load_state(state); }
 Value DataLoader::gather(const Value& outputs) { return loader_->gather(outputs); }
 Stats DataLoader::stats() const { return loader_->stats(); }
-void DataLoader::start_trace(const std::string& path) { loader_->start_trace(path); }
-void DataLoader::stop_trace() { loader_->stop_trace(); }
+void DataLoader::start_trace(const std::string& path) {
+  loader_->recorder().start_trace(path, rank());
+}
+void DataLoader::stop_trace() { loader_->recorder().stop_trace(); }
 std::string DataLoader::explain() const { return loader_->explain(); }
-
 void DataLoader::shutdown() { loader_->shutdown(); }
 
 Epoch iterate(const Pipe& pipe, Framework tensors, Poll poll) {
-  return DataLoader(pipe, {.reading_service = Alone(), .tensors = tensors, .poll = std::move(poll)})
+  return DataLoader(pipe, {.reading_service = SingleThreadService(),
+                           .tensors = tensors,
+                           .poll = std::move(poll)})
       .iterate();
 }
 

@@ -1,166 +1,329 @@
-// A loader's position, and what it tells about itself.
-
 #include "loader/loader.h"
 
 #include <fmt/core.h>
 
 #include "feedline/core/errors.h"
-#include "feedline/reading_service/distributed.h"
+#include "feedline/core/log.h"
+#include "loader/state/layout.h"
+#include "loader/steps/source_counter.h"
 #include "stats/explain.h"
 
 namespace feedline {
+namespace {
 
 using namespace loading;
 
-Loader::~Loader() { shutdown(); }
+/// The ticket of an iterator that has finished or failed.
+constexpr std::uint64_t kEnded = ~std::uint64_t{0};
 
-Loader::Lock Loader::lock() const {
-  if (in_forked_child()) {
-    throw Error(
-        "this loader was started before fork(), and works only in the parent. Make a new "
-        "DataLoader in this process.");
-  }
-  return Lock(mutex_);
+Value mask_of(const StepFacts& facts) {
+  const Tensor valid = Tensor::empty(DType::kBool, {static_cast<std::int64_t>(facts.size)});
+  for (std::uint64_t i = 0; i < facts.size; ++i) valid.data<bool>()[i] = i < facts.valid;
+  return valid;
+}
+
+}  // namespace
+
+Loader::Loader(const Pipe& pipe, LoaderOptions options)
+    : planned_{pipe, plan_for(pipe, options)},
+      options_(checked(std::move(options), *planned_.plan)),
+      recorder_(planned_.plan),
+      session_(options_),
+      epoch_(options_.seed) {
+  name_sources();
+}
+
+Loader::Snapshot Loader::snapshot() const {
+  const Lock held = session_.lock();
+  return {planned_, epoch_};
 }
 
 Ranks Loader::ranks() const {
-  if (const Lock held = lock(); ranks_) return *ranks_;
-  auto found = options_.reading_service ? options_.reading_service->ranks() : std::nullopt;
-  Ranks ranks = found ? std::move(*found) : DistributedReadingService().ranks().value();
-  if (ranks.rank < 0 || ranks.rank >= ranks.world_size) {
-    throw std::invalid_argument(
-        fmt::format("there is no rank {} in a world of {}", ranks.rank, ranks.world_size));
-  }
-  ranks.timeout = course().plan->settings().peer_timeout.value_or(ranks.timeout);
-  return ranks;
+  if (const Lock held = session_.lock(); session_.ranks(held)) return *session_.ranks(held);
+  return find_ranks(options_, *snapshot().planned.plan);
 }
 
-Layout Loader::layout_at(const engine::Plan& plan, const Position& position) const {
-  const Ranks found = ranks();
-  const Lock held = lock();
-  return lay_out(plan, options_.uneven, found, lanes_, position);
+schedule::ExecutorInfo Loader::executors() const {
+  if (const Lock held = session_.lock(); session_.executors(held)) return *session_.executors(held);
+  return executors_for(options_, ranks());
 }
 
-std::uint64_t Loader::epoch() const {
-  const Lock held = lock();
-  return running_ != 0 ? current_.epoch : coming_.epoch;
+Layout Loader::layout_at(const PlannedPipe& planned, const Position& position) const {
+  return lay_out(*planned.plan, options_.uneven, ranks(), planned.lanes, position);
 }
 
 std::uint64_t Loader::size() const {
-  Lock held = lock();
-  const bool in_epoch = running_ != 0;
-  held.unlock();
-  const engine::PlanPtr plan = (in_epoch ? course() : fresh_course()).plan;
-  return count_steps(*plan, layout_at(*plan, {}));
+  auto [planned, epoch] = snapshot();
+  if (!epoch.in_epoch()) planned = refreshed(planned);
+  return count_steps(*planned.plan, layout_at(planned, {}));
+}
+
+Stats Loader::stats() const {
+  Stats stats;
+  {
+    const Lock held = session_.lock();
+    stats = stats_;
+    stats.bytes_sent = session_.bytes_sent(held);
+  }
+  recorder_.report(executors(), stats);
+  return stats;
+}
+
+std::string Loader::explain() const {
+  const PlannedPipe planned = refreshed(snapshot().planned);
+  const std::size_t memory_limit = memory_limit_for(options_, ranks());
+  return explain_layout(*planned.plan, layout_at(planned, {}), memory_limit) +
+         stats::explain_stages(*planned.plan, executors());
 }
 
 void Loader::set_epoch(std::uint64_t epoch) {
-  const Lock held = lock();
-  if (running_ != 0 || epoch != coming_.epoch) coming_ = coming_.start_of(epoch);
-  if (running_ == 0) current_ = coming_;
+  const Lock held = session_.lock();
+  epoch_.set_epoch(epoch);
 }
 
 void Loader::seed(std::uint64_t seed) {
-  const Lock held = lock();
+  const Lock held = session_.lock();
   leave_early(held);
-  current_ = coming_ = {.seed = seed};
-}
-
-Loader::Position Loader::skipped(const engine::Plan& plan, Position position,
-                                 std::uint64_t steps) const {
-  const Layout layout = layout_at(plan, position);
-  const schedule::StepRule& rule = layout.rule;
-  if (!plan.indexed()) {
-    position.skip_steps += steps;
-    position.skip_size = rule.full();
-    return position;
-  }
-  const std::uint64_t length = plan.length(1).count;
-  const std::uint64_t per_epoch = rule.advance(length, length).steps;
-  auto stretch = rule.advance(length - position.samples, steps);
-  if (stretch.steps < steps && per_epoch > 0) {
-    const std::uint64_t beyond = steps - stretch.steps - 1;
-    position = position.start_of(position.epoch + 1 + beyond / per_epoch);
-    stretch = rule.advance(length, beyond % per_epoch + 1);
-  }
-  position.samples += stretch.samples;
-  position.batches += stretch.steps * rule.world;
-  return position;
+  epoch_.move_to({.seed = seed});
 }
 
 void Loader::skip(std::uint64_t steps) {
   if (steps == 0) return;
-  Lock held = lock();
-  const bool in_epoch = running_ != 0;
-  const Position from = in_epoch ? current_ : coming_;
-  held.unlock();
-  if (!in_epoch) follow_buffers();
-  const engine::PlanPtr plan = course().plan;
-  const Position to = skipped(*plan, from, steps);
-  held.lock();
-  if (running_ != 0 && to.epoch == from.epoch) {
-    current_ = to;
-    // An indexed pipe jumps. A stream, which may not be able to start again, runs on.
-    if (plan->indexed()) needs_start_ = true;
-    if (!needs_start_) unwanted_ += steps;
-    return;
-  }
-  skipped_out_ = running_;
+  if (!snapshot().epoch.in_epoch()) follow_buffers();
+  const auto [planned, epoch] = snapshot();
+  const Position& from = epoch.upcoming();
+  const Position to = skip_ahead(*planned.plan, layout_at(planned, from).rule, from, steps);
+  const Lock held = session_.lock();
+  if (epoch_.skip_within(to, steps, planned.plan->indexed())) return;
   leave_early(held);
-  current_ = coming_ = to;
+  epoch_.move_to(to);
+}
+
+State Loader::state_at(const PlannedPipe& planned, const Position& position) const {
+  if (!planned.plan->indexed()) return {position, layout_at(planned, position).lanes};
+  if (position.at_start()) return {position};
+  const std::uint64_t left = planned.plan->length(1).count - position.samples;
+  return {position, 0, layout_at(planned, position).rule.step_size(left) == 0};
 }
 
 Value Loader::state() const {
-  Lock held = lock();
-  const Position position = current_;
-  const engine::PlanPtr plan = course_.plan;
-  held.unlock();
-  return encode_state(*plan, state_at(*plan, position));
+  const auto [planned, epoch] = snapshot();
+  return encode_state(*planned.plan, state_at(planned, epoch.current()));
 }
 
-State Loader::state_at(const engine::Plan& plan, const Position& position) const {
-  if (!plan.indexed()) return {position, layout_at(plan, position).lanes};
-  if (position.at_start()) return {position};
-  const std::uint64_t left = plan.length(1).count - position.samples;
-  return {position, 0, layout_at(plan, position).rule.step_size(left) == 0};
-}
-
-State Loader::fitted(const engine::Plan& plan, const Value& value) const {
-  State state = decode_state(plan, value);
-  check_fit(plan, lay_out(plan, options_.uneven, ranks(), state.lanes, state.position), state);
-  return state;
+Position Loader::restore(PlannedPipe& planned, const Value& value) const {
+  const State state = decode_state(*planned.plan, value);
+  planned.lanes = state.lanes;
+  check_fit(*planned.plan, layout_at(planned, state.position), state);
+  return state.position;
 }
 
 void Loader::load_state(const Value& value) {
-  Course fresh = fresh_course();
-  const State state = fitted(*fresh.plan, value);
-  const Lock held = lock();
+  PlannedPipe planned = refreshed(snapshot().planned);
+  const Position position = restore(planned, value);
+  move_to(std::move(planned), position);
+}
+
+void Loader::set_pipe(const Pipe& pipe) {
+  PlannedPipe next{pipe, plan_for(pipe, options_)};
+  const LoaderOptions asked = checked(options_, *next.plan);
+  if (asked.uneven != options_.uneven || asked.pin_memory != options_.pin_memory) {
+    throw std::invalid_argument(
+        "a later pipe cannot add fullsync() or pin_memory(). Give the loader those options.");
+  }
+  const auto [old, epoch] = snapshot();
+  // Like a saved state, this cannot tell apart two datasets in memory that are equally long.
+  const bool same_sequence = old.plan->signature() == next.plan->signature() &&
+                             old.plan->data() == next.plan->data() &&
+                             old.plan->settings().lanes == next.plan->settings().lanes;
+  if (same_sequence) next.lanes = old.lanes;
+  Position position = epoch.next_start();
+  if (position.at_start()) return move_to(std::move(next), position.start_of(position.epoch));
+  const State state = state_at(old, position);
+  position = same_sequence && !state.spent
+                 ? restore(next, encode_state(*old.plan, state))
+                 : position.start_of(position.epoch + (state.spent ? 1 : 0));
+  move_to(std::move(next), position);
+}
+
+Loader::PlannedPipe Loader::refreshed(PlannedPipe planned) const {
+  if (planned.plan->outdated()) planned.plan = plan_for(planned.pipe, options_);
+  return planned;
+}
+
+void Loader::follow_buffers() {
+  const auto [old, epoch] = snapshot();
+  PlannedPipe fresh = refreshed(old);
+  if (fresh.plan == old.plan) return;
+  Position position = epoch.next_start();
+  if (!position.at_start() && fresh.plan->recalls() != old.plan->recalls()) {
+    if (!state_at(old, position).spent) {
+      throw StateError(fmt::format(
+          "the loader stands inside epoch {}, but its replay buffer has changed since. Update the "
+          "buffer once that epoch has ended.",
+          position.epoch));
+    }
+    position = position.start_of(position.epoch + 1);
+  }
+  move_to(std::move(fresh), position);
+}
+
+void Loader::move_to(PlannedPipe planned, const Position& position) {
+  const Lock held = session_.lock();
   leave_early(held);
-  change_course(held, fresh);
-  if (feeder_ && state.lanes != lanes_) feeder_->cancel();
-  current_ = coming_ = state.position;
-  lanes_ = state.lanes;
+  epoch_.move_to(position);
+  // The old pipe is destroyed after the lock is released, as that may wait for an interpreter.
+  std::swap(planned_, planned);
+  if (planned_.plan != planned.plan || planned_.lanes != planned.lanes)
+    session_.cancel_feeder(held);
+  if (planned_.plan == planned.plan) return;
+  recorder_.set_plan(planned_.plan);
+  name_sources();
 }
 
-Stats Loader::stats() const {
-  Lock held = lock();
-  Stats stats = stats_;
-  if (runtime_ && runtime_->channel) stats.bytes_sent += runtime_->channel->bytes_sent();
-  const std::optional<stats::ExecutorInfo> executors = executors_;
-  held.unlock();
-  recorder_.report(executors ? *executors : executors_for(options_, ranks()), stats);
-  return stats;
+void Loader::name_sources() {
+  sources_.clear();
+  for (const std::string& name : source_names(*planned_.plan)) {
+    sources_.push_back(&stats_.sources[name]);
+  }
 }
 
-void Loader::start_trace(const std::string& path) { recorder_.start_trace(path, ranks().rank); }
+std::optional<Value> Loader::next(std::uint64_t& ticket, Reading reading) {
+  if (ticket == kEnded) return std::nullopt;
+  const double asked = engine::steady_seconds();
+  const bool is_first = ticket == 0;
+  if (is_first) {
+    follow_buffers();
+    const Lock held = session_.lock();
+    session_.check_open(held);
+    leave_early(held);
+    gatherer_.begin_epoch();
+    ticket = epoch_.begin();
+  }
+  std::optional<Value> batch;
+  try {
+    batch = step(ticket, reading);
+  } catch (...) {
+    if (session_.in_forked_child()) throw;
+    const Lock held = session_.lock();
+    check_running(held, std::exchange(ticket, kEnded));
+    epoch_.fail();
+    session_.fail(held, epoch_.current().batches, std::current_exception());
+  }
+  recorder_.add_step(asked, is_first);
+  if (!batch && reading == Reading::kTake) ticket = kEnded;
+  return batch;
+}
 
-std::string Loader::explain() const {
-  const engine::PlanPtr plan = fresh_course().plan;
-  Lock held = lock();
-  const std::optional<stats::ExecutorInfo> executors = executors_;
-  held.unlock();
-  return explain_layout(*plan, layout_at(*plan, {}), memory_limit_for(options_, ranks())) +
-         stats::explain_stages(*plan, executors ? *executors : executors_for(options_, ranks()));
+std::optional<Value> Loader::step(std::uint64_t ticket, Reading reading) {
+  using Action = EpochState::Action;
+  for (;;) {
+    std::shared_ptr<Feeder> feeder;
+    {
+      const Lock held = session_.lock();
+      if (epoch_.was_skipped_out(ticket)) return std::nullopt;
+      check_running(held, ticket);
+      if (epoch_.phase() == EpochState::Phase::kRunning) {
+        feeder = session_.feeder(held, epoch_.current().batches);
+      }
+    }
+    if (!feeder) {
+      start(ticket);
+      continue;
+    }
+    Delivery delivery = feeder->next();
+    StepFacts& facts = delivery.facts;
+    for (const auto& text : std::exchange(facts.skip_messages, {})) log(Notice::kSkipped, text);
+    recorder_.add(std::exchange(delivery.measurements, {}));
+    const bool is_step = facts.size > 0;
+    const Value valid = is_step && options_.uneven == Uneven::kMask ? mask_of(facts) : Value();
+    {
+      const Lock held = session_.lock();
+      check_running(held, ticket);
+      const Action action = epoch_.receive(facts.after, is_step, reading);
+      if (action == Action::kDiscard) continue;
+      if (action == Action::kDeliver && reading == Reading::kPeek) {
+        feeder->put_back(delivery);
+      } else {
+        count(facts);
+        if (action == Action::kNextEpoch) continue;
+        if (!is_step) session_.leave(held, fmt::format("has finished epoch {}", facts.after.epoch));
+        if (is_step) gatherer_.note_step(*planned_.plan, delivery.batch, std::move(facts));
+      }
+    }
+    if (!is_step) return std::nullopt;
+    if (valid.is_none()) return std::move(delivery.batch);
+    return Value::tuple({std::move(delivery.batch), feeder->place(valid)});
+  }
+}
+
+void Loader::start(std::uint64_t ticket) {
+  const Ranks ranks = this->ranks();
+  const auto [planned, position, is_jump] = [&] {
+    const Lock held = session_.lock();
+    // The peers agree on an iterator's first start. A jump in mid-loop does not concern them.
+    return std::tuple(planned_, epoch_.current(), gatherer_.has_step());
+  }();
+  const Layout layout = lay_out(*planned.plan, options_.uneven, ranks, planned.lanes, position);
+  auto feeder = session_.start(planned.pipe, planned.plan, ranks, layout, position, !is_jump);
+  const Lock held = session_.lock();
+  check_running(held, ticket);
+  session_.adopt(held, std::move(feeder));
+  epoch_.start(layout.rule.full());
+  gatherer_.set_layout(layout, planned.plan->batch() != engine::kNoStage);
+  if (!planned.plan->indexed()) planned_.lanes = layout.lanes;
+}
+
+void Loader::count(const StepFacts& facts) {
+  stats_.steps += facts.size > 0 ? 1 : 0;
+  stats_.samples += facts.valid;
+  stats_.padded += facts.size - facts.valid;
+  stats_.skipped += facts.skipped;
+  stats_.dropped += facts.dropped;
+  stats_.moved += facts.moved;
+  for (std::size_t i = 0; i < facts.sources.size(); ++i) *sources_[i] += facts.sources[i];
+}
+
+Value Loader::gather(const Value& outputs) {
+  auto [call, peers, in_epoch] = [&] {
+    const Lock held = session_.lock();
+    session_.check_open(held);
+    return std::tuple{gatherer_.next_call(), session_.peers(held, "call gather()"),
+                      epoch_.in_epoch()};
+  }();
+  Value combined = call.gather(outputs, peers, in_epoch);
+  const Lock held = session_.lock();
+  gatherer_.learn_from(call);
+  return combined;
+}
+
+void Loader::check_running(const Lock& held, std::uint64_t ticket) const {
+  if (epoch_.is_running(ticket)) return;
+  session_.check_open(held);
+  throw Error(
+      "this iterator is no longer valid: a newer one has started, or the loader's seed or position "
+      "was changed");
+}
+
+void Loader::leave_early(const Lock& held) {
+  if (!epoch_.in_epoch()) return;
+  session_.leave(held, fmt::format("left epoch {} early, by a break or an exception in its loop",
+                                   epoch_.current().epoch));
+  epoch_.leave();
+}
+
+void Loader::drop(std::uint64_t ticket) noexcept {
+  if (session_.in_forked_child()) return;
+  if (const Lock held = session_.lock(); epoch_.is_running(ticket)) leave_early(held);
+}
+
+void Loader::shutdown() {
+  if (!session_.in_forked_child()) {
+    const Lock held = session_.lock();
+    leave_early(held);
+    session_.close(held);
+  }
+  session_.release();
 }
 
 }  // namespace feedline

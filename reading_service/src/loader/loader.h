@@ -1,34 +1,33 @@
 #pragma once
 
-#include <memory>
-#include <mutex>
 #include <optional>
 #include <vector>
 
+#include "loader/epoch_state.h"
 #include "loader/peers/gather.h"
-#include "loader/state/layout.h"
-#include "loader/steps/feeder.h"
+#include "loader/session.h"
 
 namespace feedline {
 
-/// What a DataLoader and its iterators share: the position, and whatever runs to advance it. It
-/// holds no lock while it waits or calls a user's code. See DataLoader for the methods.
+/// The state that a DataLoader and its iterators share. DataLoader documents the methods and their
+/// thread safety. The session's lock guards every member but `options_` and `recorder_`. It is not
+/// held during a wait or a call of user code, nor while a pipe, a plan or a batch is destroyed.
 class Loader {
  public:
+  using Reading = loading::EpochState::Reading;
+
   Loader(const Pipe& pipe, LoaderOptions options);
-  ~Loader();
+  ~Loader() { shutdown(); }
   Loader(const Loader&) = delete;
   Loader& operator=(const Loader&) = delete;
 
-  enum class Reading : std::uint8_t { kTake, kPeek };
-
-  /// The next step of the iterator that holds `ticket`, which is 0 until this call binds it.
+  /// The next step of the iterator that holds `ticket`, which is 0 until this call assigns it.
   std::optional<Value> next(std::uint64_t& ticket, Reading reading);
 
   /// The iterator that holds `ticket` is gone.
   void drop(std::uint64_t ticket) noexcept;
 
-  std::uint64_t epoch() const;
+  std::uint64_t epoch() const { return snapshot().epoch.upcoming().epoch; }
   Ranks ranks() const;
   std::uint64_t size() const;
   void set_epoch(std::uint64_t epoch);
@@ -39,88 +38,52 @@ class Loader {
   void load_state(const Value& value);
   Value gather(const Value& outputs);
   Stats stats() const;
-  void start_trace(const std::string& path);
-  void stop_trace() { recorder_.stop_trace(); }
+  stats::Recorder& recorder() noexcept { return recorder_; }
   std::string explain() const;
   void shutdown();
 
  private:
-  using Lock = std::unique_lock<std::mutex>;
+  using Lock = loading::Session::Lock;
   using Position = loading::Position;
 
-  struct Course {
+  struct PlannedPipe {
     Pipe pipe;
     engine::PlanPtr plan;
+    std::uint64_t lanes = 0;  // of a stream, kept from its first run or from a restored state
   };
 
-  /// Throws in a forked child, which has none of the threads and must not touch the connections.
-  Lock lock() const;
-  loading::Layout layout_at(const engine::Plan& plan, const Position& position) const;
-  loading::State state_at(const engine::Plan& plan, const Position& position) const;
-  loading::State fitted(const engine::Plan& plan, const Value& value) const;
+  /// A copy to compute with outside the lock.
+  struct Snapshot {
+    PlannedPipe planned;
+    loading::EpochState epoch;
+  };
 
-  /// The course as it is, and as it would be with the replay buffers' present contents.
-  Course course() const;
-  Course fresh_course() const;
+  Snapshot snapshot() const;
+  schedule::ExecutorInfo executors() const;
+  loading::Layout layout_at(const PlannedPipe& planned, const Position& position) const;
+  loading::State state_at(const PlannedPipe& planned, const Position& position) const;
+  /// Decodes a saved state, checks that it fits, and gives `planned` its lanes.
+  Position restore(PlannedPipe& planned, const Value& value) const;
 
-  /// Ends the running iterator if the plan is another. `course` gets the old one, since letting go
-  /// of that may wait for an interpreter's lock.
-  void change_course(const Lock& held, Course& course);
+  /// `planned`, with a new plan if one of its replay buffers has changed.
+  PlannedPipe refreshed(PlannedPipe planned) const;
   void follow_buffers();
+  void move_to(PlannedPipe planned, const Position& position);
   void name_sources();
 
-  [[noreturn]] static void throw_invalidated(bool closed);
-  bool in_forked_child() const;
-  std::uint64_t bind();
   std::optional<Value> step(std::uint64_t ticket, Reading reading);
-  bool pass_over(const loading::StepFacts& facts);
-  bool carry_skip(const Position& end);
+  void start(std::uint64_t ticket);
   void count(const loading::StepFacts& facts);
-  std::shared_ptr<loading::Runtime> connect(const Course& course, const Ranks& ranks);
-  void start(std::uint64_t ticket, const Position& position);
-  void poll() const;
-  loading::PeerChannel::Waiter waiter(const char* doing, double timeout) const;
-
-  /// Ends the iterator, tells the peers, and throws `error`.
-  [[noreturn]] void fail(std::uint64_t ticket, const std::exception_ptr& error);
-
-  /// Ends the running iterator. `how` is what the peers are told.
-  void stop(const Lock& held, const std::string& how);
+  void check_running(const Lock& held, std::uint64_t ticket) const;
+  /// Ends the running iterator, if there is one, and tells the peers.
   void leave_early(const Lock& held);
 
-  Position skipped(const engine::Plan& plan, Position position, std::uint64_t steps) const;
-
-  Course course_;  // guarded by mutex_
+  PlannedPipe planned_;
   const LoaderOptions options_;
   stats::Recorder recorder_;
-
-  mutable std::mutex mutex_;               // guards the rest
-  std::optional<Ranks> ranks_;             // fixed once the loader has started
-  std::atomic<std::uint64_t> process_{0};  // that started it
-  std::shared_ptr<loading::Runtime> runtime_;
-  std::shared_ptr<loading::Feeder> feeder_;
-  bool closed_ = false;
-  bool warned_ = false;
-
-  Position current_;  // after the last step delivered
-  Position coming_;   // where the next iterator starts
-  std::uint64_t lanes_ = 0;
-  std::uint64_t tickets_ = 0;
-  std::uint64_t running_ = 0;  // the ticket of the iterator in mid-epoch
-  bool needs_start_ = false;   // whether it has yet to get a feeder for current_
-
-  std::optional<loading::Delivery> peeked_;  // what the running feeder gave last, if not yet taken
-
-  std::uint64_t unwanted_ = 0;     // steps of the running feeder that skip() passes over
-  std::uint64_t skipped_out_ = 0;  // the ticket of an iterator whose epoch skip() has ended
-
-  loading::Layout layout_;  // of the last run
-  std::uint64_t run_ = 0;
-  std::uint64_t gathers_ = 0;
-  loading::KnownStructures structures_;
-  loading::StepFacts last_step_;
-  std::vector<TensorSpec> last_columns_;  // of its batch, if they could pass for samples
-  std::optional<stats::ExecutorInfo> executors_;
+  loading::Session session_;
+  loading::EpochState epoch_;
+  loading::Gatherer gatherer_;
   Stats stats_;
   std::vector<std::uint64_t*> sources_;  // the plan's counts in stats_
 };

@@ -9,16 +9,8 @@
 namespace feedline::loading {
 namespace {
 
-std::optional<std::size_t> named_threads(const LoaderOptions& options) {
-  return options.reading_service ? options.reading_service->threads() : std::nullopt;
-}
-
-std::shared_ptr<const workers::Demand> demanded_workers(const LoaderOptions& options) {
-  return options.reading_service ? options.reading_service->worker_demand() : nullptr;
-}
-
-/// The default limit is there to protect the machine, so the process must really have grown.
-/// What workers make does not show in that, and is never shared.
+/// The default limit only protects the machine, so it applies once the process has really grown.
+/// That test is left out with workers, whose memory does not show in this process.
 engine::BudgetPtr budget_for(const LoaderOptions& options, const Ranks& ranks) {
   const std::size_t limit = memory_limit_for(options, ranks);
   if (options.memory_limit || demanded_workers(options)) {
@@ -31,33 +23,15 @@ engine::BudgetPtr budget_for(const LoaderOptions& options, const Ranks& ranks) {
 
 }  // namespace
 
-std::size_t memory_limit_for(const LoaderOptions& options, const Ranks& ranks) {
-  if (!options.memory_limit) return threads::memory_for_rank(ranks.local_size) / 2;
-  return std::min(static_cast<std::size_t>(*options.memory_limit), engine::Allowance::kAny);
-}
+Runtime::Runtime(const LoaderOptions& loader_options, const Ranks& loader_ranks)
+    : options(loader_options),
+      ranks(loader_ranks),
+      budget(budget_for(options, ranks)),
+      prefetcher(gpu::Prefetcher::make(options)),
+      executors_(executors_for(options, ranks)),
+      pool_(executors_.threads) {}
 
-stats::ExecutorInfo executors_for(const LoaderOptions& options, const Ranks& ranks) {
-  const std::size_t cores = threads::cores_for_rank(ranks.local_size);
-  const auto named = named_threads(options);
-  stats::ExecutorInfo executors{named.value_or(cores), named.value_or(1) <= 1, ""};
-  if (const auto demand = demanded_workers(options)) {
-    const std::size_t count = demand->count.value_or(cores);
-    executors.executor = fmt::format("{} worker{}", count, count == 1 ? "" : "s");
-  }
-  return executors;
-}
-
-Runtime::Runtime(const Pipe& pipe, engine::PlanPtr plan, const LoaderOptions& options,
-                 const Ranks& ranks)
-    : executors_(executors_for(options, ranks)),
-      budget_(budget_for(options, ranks)),
-      prefetcher_(gpu::Prefetcher::make(options)),
-      pool_(executors_.threads) {
-  set_plan(pipe, std::move(plan), options, ranks);
-}
-
-void Runtime::set_plan(const Pipe& pipe, engine::PlanPtr plan, const LoaderOptions& options,
-                       const Ranks& ranks) {
+void Runtime::set_plan(const Pipe& pipe, engine::PlanPtr plan) {
   // If this fails, the next call starts over.
   plan_.reset();
   local_ = std::make_unique<threads::ThreadExecutor>(plan, pool_, executors_.serial_interpreter,
@@ -79,8 +53,8 @@ void Runtime::set_plan(const Pipe& pipe, engine::PlanPtr plan, const LoaderOptio
   plan_ = std::move(plan);
 }
 
-stats::ExecutorInfo Runtime::executors() const {
-  stats::ExecutorInfo executors = executors_;
+schedule::ExecutorInfo Runtime::executors() const {
+  schedule::ExecutorInfo executors = executors_;
   if (!custom_) return executors;
   executors.capacity = custom_->capacity();
   if (executors.executor.empty())

@@ -2,53 +2,41 @@
 
 #include <memory>
 
-#include "feedline/reading_service/data_loader.h"
 #include "gpu/prefetcher.h"
-#include "loader/peers/peer_channel.h"
-#include "stats/stage_location.h"
+#include "loader/options.h"
 #include "threads/thread_executor.h"
 
 namespace feedline::loading {
 
-/// The threads, processes and connections of a loader that has started. They end with it.
+/// Owns a started loader's threads, worker processes and memory budget, and ends them when it is
+/// destroyed. Any thread may use it, except during `set_plan`.
 class Runtime {
  public:
-  Runtime(const Pipe& pipe, engine::PlanPtr plan, const LoaderOptions& options, const Ranks& ranks);
+  /// `loader_options` must outlive it. It runs nothing before `set_plan`.
+  Runtime(const LoaderOptions& loader_options, const Ranks& loader_ranks);
 
-  /// Sets it up for another plan. No feeder may exist.
-  void set_plan(const Pipe& pipe, engine::PlanPtr plan, const LoaderOptions& options,
-                const Ranks& ranks);
+  /// Makes the executors for `plan`, and keeps the workers if it can. No feeder may exist.
+  void set_plan(const Pipe& pipe, engine::PlanPtr plan);
 
   const engine::PlanPtr& plan() const noexcept { return plan_; }
   threads::ThreadPool& pool() noexcept { return pool_; }
   threads::ThreadExecutor& local() noexcept { return *local_; }
 
-  /// The service's executor, or else the local one.
+  /// The reading service's executor, or else the local one.
   engine::Executor& executor() noexcept { return custom_ ? *custom_ : *local_; }
+  schedule::ExecutorInfo executors() const;
 
-  stats::ExecutorInfo executors() const;
-  const engine::BudgetPtr& budget() const noexcept { return budget_; }
-
-  /// Null if batches stay in ordinary memory.
-  const std::shared_ptr<gpu::Prefetcher>& prefetcher() const noexcept { return prefetcher_; }
-
-  /// Null until the loader has connected, and if it never does.
-  std::shared_ptr<PeerChannel> channel;
+  const LoaderOptions& options;
+  const Ranks ranks;
+  const engine::BudgetPtr budget;
+  const std::shared_ptr<gpu::Prefetcher> prefetcher;  ///< null if batches stay in ordinary memory
 
  private:
-  stats::ExecutorInfo executors_;
-  engine::BudgetPtr budget_;
+  schedule::ExecutorInfo executors_;
   engine::PlanPtr plan_;
-  std::shared_ptr<gpu::Prefetcher> prefetcher_;
   threads::ThreadPool pool_;
   std::unique_ptr<threads::ThreadExecutor> local_;
   std::unique_ptr<engine::Executor> custom_;
 };
-
-/// The loader's own, or the default.
-std::size_t memory_limit_for(const LoaderOptions& options, const Ranks& ranks);
-
-/// What a loader would run its stages on.
-stats::ExecutorInfo executors_for(const LoaderOptions& options, const Ranks& ranks);
 
 }  // namespace feedline::loading

@@ -3,11 +3,14 @@
 #include <string>
 
 #include "feedline/reading_service/stats.h"
-#include "stats/stage_location.h"
+#include "schedule/stage_location.h"
 
 // What to tell a user about each kind of bottleneck.
 
 namespace feedline::stats {
+
+using schedule::ExecutorInfo;
+using schedule::StageLocation;
 
 std::string advice_for_trainer(const StageStats& busiest);
 std::string advice_for_peers();

@@ -30,7 +30,7 @@ std::vector<std::string> remarks_on(const engine::Plan& plan, engine::StageId id
 
 }  // namespace
 
-std::string explain_stages(const engine::Plan& plan, const ExecutorInfo& executors) {
+std::string explain_stages(const engine::Plan& plan, const schedule::ExecutorInfo& executors) {
   std::string text;
   for (engine::StageId id = 0; id <= plan.root(); ++id) {
     const engine::Stage& stage = plan[id];

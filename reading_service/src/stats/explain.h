@@ -2,12 +2,12 @@
 
 #include <string>
 
-#include "stats/stage_location.h"
+#include "schedule/stage_location.h"
 
 namespace feedline::stats {
 
 /// A line for each stage: its inputs, whether it is indexed, where it runs, and what the planner
 /// made of it.
-std::string explain_stages(const engine::Plan& plan, const ExecutorInfo& executors);
+std::string explain_stages(const engine::Plan& plan, const schedule::ExecutorInfo& executors);
 
 }  // namespace feedline::stats

@@ -5,7 +5,7 @@
 
 #include "feedline/pipes/internal/span.h"
 #include "feedline/reading_service/stats.h"
-#include "stats/stage_location.h"
+#include "schedule/stage_location.h"
 
 namespace feedline::stats {
 
@@ -23,7 +23,7 @@ class Profile {
   void add_step(double got, double asked, double now);
 
   /// Sets the fields of `stats` that describe the pipe.
-  void report(const ExecutorInfo& executors, Stats& stats) const;
+  void report(const schedule::ExecutorInfo& executors, Stats& stats) const;
 
  private:
   struct Mean {
@@ -47,7 +47,7 @@ class Profile {
   };
 
   /// How long the loop would have taken with this stage alone.
-  static double demand(const Totals& totals, const StageLocation& location);
+  static double demand(const Totals& totals, const schedule::StageLocation& location);
 
   engine::PlanPtr plan_;
   std::vector<Totals> totals_;

@@ -23,10 +23,10 @@ void Recorder::add(const Measurements& measurements) {
   if (trace_) trace_->add(*plan_, measurements.spans);
 }
 
-void Recorder::add_step(double asked, bool goes_on) {
+void Recorder::add_step(double asked, bool is_first) {
   const double now = engine::steady_seconds();
   const std::lock_guard lock(mutex_);
-  const double got = goes_on ? got_at_ : asked;
+  const double got = is_first ? asked : got_at_;
   got_at_ = now;
   elapsed_ += now - got;
   waited_ += now - asked;
@@ -36,7 +36,7 @@ void Recorder::add_step(double asked, bool goes_on) {
   ++steps_;
 }
 
-void Recorder::report(const ExecutorInfo& executors, Stats& stats) const {
+void Recorder::report(const schedule::ExecutorInfo& executors, Stats& stats) const {
   const std::lock_guard lock(mutex_);
   stats.elapsed_seconds = elapsed_;
   stats.wait_seconds = waited_;

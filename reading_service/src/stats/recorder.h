@@ -30,11 +30,11 @@ class Recorder {
   void add(const Measurements& measurements);
 
   /// The consumer, which asked at `asked` on the steady clock, gets a step or the epoch's end.
-  /// `goes_on` is false for an iterator's first.
-  void add_step(double asked, bool goes_on);
+  /// `is_first` says that it is an iterator's first.
+  void add_step(double asked, bool is_first);
 
   /// Sets the times in `stats`, and the fields that describe the pipe.
-  void report(const ExecutorInfo& executors, Stats& stats) const;
+  void report(const schedule::ExecutorInfo& executors, Stats& stats) const;
 
   /// As in DataLoader.
   void start_trace(const std::string& path, int rank);

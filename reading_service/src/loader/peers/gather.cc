@@ -4,8 +4,8 @@
 
 #include <algorithm>
 #include <stdexcept>
-#include <tuple>
 
+#include "feedline/core/errors.h"
 #include "feedline/core/internal/wire.h"
 #include "feedline/core/object.h"
 
@@ -13,6 +13,19 @@ namespace feedline::loading {
 namespace {
 
 using Kind = Value::Kind;
+using KnownStructures = Gatherer::KnownStructures;
+
+/// One rank's outputs for one step.
+struct Contribution {
+  int rank = 0;
+  std::uint64_t step = 0;
+  /// The size of its batch with padding, and the places of the samples that are not padding.
+  std::uint64_t size = 0;
+  std::vector<std::uint64_t> places{};
+  Value outputs{};
+  /// Whether the outputs are known to be a list of columns, even if there is one for each sample.
+  bool has_columns = false;
+};
 
 bool is_array(const Value& value) {
   return value.is(Kind::kTensor) && value.as_tensor().ndim() > 0;
@@ -157,8 +170,7 @@ class Combiner {
   KnownStructures& known_;
 };
 
-}  // namespace
-
+/// The types and shapes in a list of tensors. Empty for any other value.
 std::vector<TensorSpec> specs_in(const Value& list) {
   if (!list.is(Kind::kList) || !std::ranges::all_of(list.as_list(), is_array)) return {};
   std::vector<TensorSpec> specs;
@@ -166,14 +178,14 @@ std::vector<TensorSpec> specs_in(const Value& list) {
   return specs;
 }
 
-std::string Contribution::encode() const {
+std::string encode(const Contribution& own) {
   WireWriter out;
-  out.number(step).number(has_columns ? 1 : 0).number(size).number(places.size());
-  for (const std::uint64_t place : places) out.number(place);
-  return std::move(out.value(outputs)).finish();
+  out.number(own.step).number(own.has_columns ? 1 : 0).number(own.size).number(own.places.size());
+  for (const std::uint64_t place : own.places) out.number(place);
+  return std::move(out.value(own.outputs)).finish();
 }
 
-Contribution Contribution::decode(int rank, std::string_view message) {
+Contribution decode(int rank, std::string_view message) {
   WireReader in(message);
   Contribution contribution{rank, in.number()};
   contribution.has_columns = in.number() != 0;
@@ -184,14 +196,65 @@ Contribution Contribution::decode(int rank, std::string_view message) {
   return contribution;
 }
 
-Value combine(const std::vector<Contribution>& contributions, bool batched,
-              KnownStructures& known) {
-  List parts;
-  for (const Contribution& contribution : contributions) {
-    parts.push_back(contribution.outputs);
-    if (contribution.has_columns) known.emplace("outputs", length_of(contribution.outputs));
+}  // namespace
+
+void Gatherer::begin_epoch() {
+  step_ = {};
+  calls_ = 0;
+}
+
+void Gatherer::set_layout(const Layout& layout, bool batched) {
+  layout_ = layout;
+  batched_ = batched;
+}
+
+void Gatherer::note_step(const engine::Plan& plan, const Value& batch, StepFacts&& facts) {
+  step_ = std::move(facts);
+  // Collated tuples are a list, which would be misread if it has as many columns as samples.
+  const bool doubtful =
+      batch.is(Kind::kList) && (length_of(batch) == step_.size || length_of(batch) == step_.valid);
+  columns_.clear();
+  if (doubtful && plan.any(&engine::Traits::collates)) columns_ = specs_in(batch);
+}
+
+Gatherer Gatherer::next_call() {
+  if (!has_step()) throw Error("gather() takes the outputs of a step, and none was delivered yet");
+  ++calls_;
+  return *this;
+}
+
+Value Gatherer::gather(const Value& outputs, const Peers& peers, bool in_epoch) {
+  using IfLeft = PeerChannel::IfLeft;
+  const auto rank = static_cast<int>(layout_.rank);
+  std::vector<Contribution> all{{rank, step_.number - layout_.rank, step_.size, step_.places(),
+                                 outputs, !columns_.empty() && specs_in(outputs) == columns_}};
+  if (layout_.rule.world > 1) {
+    if (!peers.channel) {
+      throw DistributedError("gather() needs ranks that communicate, and these cannot");
+    }
+    // After the loop every rank has left, and under "allow" some leave before others.
+    const IfLeft if_left = !in_epoch                               ? IfLeft::kKeepWaiting
+                           : layout_.rule.uneven == Uneven::kAllow ? IfLeft::kDoWithout
+                                                                   : IfLeft::kFail;
+    const PeerChannel::Tag tag{peers.run, PeerChannel::Topic::kGather, calls_};
+    const std::vector<int>& others = peers.channel->peers();
+    peers.channel->send_to_all(tag, encode(all[0]));
+    const auto messages = peers.channel->receive(others, tag, peers.waiter(), if_left);
+    for (std::size_t i = 0; i < messages.size(); ++i) {
+      if (!messages[i]) continue;
+      all.push_back(decode(others[i], *messages[i]));
+      if (all.back().step == all[0].step) continue;
+      throw DistributedError(
+          fmt::format("rank {} called gather() at another step than rank {}", others[i], rank));
+    }
+    std::ranges::sort(all, {}, &Contribution::rank);
   }
-  return Combiner(contributions, batched, known).combine(std::move(parts), "outputs");
+  List parts;
+  for (const Contribution& contribution : all) {
+    parts.push_back(contribution.outputs);
+    if (contribution.has_columns) known_.emplace("outputs", length_of(contribution.outputs));
+  }
+  return Combiner(all, batched_, known_).combine(std::move(parts), "outputs");
 }
 
 }  // namespace feedline::loading

@@ -5,34 +5,37 @@
 #include <string>
 #include <vector>
 
-#include "feedline/core/value.h"
+#include "loader/steps/step_source.h"
 
 namespace feedline::loading {
 
-/// One rank's outputs for one step.
-struct Contribution {
-  int rank = 0;
-  std::uint64_t step = 0;
-  /// The size of its batch, with padding, and the places of the samples that are none.
-  std::uint64_t size = 0;
-  std::vector<std::uint64_t> places{};
-  Value outputs{};
-  /// Whether the outputs are known to be a list of columns, even if they are as many as the
-  /// samples.
-  bool has_columns = false;
+/// Implements DataLoader::gather, for which it remembers the last step delivered. Not thread-safe:
+/// a call runs on the copy that `next_call` makes, so that it can wait without the loader's lock.
+class Gatherer {
+ public:
+  /// The lists, by path and length, that are known to hold columns, and not one entry per sample.
+  using KnownStructures = std::set<std::pair<std::string, std::size_t>>;
 
-  std::string encode() const;
-  static Contribution decode(int rank, std::string_view message);
+  /// Forgets the last step, and numbers the calls from 0 again.
+  void begin_epoch();
+  /// Unless the steps are `batched`, a step's output may have any length.
+  void set_layout(const Layout& layout, bool batched);
+  void note_step(const engine::Plan& plan, const Value& batch, StepFacts&& facts);
+  bool has_step() const noexcept { return step_.size > 0; }
+
+  /// Throws Error if no step was delivered yet.
+  Gatherer next_call();
+  /// Collective. Throws DistributedError, or `std::invalid_argument` if the outputs do not fit.
+  Value gather(const Value& outputs, const Peers& peers, bool in_epoch);
+  void learn_from(Gatherer& call) { known_.merge(call.known_); }
+
+ private:
+  Layout layout_;
+  bool batched_ = false;
+  StepFacts step_;
+  std::vector<TensorSpec> columns_;  // of the step's batch, if they could pass for samples
+  std::uint64_t calls_ = 0;
+  KnownStructures known_;
 };
-
-/// The types and shapes in a list of tensors. Empty for any other value.
-std::vector<TensorSpec> specs_in(const Value& list);
-
-/// The lists, by path and length, that an earlier step has shown to be structure.
-using KnownStructures = std::set<std::pair<std::string, std::size_t>>;
-
-/// The outputs of all samples in the order of their places, in the structure that each rank gave.
-/// Unless the steps are `batched`, an output may have any length. Throws `std::invalid_argument`.
-Value combine(const std::vector<Contribution>& contributions, bool batched, KnownStructures& known);
 
 }  // namespace feedline::loading

@@ -8,11 +8,12 @@
 
 #include "feedline/core/errors.h"
 #include "feedline/core/internal/wire.h"
+#include "threads/unlocked.h"
 
 namespace feedline::loading {
 namespace {
 
-constexpr auto kPatience = std::chrono::milliseconds(50);
+constexpr auto kWaiterInterval = std::chrono::milliseconds(50);
 
 std::string envelope(const PeerChannel::Tag& tag, std::string_view payload) {
   WireWriter writer;
@@ -34,19 +35,14 @@ PeerChannel::PeerChannel(std::unique_ptr<Communicator> communicator, int rank, i
 
 PeerChannel::~PeerChannel() { communicator_.reset(); }
 
-std::uint64_t PeerChannel::begin_run() {
+void PeerChannel::begin_run() {
   const std::lock_guard lock(mutex_);
   mailbox_.erase(mailbox_.begin(), mailbox_.lower_bound({.run = ++run_}));
-  return run_;
 }
 
-void PeerChannel::leave(std::uint64_t run, const std::string& how) {
-  send_to_all({run, Topic::kLeft}, how);
-}
-
-void PeerChannel::fail(std::uint64_t run, std::uint64_t batches, const std::string& message) {
-  failed_run_ = run;
-  send_to_all({run, Topic::kFault, batches}, message);
+void PeerChannel::fail(std::uint64_t batches, const std::string& message) {
+  failed_run_ = run();
+  send_to_all({run_, Topic::kFault, batches}, message);
 }
 
 void PeerChannel::send(int to, const Tag& tag, std::string_view payload) {
@@ -76,11 +72,11 @@ void PeerChannel::on_message(int from, std::string message) {
                                                             std::move(payload)};
     if (tag.topic == Topic::kFault) troubled_ = true;
   } else if (tag.run >= run_) {
-    auto& letters = mailbox_[tag];
-    letters[from] = std::move(payload);
+    auto& received = mailbox_[tag];
+    received[from] = std::move(payload);
     // Most waits are for all ranks, so spare the waiter a wake-up for each.
     const bool is_from_all = tag.topic == Topic::kHello || tag.topic == Topic::kReport;
-    if (is_from_all && letters.size() < peers_.size()) return;
+    if (is_from_all && received.size() < peers_.size()) return;
   }
   changed_.notify_all();
 }
@@ -97,36 +93,35 @@ std::vector<std::optional<std::string>> PeerChannel::receive(const std::vector<i
                                                              IfLeft if_left) {
   std::unique_lock lock(mutex_);
   const auto find_missing = [&] {
-    const auto& letters = mailbox_[tag];
+    const auto& received = mailbox_[tag];
     std::vector<int> missing;
     for (const int rank : ranks) {
       const bool excused = if_left == IfLeft::kDoWithout &&
                            status_[static_cast<std::size_t>(rank)].left.run >= tag.run;
-      if (!letters.contains(rank) && !excused) missing.push_back(rank);
+      if (!received.contains(rank) && !excused) missing.push_back(rank);
     }
     return missing;
   };
   for (auto missing = find_missing(); !missing.empty(); missing = find_missing()) {
     throw_if_hopeless(missing, tag.run, if_left);
-    if (changed_.wait_for(lock, kPatience) == std::cv_status::no_timeout) continue;
+    if (changed_.wait_for(lock, kWaiterInterval) == std::cv_status::no_timeout) continue;
     missing = find_missing();
-    lock.unlock();
+    const threads::Unlocked unlocked(lock);
     if (!missing.empty()) waiter(missing);
-    lock.lock();
   }
-  auto letters = std::move(mailbox_.extract(tag).mapped());
+  auto received = std::move(mailbox_.extract(tag).mapped());
   std::vector<std::optional<std::string>> messages(ranks.size());
   for (std::size_t i = 0; i < ranks.size(); ++i) {
-    if (auto letter = letters.extract(ranks[i])) messages[i] = std::move(letter.mapped());
+    if (auto message = received.extract(ranks[i])) messages[i] = std::move(message.mapped());
   }
   return messages;
 }
 
-std::optional<std::string> PeerChannel::take_if_come(int rank, const Tag& tag) {
+std::optional<std::string> PeerChannel::try_receive(int rank, const Tag& tag) {
   const std::lock_guard lock(mutex_);
-  const auto letters = mailbox_.find(tag);
-  if (letters == mailbox_.end() || !letters->second.contains(rank)) return std::nullopt;
-  return std::move(mailbox_.extract(letters).mapped()[rank]);
+  const auto received = mailbox_.find(tag);
+  if (received == mailbox_.end() || !received->second.contains(rank)) return std::nullopt;
+  return std::move(mailbox_.extract(received).mapped()[rank]);
 }
 
 /// A failure makes other ranks leave in turn, so causes are looked for before their effects.
@@ -157,9 +152,10 @@ void PeerChannel::throw_closed(int rank) const {
       fmt::format("rank {} has died, exited or shut its loader down: {}", rank, *peer.closed));
 }
 
-void PeerChannel::check(std::uint64_t run, std::uint64_t batches) const {
+void PeerChannel::check(std::uint64_t batches) const {
   if (!troubled_) return;
   const std::lock_guard lock(mutex_);
+  const std::uint64_t run = run_;
   for (const int rank : peers_) {
     const Peer& peer = status_[static_cast<std::size_t>(rank)];
     // A peer may learn of this rank's failure first. This rank then goes on to the original.
@@ -171,10 +167,10 @@ void PeerChannel::check(std::uint64_t run, std::uint64_t batches) const {
   }
 }
 
-void PeerChannel::check_unheard(const std::vector<int>& ranks) const {
+void PeerChannel::check_earlier_failure(const std::vector<int>& ranks) const {
   const std::lock_guard lock(mutex_);
   for (const int rank : ranks) {
-    const Notice& fault = status_[static_cast<std::size_t>(rank)].fault;
+    const RunEnd& fault = status_[static_cast<std::size_t>(rank)].fault;
     if (fault.run + 1 == run_ && fault.run > failed_run_) throw DistributedError(fault.text);
   }
 }

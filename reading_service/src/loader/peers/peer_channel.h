@@ -16,11 +16,11 @@
 
 namespace feedline::loading {
 
-/// A loader's conversation with its peers. It sorts messages into a mailbox, and turns a wait that
-/// can never end into an error that names the rank. Sending never waits. Thread-safe.
+/// A loader's messages to and from the other ranks. It files incoming ones by tag, and turns a wait
+/// that can never end into an error that names the rank. Sending never waits. Thread-safe.
 ///
-/// Every start of an iterator is a *run*. All ranks count them alike, which keeps the leftovers of
-/// an abandoned epoch out of the next.
+/// Every start of an iterator is a *run*. All ranks number the runs alike, which keeps the messages
+/// of an abandoned epoch out of the next.
 class PeerChannel final : private Communicator::Listener {
  public:
   enum class Topic : std::uint8_t { kHello, kReport, kSamples, kGather, kLeft, kFault, kGlimpses };
@@ -42,11 +42,12 @@ class PeerChannel final : private Communicator::Listener {
   PeerChannel(std::unique_ptr<Communicator> communicator, int rank, int world_size);
   ~PeerChannel() override;
 
-  std::uint64_t begin_run();
+  void begin_run();
+  std::uint64_t run() const noexcept { return run_; }
 
-  /// Tell the peers that this rank takes no more steps in `run`, or why it failed.
-  void leave(std::uint64_t run, const std::string& how);
-  void fail(std::uint64_t run, std::uint64_t batches, const std::string& message);
+  /// Tell the peers that this rank takes no more steps in this run, or why it failed.
+  void leave(const std::string& how) { send_to_all({run_, Topic::kLeft}, how); }
+  void fail(std::uint64_t batches, const std::string& message);
 
   void send(int to, const Tag& tag, std::string_view payload);
   void send_to_all(const Tag& tag, std::string_view payload);
@@ -57,28 +58,29 @@ class PeerChannel final : private Communicator::Listener {
                                                   IfLeft if_left = IfLeft::kFail);
 
   /// The message from `rank`, if it has come.
-  std::optional<std::string> take_if_come(int rank, const Tag& tag);
+  std::optional<std::string> try_receive(int rank, const Tag& tag);
 
   /// All other ranks.
   const std::vector<int>& peers() const noexcept { return peers_; }
 
-  /// Throws DistributedError if a peer has died in `run`, or failed no later than after `batches`.
-  void check(std::uint64_t run, std::uint64_t batches) const;
+  /// Throws DistributedError if a peer has died in this run, or failed no later than after
+  /// `batches`.
+  void check(std::uint64_t batches) const;
 
   /// Throws DistributedError if one of `ranks` has failed in a run that this rank got through.
-  void check_unheard(const std::vector<int>& ranks) const;
+  void check_earlier_failure(const std::vector<int>& ranks) const;
 
   std::uint64_t bytes_sent() const noexcept { return bytes_sent_; }
 
  private:
-  struct Notice {
+  struct RunEnd {
     std::uint64_t run = 0;
     std::uint64_t batches = 0;
     std::string text;
   };
   struct Peer {
-    Notice left;
-    Notice fault;
+    RunEnd left;
+    RunEnd fault;
     std::optional<std::string> closed;
   };
 
@@ -90,16 +92,23 @@ class PeerChannel final : private Communicator::Listener {
   int rank_;
   std::vector<int> peers_;
   std::atomic<std::uint64_t> bytes_sent_{0};
-  std::atomic<bool> troubled_{false};
-  std::atomic<std::uint64_t> failed_run_{0};  // this rank's last
+  std::atomic<std::uint64_t> run_{0};
+  std::atomic<bool> troubled_{false};         // whether any peer has failed or closed
+  std::atomic<std::uint64_t> failed_run_{0};  // the last one that failed on this rank
 
-  mutable std::mutex mutex_;  // guards the three below
-  std::uint64_t run_ = 0;
+  mutable std::mutex mutex_;  // guards the next two, and changes of run_
   std::map<Tag, std::map<int, std::string>> mailbox_;
   std::vector<Peer> status_;
   std::condition_variable changed_;
 
   std::unique_ptr<Communicator> communicator_;
+};
+
+/// What it takes to talk to the other ranks during one run.
+struct Peers {
+  std::shared_ptr<PeerChannel> channel{};  ///< null if the ranks do not communicate
+  std::uint64_t run = 0;
+  std::function<PeerChannel::Waiter()> waiter{};  ///< makes the waiter for one wait
 };
 
 /// What the other ranks are told when `rank` has failed.

@@ -176,6 +176,26 @@ std::uint64_t count_steps(const engine::Plan& plan, const Layout& layout) {
   return rule.steps_of(length.known() ? length.count : *batches * rule.batch, layout.rank);
 }
 
+Position skip_ahead(const engine::Plan& plan, const schedule::StepRule& rule, Position position,
+                    std::uint64_t steps) {
+  if (!plan.indexed()) {
+    position.skip_steps += steps;
+    position.skip_size = rule.full();
+    return position;
+  }
+  const std::uint64_t length = plan.length(1).count;
+  const std::uint64_t per_epoch = rule.advance(length, length).steps;
+  auto stretch = rule.advance(length - position.samples, steps);
+  if (stretch.steps < steps && per_epoch > 0) {
+    const std::uint64_t beyond = steps - stretch.steps - 1;
+    position = position.start_of(position.epoch + 1 + beyond / per_epoch);
+    stretch = rule.advance(length, beyond % per_epoch + 1);
+  }
+  position.samples += stretch.samples;
+  position.batches += stretch.steps * rule.world;
+  return position;
+}
+
 void check_fit(const engine::Plan& plan, const Layout& layout, const State& state) {
   const Position& position = state.position;
   if (position.lanes && state.lanes != layout.lanes && plan.any(&engine::Traits::own_share)) {

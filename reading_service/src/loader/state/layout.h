@@ -24,6 +24,10 @@ std::optional<std::uint64_t> most_claimed(const engine::Plan& plan, std::uint64_
 /// This rank's steps in a whole epoch. Throws TypeError if they are not known.
 std::uint64_t count_steps(const engine::Plan& plan, const Layout& layout);
 
+/// The position `steps` steps after `position`. A stream cannot jump, so it only notes the steps.
+Position skip_ahead(const engine::Plan& plan, const schedule::StepRule& rule, Position position,
+                    std::uint64_t steps);
+
 /// Throws StateError unless this rank can go on from `state`.
 void check_fit(const engine::Plan& plan, const Layout& layout, const State& state);
 

@@ -43,10 +43,9 @@ void SkipLog::add(const std::exception_ptr& error, std::uint64_t read) {
   constexpr std::uint64_t kBadLuck = 100;
   constexpr std::size_t kMostHeld = 1000;
   last_ = message_of(error);
-  if (++count_ > limit_.count && !limit_.share) {
-    throw DataError::verbatim(
-        fmt::format("more than max_errors={} samples were bad in this epoch. The last: {}",
-                    limit_.count, last_));
+  if (++count_ > max_count_ && !max_share_) {
+    throw DataError::verbatim(fmt::format(
+        "more than max_errors={} samples were bad in this epoch. The last: {}", max_count_, last_));
   }
   const std::string_view missing = missing_field_in(last_);
   if (!missing.empty() && !std::exchange(warned_of_field_, true)) {
@@ -60,16 +59,13 @@ void SkipLog::add(const std::exception_ptr& error, std::uint64_t read) {
   messages_.push_back("skipped " + last_);
 }
 
-void SkipLog::finish(std::uint64_t read) const { check_share(read); }
-
 void SkipLog::check_share(std::uint64_t read) const {
-  if (!limit_.share ||
-      static_cast<double>(count_) <= *limit_.share * static_cast<double>(read) + 1e-9)
+  if (!max_share_ || static_cast<double>(count_) <= *max_share_ * static_cast<double>(read) + 1e-9)
     return;
   throw DataError::verbatim(
       fmt::format("{} of {} samples were bad in this epoch, which is more than the share "
                   "max_errors={}. The last: {}",
-                  count_, read, *limit_.share, last_));
+                  count_, read, *max_share_, last_));
 }
 
 std::pair<std::uint64_t, std::vector<std::string>> SkipLog::take() {

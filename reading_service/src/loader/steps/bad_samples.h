@@ -9,36 +9,31 @@
 
 namespace feedline::loading {
 
-/// Throws `error`. If `on_error="skip"` would have got past it, it says so.
+/// Throws `error`. If `on_error="skip"` would have got past it, the message says so.
 [[noreturn]] void raise_bad_sample(const std::exception_ptr& error);
 
-/// How many bad samples a rank may skip in an epoch: a count, or else a share of those read.
-struct ErrorLimit {
-  std::uint64_t count = 0;
-  std::optional<double> share{};
-};
-
-/// One rank's skipped samples in one epoch.
+/// Counts the samples that one rank skips in one epoch, and enforces `max_errors`. Not thread-safe.
 class SkipLog {
  public:
-  explicit SkipLog(ErrorLimit limit) : limit_(limit) {}
+  /// The limit is `max_share` of the samples read if that is set, and otherwise `max_count`.
+  SkipLog(std::uint64_t max_count, std::optional<double> max_share)
+      : max_count_(max_count), max_share_(max_share) {}
 
-  /// `read` is how many samples the rank has read, or will. Throws DataError if this bad one is too
-  /// many. A share allows for bad luck at first, until `finish` has the whole count. It warns of
-  /// the first that only lacks a field.
+  /// `read` is how many samples the rank has read, or expects to. Throws DataError if the limit is
+  /// exceeded, though a share is not checked for the first few. It warns once of a missing field.
   void add(const std::exception_ptr& error, std::uint64_t read);
-  void finish(std::uint64_t read) const;
+
+  /// Throws DataError if more than the share of `read` samples were bad.
+  void check_share(std::uint64_t read) const;
 
   std::uint64_t count() const noexcept { return count_; }
 
-  /// How many were skipped since the last call, and those of their messages that are not yet
-  /// logged.
+  /// How many were skipped since the last call, and their messages that are not yet logged.
   std::pair<std::uint64_t, std::vector<std::string>> take();
 
  private:
-  void check_share(std::uint64_t read) const;
-
-  ErrorLimit limit_;
+  std::uint64_t max_count_;
+  std::optional<double> max_share_;
   std::uint64_t count_ = 0;
   std::uint64_t taken_ = 0;
   std::string last_;

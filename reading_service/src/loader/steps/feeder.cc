@@ -15,16 +15,19 @@ namespace {
 constexpr auto kPollInterval = std::chrono::milliseconds(50);
 
 /// How much of an executor's start does not count against the timeout.
-constexpr auto kTimeToStart = std::chrono::seconds(60);
+constexpr double kSecondsToStart = 60;
+
+double seconds_since(double start) { return engine::steady_seconds() - start; }
 
 engine::Executor& executor_for_steps(Runtime& runtime, const Layout& layout) {
   const engine::Plan& plan = *runtime.plan();
-  return stats::steps_have_work(plan) || layout.spine != plan.spine() ? runtime.executor()
-                                                                      : runtime.local();
+  return schedule::steps_have_work(plan) || layout.spine != plan.spine() ? runtime.executor()
+                                                                         : runtime.local();
 }
 
-/// A loop may change the user's objects between epochs. And ranks that exchange, as those with
-/// groups to split may next time, agree on each epoch first.
+/// Whether the next epoch may be read ahead. Not if the pipe calls user code, since the loop may
+/// change the user's objects between epochs. And not if the ranks may exchange samples, since they
+/// must agree on each epoch first.
 bool may_go_on(const engine::Plan& plan, const Layout& layout) {
   const bool exchanges = !plan.indexed() && layout.rule.world > 1 &&
                          (!layout.independent || plan.groups() != engine::kNoStage);
@@ -33,18 +36,22 @@ bool may_go_on(const engine::Plan& plan, const Layout& layout) {
 
 }  // namespace
 
-Feeder::Feeder(std::shared_ptr<Runtime> runtime, FeederOptions options, Position start,
+Feeder::Feeder(std::shared_ptr<Runtime> runtime, const Layout& layout, Peers peers, Position start,
                std::shared_ptr<Feeder> previous)
     : runtime_(std::move(runtime)),
-      options_(std::move(options)),
-      queue_(std::make_shared<StepQueue>(
-          runtime_->plan(), executor_for_steps(*runtime_, options_.layout), runtime_->prefetcher(),
-          options_.prefetch, runtime_->budget())),
-      goes_on_(runtime_->pool().size() > 0 && may_go_on(*runtime_->plan(), options_.layout)),
+      options_(runtime_->options),
+      layout_(layout),
+      peers_(layout.rule.world > 1 ? std::move(peers) : Peers{}),
+      prefetch_(runtime_->plan()->settings().prefetch.value_or(options_.prefetch)),
+      queue_(std::make_shared<StepQueue>(runtime_->plan(), executor_for_steps(*runtime_, layout),
+                                         runtime_->prefetcher, prefetch_, runtime_->budget)),
+      has_thread_(runtime_->pool().size() > 0),
+      goes_on_(has_thread_ && may_go_on(*runtime_->plan(), layout)),
       start_(start),
       current_start_(std::move(start)),
       current_epoch_(start_.epoch) {
-  if (runtime_->pool().size() == 0) return;
+  peers_.waiter = [this] { return peer_waiter(); };
+  if (!has_thread_) return;
   thread_ = std::thread([this, previous = std::move(previous)]() mutable {
     pthread_setname_np(pthread_self(), "feedline-feeder");
     previous.reset();
@@ -80,13 +87,13 @@ void Feeder::feed() {
 bool Feeder::produce() {
   try {
     while (!produced_all_) {
-      if (runtime_->pool().size() > 0) {
+      if (has_thread_) {
         queue_->wait_for_room();
       } else if (!queue_->has_room()) {
         return false;
       }
       const engine::Meter::Shift shift(*meter_);
-      if (!source_) open(start_);
+      if (!source_) open();
       produced_all_ = !add_steps();
     }
     source_.reset();
@@ -99,9 +106,9 @@ bool Feeder::produce() {
   }
 }
 
-void Feeder::open(const Position& start) {
+void Feeder::open() {
   if (runtime_->plan()->indexed()) {
-    source_ = indexed_steps(*runtime_->plan(), options_.layout, start);
+    source_ = indexed_steps(*runtime_->plan(), layout_, start_);
     return;
   }
   engine::Run run{.plan = runtime_->plan(),
@@ -109,33 +116,28 @@ void Feeder::open(const Position& start) {
                   .post = [pool = &runtime_->pool()](auto work) { pool->post(std::move(work)); },
                   .threads = runtime_->pool().size(),
                   .cancellation = queue_->cancellation(),
-                  .key = engine::epoch_key(start.seed, start.epoch),
-                  .rank = options_.rank,
-                  .epoch = start.epoch,
-                  .version = start.version,
-                  .budget = runtime_->budget(),
+                  .key = engine::epoch_key(start_.seed, start_.epoch),
+                  .rank = runtime_->ranks.rank,
+                  .epoch = start_.epoch,
+                  .version = start_.version,
+                  .budget = runtime_->budget,
                   .reject = {},
                   .turn = runtime_->local().turn(),
                   .waiting_in = &waiting_in_,
                   .meter = meter_};
-  Peers peers;
-  if (options_.layout.rule.world > 1) {
-    peers = {runtime_->channel.get(), options_.run, [this] { return peer_waiter(); }};
-  }
-  source_ =
-      stream_steps(std::move(run), options_.layout, start, std::move(peers), options_.max_errors);
+  source_ = stream_steps(std::move(run), layout_, start_, peers_, options_);
 }
 
 /// Adds one task's worth of steps. Returns false at the epoch's end.
 bool Feeder::add_steps() {
   const engine::Plan& plan = *runtime_->plan();
-  const engine::Budget& budget = *runtime_->budget();
+  const engine::Budget& budget = *runtime_->budget;
   // Buffers that wait for reuse may be of sizes that never come again.
   if (BufferPool::global().idle_bytes() > budget.limit() / 2) BufferPool::global().trim();
   engine::Task task{.top = plan.root(),
-                    .bottom = options_.layout.spine,
+                    .bottom = layout_.spine,
                     .key = engine::epoch_key(start_.seed, start_.epoch),
-                    .rank = options_.rank,
+                    .rank = runtime_->ranks.rank,
                     .epoch = start_.epoch};
   std::vector<StepFacts> steps;
   std::size_t bytes = 0;
@@ -167,50 +169,49 @@ bool Feeder::add_steps() {
   return true;
 }
 
-/// A peer is late only while this rank's consumer waits too: all may pause together for any time.
+/// A peer's time counts only while this rank's consumer waits too, as all ranks may pause together.
 PeerChannel::Waiter Feeder::peer_waiter() {
-  return [this, start = Clock::now()](const std::vector<int>& missing) {
+  return [this, start = engine::steady_seconds()](const std::vector<int>& missing) {
     queue_->cancellation()->check();
-    if (runtime_->pool().size() == 0 && options_.poll) options_.poll();
-    waited_for_peer_at_ = Clock::now();
+    if (!has_thread_ && options_.poll) options_.poll();
+    waited_for_peer_at_ = engine::steady_seconds();
     awaited_peer_ = missing.front();
-    const double limit =
-        std::min(options_.peer_timeout, options_.timeout.value_or(options_.peer_timeout));
-    const Clock::time_point since = std::max(start, consumer_waits_since_.load());
-    if (since != Clock::time_point::max() && seconds_since(since) > limit) {
+    const double limit = std::min(runtime_->ranks.timeout, options_.timeout.value_or(kNever));
+    if (seconds_since(std::max(start, consumer_waits_since_.load())) > limit) {
       throw_stalled(missing, limit, "send its part of the next steps");
     }
   };
 }
 
 Steps Feeder::wait_for_steps() {
-  const Clock::time_point since = Clock::now();
-  Clock::time_point started = since;
+  const double since = engine::steady_seconds();
+  double started = since;
   std::string activity;
   bool warned = false;
   consumer_waits_since_ = since;
   for (;;) {
-    if (runtime_->pool().size() == 0) produce();
+    if (!has_thread_) produce();
     auto steps = queue_->take(kPollInterval);
-    if (!warned && (!steps || runtime_->pool().size() == 0))
-      warned = warn_if_slow(seconds_since(since));
+    if (!warned && (!steps || !has_thread_)) warned = warn_if_slow(seconds_since(since));
     if (steps) {
-      consumer_waits_since_ = Clock::time_point::max();
+      consumer_waits_since_ = kNever;
       return std::move(*steps);
     }
     queue_->cancellation()->check();
     if (options_.poll) options_.poll();
-    if (runtime_->executor().starting()) started = std::min(Clock::now(), since + kTimeToStart);
+    if (runtime_->executor().starting())
+      started = std::min(engine::steady_seconds(), since + kSecondsToStart);
     if (!options_.timeout) continue;
-    // Steps that share a task each have their own time, for as long as the task gets on.
+    // A task of several steps gets the timeout once for each, as long as it makes progress.
     const std::string before = std::exchange(activity, runtime_->executor().activity());
     const double shared_time = *options_.timeout * (static_cast<double>(queue_->awaited()) - 1);
-    if (before != activity && seconds_since(since) < shared_time) started = Clock::now();
+    if (before != activity && seconds_since(since) < shared_time)
+      started = engine::steady_seconds();
     check_timeout(started);
   }
 }
 
-std::string Feeder::hold_up() const {
+std::string Feeder::cause_of_wait() const {
   if (std::string trouble = runtime_->executor().trouble(); !trouble.empty()) return trouble;
   std::string stuck = runtime_->executor().activity();
   if (stuck.empty() && seconds_since(waited_for_peer_at_) < 0.5) return {};
@@ -221,29 +222,30 @@ std::string Feeder::hold_up() const {
                        : "it is stuck in " + stuck;
 }
 
-void Feeder::check_timeout(Clock::time_point since) const {
+void Feeder::check_timeout(double since) const {
   if (!options_.timeout || seconds_since(since) <= *options_.timeout) return;
-  const std::string cause = hold_up();
+  const std::string cause = cause_of_wait();
   // A wait for a peer ends by itself, with an error that names the rank.
   if (cause.empty()) return;
   throw StepTimeoutError(fmt::format("no step arrived within the timeout of {} s on rank {}: {}",
-                                     *options_.timeout, options_.rank, cause));
+                                     *options_.timeout, runtime_->ranks.rank, cause));
 }
 
 bool Feeder::warn_if_slow(double seconds) const {
-  // Trouble with the executor does not pass by itself, so it is told sooner.
+  // A fault of the executor does not go away by itself, so it is reported sooner.
   if (seconds < options_.patience / 12) return false;
   if (seconds < options_.patience && runtime_->executor().trouble().empty()) return false;
-  std::string cause = runtime_->pool().size() == 0 ? "stats() names the slowest stage" : hold_up();
+  std::string cause = !has_thread_ ? "stats() names the slowest stage" : cause_of_wait();
   if (cause.empty()) cause = fmt::format("rank {} has not sent its part", awaited_peer_.load());
   warn(fmt::format(
-      "rank {} has waited {:.0f} s for one step: {}.{}", options_.rank, seconds, cause,
+      "rank {} has waited {:.0f} s for one step: {}.{}", runtime_->ranks.rank, seconds, cause,
       options_.timeout ? "" : " Give DataLoader a timeout to make such a wait an error."));
   return true;
 }
 
 Delivery Feeder::next() {
-  if (runtime_->prefetcher()) runtime_->prefetcher()->reclaim(options_.poll);
+  if (peeked_) return *std::exchange(peeked_, std::nullopt);
+  if (runtime_->prefetcher) runtime_->prefetcher->reclaim(options_.poll);
   if (taken_ >= steps_.facts.size()) {
     steps_ = wait_for_steps();
     taken_ = 0;
@@ -254,9 +256,8 @@ Delivery Feeder::next() {
   const Position& after = delivery.facts.after;
   saw_end_ = delivery.facts.size == 0;
   at_end_ =
-      saw_end_ ||
-      (runtime_->plan()->indexed() &&
-       options_.layout.rule.step_size(runtime_->plan()->length(1).count - after.samples) == 0);
+      saw_end_ || (runtime_->plan()->indexed() &&
+                   layout_.rule.step_size(runtime_->plan()->length(1).count - after.samples) == 0);
   if (saw_end_) return delivery;
   engine::Sample& batch = steps_.result.samples.at(taken_ - 1);
   if (batch.error) {
@@ -267,7 +268,7 @@ Delivery Feeder::next() {
     raise_bad_sample(error);
   }
   delivery.batch = std::move(batch.value);
-  if (const auto& prefetcher = runtime_->prefetcher(); prefetcher && prefetcher->sends()) {
+  if (const auto& prefetcher = runtime_->prefetcher; prefetcher && prefetcher->sends()) {
     delivery.batch = prefetcher->deliver(delivery.batch);
     send_ahead(*prefetcher);
   }
@@ -275,7 +276,7 @@ Delivery Feeder::next() {
 }
 
 void Feeder::send_ahead(gpu::Prefetcher& prefetcher) {
-  std::uint64_t left = options_.prefetch;
+  std::uint64_t left = prefetch_;
   const auto send = [&](engine::Samples& batches, std::size_t next) {
     for (; next < batches.size() && left > 0; ++next, --left) {
       batches[next].value = prefetcher.send(batches[next].value);
@@ -286,11 +287,12 @@ void Feeder::send_ahead(gpu::Prefetcher& prefetcher) {
 }
 
 Value Feeder::place(const Value& extra) const {
-  const auto& prefetcher = runtime_->prefetcher();
+  const auto& prefetcher = runtime_->prefetcher;
   return prefetcher ? prefetcher->deliver(prefetcher->pin(extra)) : extra;
 }
 
 bool Feeder::proceed_to(const Position& start) {
+  peeked_.reset();
   if (!is_at_epoch_end() || queue_->cancellation()->cancelled() || !start.at_start() ||
       start.seed != current_start_.seed || start.epoch != current_start_.epoch + 1) {
     return false;

@@ -8,7 +8,6 @@
 #include "feedline/pipes/internal/cursor.h"
 #include "loader/peers/peer_channel.h"
 #include "loader/state/position.h"
-#include "loader/steps/bad_samples.h"
 #include "schedule/step_rule.h"
 
 namespace feedline::loading {
@@ -74,17 +73,9 @@ struct Layout {
 std::unique_ptr<StepSource> indexed_steps(const engine::Plan& plan, const Layout& layout,
                                           const Position& start);
 
-/// How a stream reaches its peers. `channel` is null if it has none.
-struct Peers {
-  PeerChannel* channel = nullptr;
-  std::uint64_t run = 0;
-  /// Makes the waiter for one wait.
-  std::function<PeerChannel::Waiter()> waiter{};
-};
-
 /// `run` needs no `lanes_here` and no `reject`.
 std::unique_ptr<StepSource> stream_steps(engine::Run run, const Layout& layout,
                                          const Position& start, Peers peers,
-                                         const ErrorLimit& max_errors);
+                                         const LoaderOptions& options);
 
 }  // namespace feedline::loading

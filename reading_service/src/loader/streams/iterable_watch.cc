@@ -73,7 +73,7 @@ void IterableWatch::compare() {
                                                PeerChannel::IfLeft::kDoWithout);
     if (first[0]) note(*first[0]);
   }
-  while (const auto message = peers_.channel->take_if_come(previous_, tag(received_)))
+  while (const auto message = peers_.channel->try_receive(previous_, tag(received_)))
     note(*message);
 
   for (auto own = own_.begin(); own != own_.end();) {

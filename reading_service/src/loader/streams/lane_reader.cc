@@ -7,7 +7,6 @@
 #include "feedline/core/errors.h"
 #include "feedline/core/log.h"
 #include "feedline/pipes/internal/groups.h"
-#include "loader/clock.h"
 #include "loader/state/mix_weights.h"
 
 namespace feedline::loading {
@@ -140,9 +139,9 @@ std::uint64_t LaneReader::count_rest(bool to_the_end) {
   if (failure_) std::rethrow_exception(failure_);
   // The other ranks have left their loops, and this lane may be far longer, or have no end.
   constexpr double kMostSeconds = 2;
-  for (const Clock::time_point start = Clock::now(); input_; ++count) {
+  for (const double deadline = engine::steady_seconds() + kMostSeconds; input_; ++count) {
     if (input_->skip(1) == 0) break;
-    if (seconds_since(start) < kMostSeconds) continue;
+    if (engine::steady_seconds() < deadline) continue;
     warn(
         fmt::format("uneven=\"drop\" leaves out more of lane {} than can be counted in {} s, so "
                     "stats().dropped is too low. uneven=\"balance\" delivers every sample",

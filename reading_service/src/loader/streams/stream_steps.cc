@@ -75,7 +75,7 @@ std::vector<LanePosition> starting_lanes(const engine::Plan& plan, const Layout&
 class StreamSteps final : public StepSource {
  public:
   StreamSteps(engine::Run run, const Layout& layout, const Position& start, Peers peers,
-              const ErrorLimit& max_errors)
+              const LoaderOptions& options)
       : run_(std::move(run)),
         lanes_hold_(hold_for_lanes(run_, layout)),
         drafts_hold_(engine::Hold::ahead(run_.budget)),
@@ -84,7 +84,7 @@ class StreamSteps final : public StepSource {
         position_(start),
         to_skip_(std::exchange(position_.skip_steps, 0)),
         progress_(starting_lanes(*run_.plan, layout, start), layout.splits),
-        skips_(max_errors),
+        skips_(static_cast<std::uint64_t>(options.max_errors), options.max_error_share),
         sources_(*run_.plan),
         live_(run_.plan->any(&engine::Traits::live)) {
     if (IterableWatch::is_needed(*run_.plan, layout, peers)) {
@@ -321,7 +321,7 @@ class StreamSteps final : public StepSource {
     for (Own& own : own_) facts.dropped += own.reader.count_rest(!length.endless());
     if (layout_.rank == 0) facts.dropped += run_.plan->dropped_by_arithmetic();
     check_length();
-    skips_.finish(samples_read());
+    skips_.check_share(samples_read());
     return facts;
   }
 
@@ -382,8 +382,8 @@ class StreamSteps final : public StepSource {
 
 std::unique_ptr<StepSource> stream_steps(engine::Run run, const Layout& layout,
                                          const Position& start, Peers peers,
-                                         const ErrorLimit& max_errors) {
-  return std::make_unique<StreamSteps>(std::move(run), layout, start, std::move(peers), max_errors);
+                                         const LoaderOptions& options) {
+  return std::make_unique<StreamSteps>(std::move(run), layout, start, std::move(peers), options);
 }
 
 }  // namespace feedline::loading

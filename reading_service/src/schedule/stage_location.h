@@ -6,7 +6,7 @@
 #include "feedline/pipes/internal/executor.h"
 #include "feedline/pipes/internal/plan.h"
 
-namespace feedline::stats {
+namespace feedline::schedule {
 
 /// What a loader has to run its stages on.
 struct ExecutorInfo {
@@ -42,4 +42,4 @@ StageLocation location_of(const engine::Plan& plan, engine::StageId id,
 /// that only need batching are not.
 bool steps_have_work(const engine::Plan& plan);
 
-}  // namespace feedline::stats
+}  // namespace feedline::schedule

@@ -1,10 +1,10 @@
-#include "stats/stage_location.h"
+#include "schedule/stage_location.h"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
-namespace feedline::stats {
+namespace feedline::schedule {
 
 using engine::Role;
 
@@ -37,4 +37,4 @@ StageLocation location_of(const engine::Plan& plan, engine::StageId id,
   return {StageLocation::Kind::kThreads, threads, executors.threads};
 }
 
-}  // namespace feedline::stats
+}  // namespace feedline::schedule
