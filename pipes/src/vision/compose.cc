@@ -25,6 +25,13 @@ class Sequence final : public Function {
   std::vector<FunctionPtr> parts_;
 };
 
+void require_can_follow(const Function& first, const Function& next) {
+  const auto* transform = dynamic_cast<const Transform*>(&first);
+  if (transform == nullptr || dynamic_cast<const Transform*>(&next) == nullptr) return;
+  require(transform->gives_bytes(), next.traits().name,
+          "it takes uint8 images, but follows Normalize, which gives float32. Put Normalize last");
+}
+
 void append(std::vector<FunctionPtr>& parts, const FunctionPtr& next) {
   if (const std::vector<FunctionPtr> inner = next->parts(); !inner.empty()) {
     for (const FunctionPtr& part : inner) append(parts, part);

@@ -14,7 +14,7 @@ FunctionPtr decode(const DecodeOptions& options) {
   io::ImageOptions reading{options.mode, options.apply_exif_orientation, options.max_pixels};
   if (options.seek_cache_bytes > 0)
     reading.seek_cache = io::make_seek_cache(options.seek_cache_bytes);
-  return transform("Decode", {.decode = std::move(reading)});
+  return std::make_shared<Transform>("Decode", std::vector<Step>(), std::move(reading));
 }
 
 FunctionPtr normalize(const std::vector<double>& mean, const std::vector<double>& std) {
@@ -31,7 +31,11 @@ FunctionPtr normalize(const std::vector<double>& mean, const std::vector<double>
             "mean and std must be finite, and std must not be zero");
     affines.push_back(affine);
   }
-  return transform(kName, {.normalize = std::move(affines)});
+  return transform(kName,
+                   {.draw = [=](Edits& edits, Rng& /*rng*/) { edits.add(Normalize{affines}); },
+                    .keeps_size = true,
+                    .channels = affines.size() > 1 ? static_cast<int>(affines.size()) : 0,
+                    .dtype = DType::kFloat32});
 }
 
 }  // namespace feedline::vision

@@ -15,27 +15,20 @@ namespace {
 int rounded(double x) { return static_cast<int>(std::nearbyint(std::min<double>(x, 1 << 30))); }
 
 /// How far the image falls short of `size`.
-Size shortfall(const LazyImage& image, Size size) {
-  return {std::max(size.height - image.height(), 0), std::max(size.width - image.width(), 0)};
+Size shortfall(Size image, Size size) {
+  return {std::max(size.height - image.height, 0), std::max(size.width - image.width, 0)};
 }
 
-io::Region placed_at_random(const LazyImage& image, Size size, Rng& rng) {
-  const auto top = static_cast<int>(rng.below(image.height() - size.height + 1));
-  const auto left = static_cast<int>(rng.below(image.width() - size.width + 1));
-  return {top, left, size.height, size.width};
-}
-
-Padding four_sides(const std::vector<int>& sides) {
-  if (sides.empty()) return {};
-  const auto side = [&](std::size_t i) { return sides[i % sides.size()]; };
-  return {side(0), side(1), side(2), side(3)};
+Crop placed_at_random(Size image, Size size, Rng& rng) {
+  const auto top = static_cast<int>(rng.below(image.height - size.height + 1));
+  const auto left = static_cast<int>(rng.below(image.width - size.width + 1));
+  return {{top, left, size.height, size.width}};
 }
 
 /// Ten tries for a region of random area and shape, then the largest central one of allowed shape.
-io::Region random_region(const LazyImage& image, const RandomResizedCropOptions& options,
-                         Rng& rng) {
-  const double height = image.height();
-  const double width = image.width();
+Crop random_region(Size image, const RandomResizedCropOptions& options, Rng& rng) {
+  const double height = image.height;
+  const double width = image.width;
   const auto [narrowest, widest] = options.ratio;
   for (int attempt = 0; attempt < 10; ++attempt) {
     const double area = height * width * rng.uniform(options.scale[0], options.scale[1]);
@@ -45,25 +38,25 @@ io::Region random_region(const LazyImage& image, const RandomResizedCropOptions&
       return placed_at_random(image, size, rng);
     }
   }
-  Size size(image.height(), image.width());
+  Size size = image;
   if (width / height < narrowest) size.height = std::max(rounded(width / narrowest), 1);
   if (width / height > widest) size.width = std::max(rounded(height * widest), 1);
-  return {(image.height() - size.height) / 2, (image.width() - size.width) / 2, size.height,
-          size.width};
+  return {
+      {(image.height - size.height) / 2, (image.width - size.width) / 2, size.height, size.width}};
 }
 
 }  // namespace
 
 FunctionPtr center_crop(Size size) {
   require_size(size, "CenterCrop");
-  const auto apply = [size](LazyImage& image, Rng& /*rng*/) {
-    const auto [rows, columns] = shortfall(image, size);
-    image.pad({columns / 2, rows / 2, (columns + 1) / 2, (rows + 1) / 2}, PaddingMode::kConstant,
-              std::array{0});
-    image.crop({rounded((image.height() - size.height) / 2.0),
-                rounded((image.width() - size.width) / 2.0), size.height, size.width});
+  const auto draw = [size](Edits& edits, Rng& /*rng*/) {
+    const auto [rows, columns] = shortfall(edits.size(), size);
+    edits.add(Pad{columns / 2, rows / 2, (columns + 1) / 2, (rows + 1) / 2});
+    const auto [height, width] = edits.size();
+    edits.add(Crop{{rounded((height - size.height) / 2.0), rounded((width - size.width) / 2.0),
+                    size.height, size.width}});
   };
-  return transform("CenterCrop", {.steps = {{.apply = apply, .size = size}}});
+  return transform("CenterCrop", {.draw = draw, .size = size});
 }
 
 FunctionPtr random_crop(Size size, const RandomCropOptions& options) {
@@ -78,19 +71,22 @@ FunctionPtr random_crop(Size size, const RandomCropOptions& options) {
   require(!options.fill.empty() && all_within(options.fill, 255), kName,
           "fill must be from 0 to 255");
 
-  const auto apply = [size, options](LazyImage& image, Rng& rng) {
-    image.pad(four_sides(options.padding), options.padding_mode, options.fill);
+  const auto draw = [size, options](Edits& edits, Rng& rng) {
+    const std::vector<int>& sides = options.padding;
+    const auto side = [&](std::size_t i) { return sides.empty() ? 0 : sides[i % sides.size()]; };
+    edits.add(Pad{side(0), side(1), side(2), side(3), options.padding_mode, options.fill});
+    const Size image = edits.size();
     const auto [rows, columns] = shortfall(image, size);
     if ((rows > 0 || columns > 0) && !options.pad_if_needed) {
       throw DataError(
           fmt::format("the image has {} x {} pixels, too few for a crop of {} x {}. Resize it "
                       "first, or pass pad_if_needed to RandomCrop",
-                      image.width(), image.height(), size.width, size.height));
+                      image.width, image.height, size.width, size.height));
     }
-    image.pad({columns, rows, columns, rows}, options.padding_mode, options.fill);
-    image.crop(placed_at_random(image, size, rng));
+    edits.add(Pad{columns, rows, columns, rows, options.padding_mode, options.fill});
+    edits.add(placed_at_random(edits.size(), size, rng));
   };
-  return transform(kName, {.steps = {{.apply = apply, .random = true, .size = size}}});
+  return transform(kName, {.draw = draw, .random = true, .size = size});
 }
 
 FunctionPtr random_resized_crop(Size size, const RandomResizedCropOptions& options) {
@@ -103,11 +99,11 @@ FunctionPtr random_resized_crop(Size size, const RandomResizedCropOptions& optio
   require(is_range(options.ratio) && options.ratio[0] > 0, kName,
           "ratio must be (min, max), with 0 < min <= max");
 
-  const auto apply = [size, options](LazyImage& image, Rng& rng) {
-    image.crop(random_region(image, options, rng));
-    image.resize(size, {options.interpolation, options.antialias});
+  const auto draw = [size, options](Edits& edits, Rng& rng) {
+    edits.add(random_region(edits.size(), options, rng));
+    edits.add(Resize{size, {options.interpolation, options.antialias}});
   };
-  return transform(kName, {.steps = {{.apply = apply, .random = true, .size = size}}});
+  return transform(kName, {.draw = draw, .random = true, .size = size});
 }
 
 }  // namespace feedline::vision

@@ -6,10 +6,10 @@ namespace feedline::vision {
 FunctionPtr random_horizontal_flip(double p) {
   constexpr const char* kName = "RandomHorizontalFlip";
   require(p >= 0 && p <= 1, kName, "p must be from 0 to 1");
-  const auto apply = [p](LazyImage& image, Rng& rng) {
-    if (rng.uniform() < p) image.mirror();
+  const auto draw = [p](Edits& edits, Rng& rng) {
+    if (rng.uniform() < p) edits.add(Mirror{});
   };
-  return transform(kName, {.steps = {{.apply = apply, .random = true, .keeps_size = true}}});
+  return transform(kName, {.draw = draw, .random = true, .keeps_size = true});
 }
 
 }  // namespace feedline::vision

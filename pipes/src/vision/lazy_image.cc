@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "feedline/core/errors.h"
+#include "vision/padding.h"
 
 namespace feedline::vision {
 namespace {
@@ -36,41 +37,55 @@ LazyImage::LazyImage(const Tensor& pixels)
       rows_(static_cast<int>(pixels.shape()[1])),
       columns_(static_cast<int>(pixels.shape()[2])) {}
 
-void LazyImage::crop(const io::Region& region) {
-  narrow(rows_, region.top, region.height);
-  narrow(columns_, mirrored_ ? width() - region.left - region.width : region.left, region.width);
+TensorSpec LazyImage::spec() const {
+  return {affines_.empty() ? DType::kUInt8 : DType::kFloat32, {channels_, height(), width()}};
 }
 
-void LazyImage::resize(Size size, Filter filter) {
-  if (size.height == height() && size.width == width()) return;
+void LazyImage::apply(const Operation& operation) {
+  std::visit([this](const auto& alternative) { interpret(alternative); }, operation);
+}
+
+void LazyImage::interpret(const Crop& crop) {
+  narrow(rows_, crop.top, crop.height);
+  narrow(columns_, mirrored_ ? width() - crop.left - crop.width : crop.left, crop.width);
+}
+
+void LazyImage::interpret(const Resize& resize) {
+  if (resize.size.height == height() && resize.size.width == width()) return;
   // Rounding makes two resizes differ from one, and a resize depend on the direction.
   if (rows_.resized() || columns_.resized() || mirrored_) {
     start_from(rendered(), {height(), width()});
   }
-  rows_.scaled = rows_.count = size.height;
-  columns_.scaled = columns_.count = size.width;
-  filter_ = filter;
+  rows_.scaled = rows_.count = resize.size.height;
+  columns_.scaled = columns_.count = resize.size.width;
+  filter_ = resize.filter;
 }
 
-void LazyImage::pad(const Padding& padding, PaddingMode mode, std::span<const int> fill) {
-  if (padding.empty()) return;
-  if (fill.size() != 1 && std::cmp_not_equal(fill.size(), channels_)) {
-    throw DataError(
-        fmt::format("fill has {} values, but the image has {} channel(s)", fill.size(), channels_));
+void LazyImage::interpret(const Pad& pad) {
+  const Size padded = size_after(pad, {height(), width()});
+  if (padded.height == height() && padded.width == width()) return;
+  if (pad.fill.size() != 1 && std::ssize(pad.fill) != channels_) {
+    throw DataError(fmt::format("fill has {} values, but the image has {} channel(s)",
+                                pad.fill.size(), channels_));
   }
-  const Size padded(padding.top + height() + padding.bottom,
-                    padding.left + width() + padding.right);
   const io::Scratch inner = rendered();
   io::Scratch outer(channels_ * area(padded.height, padded.width));
   for (int c = 0; c < channels_; ++c) {
-    pad_plane(inner.as<std::uint8_t>() + c * area(height(), width()), {height(), width()}, padding,
-              mode, static_cast<std::uint8_t>(fill[c % fill.size()]),
+    pad_plane(inner.as<std::uint8_t>() + c * area(height(), width()), {height(), width()}, pad, c,
               outer.as<std::uint8_t>() + c * area(padded.height, padded.width));
   }
   start_from(std::move(outer), padded);
 }
 
-void LazyImage::render(std::uint8_t* out) {
+void LazyImage::interpret(const Normalize& normalize) {
+  affines_ = normalize.affines;
+  if (affines_.size() > 1 && std::ssize(affines_) != channels_) {
+    throw DataError(fmt::format("Normalize has {} means, but the image has {} channel(s)",
+                                affines_.size(), channels_));
+  }
+}
+
+void LazyImage::render_bytes(std::uint8_t* out) {
   if (!rows_.resized() && !columns_.resized() && !mirrored_) {
     return read({rows_.offset, columns_.offset, height(), width()}, out);
   }
@@ -82,12 +97,13 @@ void LazyImage::render(std::uint8_t* out) {
   }
 }
 
-void LazyImage::render(std::span<const Affine> affines, float* out) {
+void LazyImage::render(Tensor& out) {
+  if (affines_.empty()) return render_bytes(out.data<std::uint8_t>());
   const Taps rows(rows_, filter_);
   const io::Scratch planes = read_across(rows);
   for (int c = 0; c < channels_; ++c) {
     resample_down(rows, planes.as<std::uint8_t>() + c * area(rows.span, width()), width(),
-                  affines[c % affines.size()], out + c * area(height(), width()));
+                  affines_[c % affines_.size()], out.data<float>() + c * area(height(), width()));
   }
 }
 
@@ -123,7 +139,7 @@ io::Scratch LazyImage::read_across(const Taps& rows) {
 
 io::Scratch LazyImage::rendered() {
   io::Scratch planes(channels_ * area(height(), width()));
-  render(planes.as<std::uint8_t>());
+  render_bytes(planes.as<std::uint8_t>());
   return planes;
 }
 

@@ -2,23 +2,21 @@
 
 #include <cstdint>
 #include <optional>
-#include <span>
+#include <vector>
 
 #include "feedline/core/tensor.h"
 #include "feedline/io/internal/image.h"
 #include "feedline/io/internal/scratch.h"
-#include "vision/padding.h"
-#include "vision/resample.h"
-#include "vision/taps.h"
+#include "vision/operations.h"
 
 namespace feedline::vision {
 
 /// The longest side that a transform may give an image. Sums of a few such sides fit an int.
 inline constexpr int kLongestSide = 1 << 28;
 
-/// An image and the changes that are still to be made to it. It puts work off for as long as that
-/// leaves the result the same, so that pixels which are cropped away are never decoded or resized.
-/// It belongs to the thread that made it.
+/// Interprets operations on pixels. It puts work off for as long as that leaves the result the
+/// same, so that pixels which are cropped away are never decoded or resized. It belongs to the
+/// thread that made it.
 class LazyImage {
  public:
   /// The arguments must outlive the image. Throws DataError.
@@ -27,23 +25,25 @@ class LazyImage {
   /// `pixels` must be uint8, of shape (C, H, W) and not empty. It may have any strides.
   explicit LazyImage(const Tensor& pixels);
 
-  int channels() const { return channels_; }
   int height() const { return rows_.count; }
   int width() const { return columns_.count; }
+  TensorSpec spec() const;
 
-  /// `region` must lie inside the image.
-  void crop(const io::Region& region);
-  void resize(Size size, Filter filter);
-  void mirror() { mirrored_ = !mirrored_; }
+  /// Throws DataError if the operation does not fit the image's channels.
+  void apply(const Operation& operation);
 
-  /// `fill` has one value for all channels, or one for each.
-  void pad(const Padding& padding, PaddingMode mode, std::span<const int> fill);
-
-  /// Computes the image, after which it is spent. `affines` has one for all channels, or for each.
-  void render(std::uint8_t* out);
-  void render(std::span<const Affine> affines, float* out);
+  /// Computes the image, after which it is spent. `out` must be contiguous and have `spec()`.
+  void render(Tensor& out);
 
  private:
+  void interpret(const Crop& crop);
+  void interpret(const Resize& resize);
+  void interpret(Mirror /*mirror*/) { mirrored_ = !mirrored_; }
+  void interpret(const Pad& pad);
+  void interpret(const Normalize& normalize);
+
+  void render_bytes(std::uint8_t* out);
+
   /// Copies a region of the source.
   void read(const io::Region& region, std::uint8_t* out);
 
@@ -64,7 +64,8 @@ class LazyImage {
   Axis rows_;
   Axis columns_;
   Filter filter_;
-  bool mirrored_ = false;  ///< applies last
+  bool mirrored_ = false;        ///< applies after the axes
+  std::vector<Affine> affines_;  ///< apply last, if there are any
 };
 
 }  // namespace feedline::vision

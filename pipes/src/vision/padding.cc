@@ -17,9 +17,11 @@ std::ptrdiff_t stand_in(std::ptrdiff_t at, std::ptrdiff_t size, PaddingMode mode
 
 }  // namespace
 
-void pad_plane(const std::uint8_t* in, Size size, const Padding& padding, PaddingMode mode,
-               std::uint8_t fill, std::uint8_t* out) {
+void pad_plane(const std::uint8_t* in, Size size, const Pad& padding, int channel,
+               std::uint8_t* out) {
+  const PaddingMode mode = padding.mode;
   const bool constant = mode == PaddingMode::kConstant;
+  const auto fill = static_cast<std::uint8_t>(padding.fill[channel % padding.fill.size()]);
   for (int y = -padding.top; y < size.height + padding.bottom; ++y) {
     if (constant && (y < 0 || y >= size.height)) {
       out = std::fill_n(out, padding.left + size.width + padding.right, fill);

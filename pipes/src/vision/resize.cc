@@ -12,9 +12,9 @@ namespace {
 constexpr const char* kName = "Resize";
 
 /// The size with the image's aspect ratio, rounded down.
-Size fitted(const LazyImage& image, std::optional<int> shorter_side, std::optional<int> max_size) {
-  std::int64_t shorter = std::min(image.height(), image.width());
-  std::int64_t longer = std::max(image.height(), image.width());
+Size fitted(Size image, std::optional<int> shorter_side, std::optional<int> max_size) {
+  std::int64_t shorter = std::min(image.height, image.width);
+  std::int64_t longer = std::max(image.height, image.width);
   if (shorter_side) {
     longer = longer * *shorter_side / shorter;
     shorter = *shorter_side;
@@ -26,10 +26,10 @@ Size fitted(const LazyImage& image, std::optional<int> shorter_side, std::option
   if (longer > kLongestSide) {
     throw DataError(
         fmt::format("an image of {} x {} pixels would be {} long. Give Resize a max_size",
-                    image.width(), image.height(), longer));
+                    image.width, image.height, longer));
   }
   const Size landscape(static_cast<int>(shorter), static_cast<int>(longer));
-  return image.width() > image.height() ? landscape : Size(landscape.width, landscape.height);
+  return image.width > image.height ? landscape : Size(landscape.width, landscape.height);
 }
 
 }  // namespace
@@ -39,21 +39,21 @@ FunctionPtr resize(std::optional<int> shorter_side, const ResizeOptions& options
   require_size({shorter_side.value_or(1), options.max_size.value_or(1)}, kName);
   require(!shorter_side || !options.max_size || *options.max_size > *shorter_side, kName,
           "max_size must be greater than size");
-  const auto apply = [=](LazyImage& image, Rng& /*rng*/) {
-    image.resize(fitted(image, shorter_side, options.max_size),
-                 {options.interpolation, options.antialias});
+  const auto draw = [=](Edits& edits, Rng& /*rng*/) {
+    edits.add(Resize{fitted(edits.size(), shorter_side, options.max_size),
+                     {options.interpolation, options.antialias}});
   };
-  return transform(kName, {.steps = {{.apply = apply}}});
+  return transform(kName, {.draw = draw});
 }
 
 FunctionPtr resize(int height, int width, const ResizeOptions& options) {
   const Size size(height, width);
   require_size(size, kName);
   require(!options.max_size, kName, "max_size needs size to be one number, the shorter side");
-  const auto apply = [=](LazyImage& image, Rng& /*rng*/) {
-    image.resize(size, {options.interpolation, options.antialias});
+  const auto draw = [=](Edits& edits, Rng& /*rng*/) {
+    edits.add(Resize{size, {options.interpolation, options.antialias}});
   };
-  return transform(kName, {.steps = {{.apply = apply, .size = size}}});
+  return transform(kName, {.draw = draw, .size = size});
 }
 
 }  // namespace feedline::vision

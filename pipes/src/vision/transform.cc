@@ -8,29 +8,24 @@
 #include <utility>
 
 #include "feedline/core/errors.h"
+#include "vision/lazy_image.h"
 
 namespace feedline::vision {
 namespace {
 
-/// The result's type and shape, where they do not depend on the image.
-std::optional<TensorSpec> output_of(const Recipe& recipe) {
-  std::int64_t channels = recipe.decode ? static_cast<int>(recipe.decode->mode) : 0;
-  if (recipe.normalize.size() > 1) channels = std::ssize(recipe.normalize);
+Function::Traits traits_of(std::string name, const std::vector<Step>& steps, int channels) {
+  Function::Traits traits{.name = std::move(name), .randomness = Randomness::kNone, .streams = 0};
   std::optional<Size> size;
-  for (const Step& step : recipe.steps) {
+  for (const Step& step : steps) {
+    if (step.random) ++traits.streams;
     if (!step.keeps_size) size = step.size;
+    if (step.channels != 0) channels = step.channels;
   }
-  if (channels == 0 || !size) return std::nullopt;
-  return TensorSpec{recipe.normalize.empty() ? DType::kUInt8 : DType::kFloat32,
-                    {channels, size->height, size->width}};
-}
-
-Function::Traits traits_of(std::string name, const Recipe& recipe) {
-  const auto streams = std::ranges::count_if(recipe.steps, &Step::random);
-  return {.name = std::move(name),
-          .randomness = streams > 0 ? Randomness::kNative : Randomness::kNone,
-          .streams = static_cast<std::uint32_t>(streams),
-          .output = output_of(recipe)};
+  if (traits.streams > 0) traits.randomness = Randomness::kNative;
+  if (channels != 0 && size) {
+    traits.output = TensorSpec{steps.back().dtype, {channels, size->height, size->width}};
+  }
+  return traits;
 }
 
 std::string_view file_bytes(const Value& input) {
@@ -71,68 +66,46 @@ const Tensor& pixels(const Value& input, std::string_view name) {
   return tensor;
 }
 
-class Transform final : public Function {
- public:
-  Transform(std::string name, Recipe recipe)
-      : Function(traits_of(std::move(name), recipe)), recipe_(std::move(recipe)) {}
-
-  Value apply(Value input, Call& call) const override {
-    LazyImage image = recipe_.decode ? LazyImage(file_bytes(input), *recipe_.decode)
-                                     : LazyImage(pixels(input, traits().name));
-    std::uint32_t stream = 0;
-    for (const Step& step : recipe_.steps) {
-      Rng rng(step.random ? call.key(stream++) : 0);
-      step.apply(image, rng);
-    }
-    return render(image, call);
-  }
-
-  FunctionPtr fuse(const Function& next) const override {
-    const auto* other = dynamic_cast<const Transform*>(&next);
-    if (other == nullptr || other->recipe_.decode || !recipe_.normalize.empty()) return nullptr;
-    Recipe both = recipe_;
-    both.steps.insert(both.steps.end(), other->recipe_.steps.begin(), other->recipe_.steps.end());
-    both.normalize = other->recipe_.normalize;
-    return transform(traits().name + "+" + next.traits().name, std::move(both));
-  }
-
-  bool normalizes() const { return !recipe_.normalize.empty(); }
-
- private:
-  Tensor render(LazyImage& image, const Call& call) const {
-    const std::vector<Affine>& affines = recipe_.normalize;
-    if (affines.size() > 1 && std::ssize(affines) != image.channels()) {
-      throw DataError(fmt::format("Normalize has {} means, but the image has {} channel(s)",
-                                  affines.size(), image.channels()));
-    }
-    Tensor result = call.output(affines.empty() ? DType::kUInt8 : DType::kFloat32,
-                                {image.channels(), image.height(), image.width()});
-    if (affines.empty()) {
-      image.render(result.data<std::uint8_t>());
-    } else {
-      image.render(affines, result.data<float>());
-    }
-    return result;
-  }
-
-  Recipe recipe_;
-};
-
 }  // namespace
 
-FunctionPtr transform(std::string name, Recipe recipe) {
-  return std::make_shared<Transform>(std::move(name), std::move(recipe));
+Transform::Transform(std::string name, std::vector<Step> steps,
+                     std::optional<io::ImageOptions> decode)
+    : Function(traits_of(std::move(name), steps, decode ? static_cast<int>(decode->mode) : 0)),
+      steps_(std::move(steps)),
+      decode_(std::move(decode)) {}
+
+Edits Transform::draw(Size size, const Call& call) const {
+  Edits edits(size);
+  std::uint32_t stream = 0;
+  for (const Step& step : steps_) {
+    Rng rng(step.random ? call.key(stream++) : 0);
+    step.draw(edits, rng);
+  }
+  return edits;
+}
+
+Value Transform::apply(Value input, Call& call) const {
+  LazyImage image =
+      decode_ ? LazyImage(file_bytes(input), *decode_) : LazyImage(pixels(input, traits().name));
+  const Edits edits = draw({image.height(), image.width()}, call);
+  for (const Operation& operation : edits.operations()) image.apply(operation);
+  auto [dtype, shape] = image.spec();
+  Tensor result = call.output(dtype, std::move(shape));
+  image.render(result);
+  return result;
+}
+
+FunctionPtr Transform::fuse(const Function& next) const {
+  const auto* other = dynamic_cast<const Transform*>(&next);
+  if (other == nullptr || other->decode_ || !gives_bytes()) return nullptr;
+  std::vector<Step> both = steps_;
+  both.insert(both.end(), other->steps_.begin(), other->steps_.end());
+  return std::make_shared<Transform>(traits().name + "+" + next.traits().name, std::move(both),
+                                     decode_);
 }
 
 void require(bool holds, std::string_view name, std::string_view problem) {
   if (!holds) throw std::invalid_argument(fmt::format("{}: {}", name, problem));
-}
-
-void require_can_follow(const Function& first, const Function& next) {
-  const auto* transform = dynamic_cast<const Transform*>(&first);
-  const bool gives_floats = transform != nullptr && transform->normalizes();
-  require(!gives_floats || dynamic_cast<const Transform*>(&next) == nullptr, next.traits().name,
-          "it takes uint8 images, but follows Normalize, which gives float32. Put Normalize last");
 }
 
 void require_size(Size size, std::string_view name) {

@@ -9,34 +9,49 @@
 #include "feedline/io/internal/image.h"
 #include "feedline/pipes/function.h"
 #include "feedline/pipes/internal/call.h"
-#include "vision/lazy_image.h"
+#include "vision/operations.h"
 
 namespace feedline::vision {
 
-/// A change of geometry.
+/// One transform's rule for choosing operations. It sees no pixels.
 struct Step {
-  /// A step that is not random leaves the generator alone.
-  std::function<void(LazyImage&, Rng&)> apply;
+  /// Adds operations, given the size so far. It must leave the generator alone unless `random`.
+  std::function<void(Edits&, Rng&)> draw;
   bool random = false;
+
+  // What every result has in common. With these, it is written straight into its batch.
   bool keeps_size = false;
-  std::optional<Size> size{};  ///< the result's, if every image gets the same
+  std::optional<Size> size{};
+  int channels = 0;  ///< 0 if the step leaves them as they are
+  DType dtype = DType::kUInt8;
 };
 
-/// What a transform does, in this order. Any part may be missing.
-struct Recipe {
-  std::optional<io::ImageOptions> decode{};
-  std::vector<Step> steps{};
-  std::vector<Affine> normalize{};
+/// The one Function behind every transform. Two of them fuse by joining their steps.
+class Transform final : public Function {
+ public:
+  /// With `decode`, it takes the bytes of a file and not pixels.
+  Transform(std::string name, std::vector<Step> steps, std::optional<io::ImageOptions> decode = {});
+
+  /// The operations for the call's sample, whose image has `size`. Each random step has a stream of
+  /// its own, so fusing changes no choice. Throws DataError.
+  Edits draw(Size size, const Call& call) const;
+
+  Value apply(Value input, Call& call) const override;
+  FunctionPtr fuse(const Function& next) const override;
+
+  bool gives_bytes() const { return steps_.empty() || steps_.back().dtype == DType::kUInt8; }
+
+ private:
+  std::vector<Step> steps_;
+  std::optional<io::ImageOptions> decode_;
 };
 
-/// The one Function behind every transform. Two of them fuse by joining their recipes.
-FunctionPtr transform(std::string name, Recipe recipe);
+inline FunctionPtr transform(std::string name, Step step) {
+  return std::make_shared<Transform>(std::move(name), std::vector{std::move(step)});
+}
 
 /// Throws `std::invalid_argument`, naming the transform, unless `holds`.
 void require(bool holds, std::string_view name, std::string_view problem);
-
-/// Requires that `next` can take what `first` gives, where both are transforms.
-void require_can_follow(const Function& first, const Function& next);
 
 /// Requires both sides to be from 1 to `kLongestSide`.
 void require_size(Size size, std::string_view name);
