@@ -1,9 +1,4 @@
-"""The sources that read files.
-
-`paths` is a path, a folder, a glob, a brace range or a URL, or a list of those. The files are found
-when the pipe is built, and a pattern that matches nothing is a ValueError. A record of more than
-`max_record_bytes` is a DataError, and so is text whose values would take over twice that.
-"""
+"""The sources that read files."""
 
 from __future__ import annotations
 
@@ -69,7 +64,10 @@ class FileSource(Pipe):
 class FileLister(FileSource):
     """The paths of the files in `root`, sorted by bytes. Indexed.
 
-    If there are `masks`, which are shell patterns, a file's own name must match one of them.
+    Args:
+        root: A folder, path, glob, brace range or URL, or a list of those.
+        masks: Shell patterns such as "*.jpg". If there are any, a file's own name must match one.
+        recursive: Whether the files in subfolders are listed too.
     """
 
     def __init__(
@@ -81,7 +79,9 @@ class FileLister(FileSource):
 class ImageFolder(FileSource):
     """`{"image": bytes, "label": int, "key": relative path}` for each image. Indexed.
 
-    Each subfolder of `root` is a class.
+    Args:
+        root: A folder with one subfolder for each class.
+        max_record_bytes: A larger image file is a DataError.
     """
 
     def __init__(self, root: Path, *, max_record_bytes: int = MAX_RECORD_BYTES) -> None:
@@ -101,8 +101,14 @@ class ImageFolder(FileSource):
 class WebDataset(FileSource):
     """`{"__key__": str, extension: value}` for each sample of some tars.
 
-    It is indexed if all are plain and local. With `decode`, members named `cls`, `txt`, `json` and
-    `npy` are decoded and `x.gz` is unpacked as `x`. The rest stay bytes.
+    It is indexed if all the tars are local and not compressed.
+
+    Args:
+        paths: A path, folder, glob, brace range or URL, or a list of those. The files are found
+            when the pipe is built, and a pattern that matches nothing is a ValueError.
+        decode: Whether members named `cls`, `txt`, `json` and `npy` are decoded, and `x.gz` is
+            unpacked as `x`. All other members stay bytes.
+        max_record_bytes: A larger member, packed or unpacked, is a DataError.
     """
 
     def __init__(
@@ -112,7 +118,15 @@ class WebDataset(FileSource):
 
 
 class TextLines(FileSource):
-    """Each line that is not blank, without its ending. Unicode needs no `encoding`."""
+    """Each line as a str, without its ending.
+
+    Args:
+        paths: A path, folder, glob, brace range or URL, or a list of those. The files are found
+            when the pipe is built, and a pattern that matches nothing is a ValueError.
+        keep_blank_lines: Whether lines that hold only white space are samples too.
+        encoding: Such as "cp1252". UTF-8, UTF-16 and UTF-32 need none.
+        max_record_bytes: A larger line is a DataError.
+    """
 
     def __init__(
         self,
@@ -127,7 +141,17 @@ class TextLines(FileSource):
 
 
 class JsonLines(FileSource):
-    """Each line's JSON value, or only its fields `columns`, which it must then have."""
+    """Each line's JSON value.
+
+    Args:
+        paths: A path, folder, glob, brace range or URL, or a list of those. The files are found
+            when the pipe is built, and a pattern that matches nothing is a ValueError.
+        columns: Keeps only these fields. A line that lacks one is a DataError.
+        encoding: Such as "cp1252". UTF-8, UTF-16 and UTF-32 need none.
+        max_record_bytes: A larger line is a DataError. So is one whose values would take over
+            twice that much memory, and at least 64 MiB.
+        max_depth: A value that is nested more deeply is a DataError.
+    """
 
     def __init__(
         self,
@@ -151,10 +175,19 @@ class JsonLines(FileSource):
 class Csv(FileSource):
     """Each row as a dict of str, keyed by its file's header or by `fieldnames`.
 
-    Unless they are given, the `delimiter` and the number of lines above the header, `skip_lines`,
-    are found from the start of each file, and any doubt about them is a DataError. Columns with no
-    name or a repeated one are named as by pandas. With `quoting=False`, quotes are ordinary
-    characters.
+    Unless they are given, `delimiter` and `skip_lines` are found from the start of each file, and
+    any doubt about them is a DataError. Columns with no name or a repeated one are named as by
+    pandas.
+
+    Args:
+        paths: A path, folder, glob, brace range or URL, or a list of those. The files are found
+            when the pipe is built, and a pattern that matches nothing is a ValueError.
+        delimiter: One ASCII character. By default a comma, tab, semicolon or vertical bar.
+        skip_lines: How many lines stand above the header.
+        fieldnames: The names of the columns, for files that have no header.
+        quoting: With False, quotation marks are ordinary characters, as in many TSV files.
+        encoding: Such as "cp1252". UTF-8, UTF-16 and UTF-32 need none.
+        max_record_bytes: A larger row is a DataError.
     """
 
     def __init__(
@@ -188,14 +221,27 @@ class Csv(FileSource):
 
 
 class TFRecord(FileSource):
-    """Each Example or SequenceExample as a dict of tensors and lists of bytes."""
+    """Each Example or SequenceExample as a dict of tensors and lists of bytes.
+
+    Args:
+        paths: A path, folder, glob, brace range or URL, or a list of those. The files are found
+            when the pipe is built, and a pattern that matches nothing is a ValueError.
+        max_record_bytes: A larger record is a DataError.
+    """
 
     def __init__(self, paths: Paths, *, max_record_bytes: int = MAX_RECORD_BYTES) -> None:
         super().__init__("tf_record", _paths(paths), _limit(max_record_bytes))
 
 
 class Parquet(FileSource):
-    """Each row as a dict, as pyarrow's `to_pylist` gives it. Only `columns` are read, if given."""
+    """Each row as a dict, as pyarrow's `to_pylist` gives it.
+
+    Args:
+        paths: A path, folder, glob, brace range or URL, or a list of those. The files are found
+            when the pipe is built, and a pattern that matches nothing is a ValueError.
+        columns: Reads only these columns.
+        max_record_bytes: A larger row is a DataError.
+    """
 
     def __init__(
         self,
@@ -213,16 +259,28 @@ class Parquet(FileSource):
 
 
 class Npy(FileSource):
-    """The rows of the arrays in .npy files. Indexed."""
+    """The rows of the arrays in .npy files. Indexed.
+
+    Args:
+        paths: A path, folder, glob, brace range or URL, or a list of those. The files are found
+            when the pipe is built, and a pattern that matches nothing is a ValueError.
+        max_record_bytes: A larger row is a DataError.
+    """
 
     def __init__(self, paths: Paths, *, max_record_bytes: int = MAX_RECORD_BYTES) -> None:
         super().__init__("npy", _paths(paths), _limit(max_record_bytes))
 
 
 class TokenFile(FileSource):
-    """Consecutive windows of `seq_len` tokens, as int64, from files of `dtype` integers. Indexed.
+    """Consecutive windows of `seq_len` tokens, as int64. Indexed.
 
     The tokens after a file's last whole window are not used.
+
+    Args:
+        paths: A path, folder, glob, brace range or URL, or a list of those. The files are found
+            when the pipe is built, and a pattern that matches nothing is a ValueError.
+        dtype: The type of the little-endian integers in the files, such as "uint16".
+        seq_len: How many tokens a window has.
     """
 
     def __init__(self, paths: Paths, dtype: DTypeLike, seq_len: int) -> None:

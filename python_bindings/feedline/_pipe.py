@@ -281,11 +281,20 @@ class Pipe(Recipe):
         sort_key: Callable[[list[Any]], Sequence[Any]] | None = None,
         use_in_batch_shuffle: bool = True,
     ) -> Pipe:
-        """Batches of similar samples.
+        """Batches of similar samples, such as texts of about the same length.
 
-        `bucket_num` buckets of `batch_num` batches are shuffled together. `sort_key` takes each
-        bucket as a list and returns it sorted. The batches then come in random order: bucket by
-        bucket, or across the buckets if `use_in_batch_shuffle` is False.
+        Samples are gathered into buckets. Each bucket is sorted and cut into batches, which then
+        come in random order.
+
+        Args:
+            batch_size: How many samples a batch has.
+            drop_last: Leaves out a last batch that is not full.
+            batch_num: How many batches a bucket holds.
+            bucket_num: How many buckets' samples are shuffled together before they are sorted.
+            sort_key: Takes a bucket as a list, and returns it sorted. Without it, the samples are
+                only shuffled.
+            use_in_batch_shuffle: Whether sorted batches are shuffled within each bucket. With
+                False, they are shuffled across the `bucket_num` buckets.
         """
         return Pipe(
             "bucketbatch",

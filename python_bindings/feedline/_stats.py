@@ -29,15 +29,17 @@ class StageStats:
     """One stage's work for the steps delivered, summed over threads and workers."""
 
     name: str
+    """The operator or function. Fused transforms are joined by "+"."""
     where: str
-    """As in "4 threads", "2 workers" or "in order"."""
+    """Where it ran, as in "4 threads", "2 workers" or "in order"."""
     samples: int
-    """What it gave: samples, or batches from the batch stage on."""
+    """How many samples it gave, or batches from the batch stage on."""
     busy_seconds: float
+    """The time that it spent working."""
     wait_seconds: float
-    """That its work stood waiting for a thread, a worker, Python's turn or a file."""
+    """The time that its work waited for a thread, a worker, the GIL or a file."""
     load: float
-    """The share of the time that it could have worked, that it did."""
+    """Its busy time, as a share of the time that it could have worked."""
     queue_fill: float | None
     """How full the queue after it was on average. Stages that run in order have none."""
 
@@ -51,32 +53,35 @@ class Stats(Record):
     """
 
     steps: int
+    """Steps delivered, each of which is one turn of a loop over the loader."""
     samples: int
-    """Delivered, without padding."""
+    """Samples delivered, without padding."""
     skipped: int
     """Bad samples that `on_error="skip"` left out."""
     dropped: int
-    """Left out by `uneven="drop"`, `drop_last`, or an operator's own limit."""
+    """Samples left out by `uneven="drop"`, `drop_last`, or an operator's own limit."""
     padded: int
     """Repeats that `uneven="mask"` added."""
     moved: int
-    """Received from other ranks."""
+    """Samples received from other ranks."""
     bytes_sent: int
-    """To other ranks."""
+    """Bytes sent to other ranks."""
     sources: dict[str, int]
     """Samples delivered from each source of a `mix`, or drawn where a later stage joins them."""
     elapsed_seconds: float
-    """Inside loops over the loader."""
+    """The time spent inside loops over the loader."""
     wait_seconds: float
-    """Of those, that the trainer spent waiting for steps."""
+    """The part of that time that the trainer spent waiting for steps."""
     wait_share: float
     """The share of its time that the trainer waited, after the first step."""
     queue_fill: float
     """How full the queue of steps was, on average, when the trainer came to it."""
     stages: tuple[StageStats, ...]
+    """Each stage's work, from the source on."""
     bottleneck: str | None
     """A stage's name, "other ranks", or "trainer" if that hardly waited. None before any step."""
     advice: str
+    """What to change about the bottleneck, in words."""
     _table: str
     _after_start_up: Stats | None = None
 
@@ -87,7 +92,7 @@ class Stats(Record):
         return cls(**{**fields, "stages": stages, "_after_start_up": later})
 
     def to_dict(self) -> dict[str, Any]:
-        """As plain JSON data."""
+        """The fields as plain JSON data."""
         fields = dataclasses.asdict(self)
         del fields["_table"], fields["_after_start_up"]
         return {**fields, "stages": list(fields["stages"])}

@@ -30,6 +30,7 @@ class Accelerator(accelerate.Accelerator):
         self._lengths_before_prepare: dict[DataLoader, int] = {}
 
     def prepare(self, *args: Any, device_placement: Any = None) -> Any:
+        """Prepares each argument, and passes Feedline's loaders to `prepare_data_loader`."""
         if device_placement is None or len(device_placement) == len(args):
             args = tuple(
                 self.prepare_data_loader(item, places) if isinstance(item, DataLoader) else item
@@ -40,6 +41,7 @@ class Accelerator(accelerate.Accelerator):
         return prepared
 
     def prepare_scheduler(self, scheduler: Any) -> Any:
+        """Prepares a scheduler, and checks its length against the prepared loaders' steps."""
         prepared = super().prepare_scheduler(scheduler)
         self._check_schedules()
         return prepared
@@ -47,6 +49,10 @@ class Accelerator(accelerate.Accelerator):
     def prepare_data_loader(
         self, data_loader: Any, device_placement: Any = None, slice_fn_for_dispatch: Any = None
     ) -> Any:
+        """Wraps a Feedline loader, without sharding it again, and adds it to `save_state`.
+
+        `slice_fn_for_dispatch` applies only to other loaders.
+        """
         if isinstance(data_loader, PreparedLoader):
             return data_loader
         if not isinstance(data_loader, DataLoader):
@@ -57,14 +63,21 @@ class Accelerator(accelerate.Accelerator):
         return PreparedLoader(data_loader, self, places)
 
     def gather_for_metrics(self, input_data: Any, use_gather_object: bool = False) -> Any:
-        """In a loop over a Feedline loader, its `gather`. A scalar comes back once a rank."""
+        """Gathers all ranks' outputs for this step, with each sample once.
+
+        In a loop over a Feedline loader, this calls the loader's `gather`. A scalar, such as a mean
+        loss, comes back once for each rank.
+        """
         active = self.gradient_state.active_dataloader
         if isinstance(active, PreparedLoader):
             return _gather(self, active.loader, input_data)
         return super().gather_for_metrics(input_data, use_gather_object)
 
     def skip_first_batches(self, dataloader: Any, num_batches: int = 0) -> Any:
-        """One epoch from that batch on. A position that `load_state` restored stays."""
+        """A loader for the rest of this epoch, after its first `num_batches`.
+
+        If `load_state` has restored a position, the loader goes on from there and skips no more.
+        """
         if isinstance(dataloader, DataLoader):
             dataloader = PreparedLoader(dataloader, self, places=False)
         if not isinstance(dataloader, PreparedLoader):

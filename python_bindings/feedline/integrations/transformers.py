@@ -87,6 +87,7 @@ class Trainer(transformers.Trainer):
     _before_update: tuple[int, dict[str, Any]] | None = None  # a global step and the loader's state
 
     def train(self, resume_from_checkpoint: Any = None, *args: Any, **kwargs: Any) -> Any:
+        """Trains. With `resume_from_checkpoint`, the loader resumes at its saved position too."""
         folder = resume_from_checkpoint
         if folder is True:
             folder = get_last_checkpoint(self.args.output_dir)
@@ -96,6 +97,7 @@ class Trainer(transformers.Trainer):
             return super().train(resume_from_checkpoint, *args, **kwargs)
 
     def get_train_dataloader(self) -> Any:
+        """The loader that was passed as `train_dataset`, at the position to resume from."""
         loader: Any = self.train_dataset
         if not isinstance(loader, DataLoader):
             return super().get_train_dataloader()
@@ -108,11 +110,13 @@ class Trainer(transformers.Trainer):
         return batches
 
     def get_resumed_dataloader(self, dataloader: Any, num_batches: int) -> Any:
+        """Returns a Feedline loader as it is, since its restored state has skipped the batches."""
         if isinstance(dataloader, _Batches):
             return dataloader
         return super().get_resumed_dataloader(dataloader, num_batches)
 
     def get_batch_samples(self, *args: Any, **kwargs: Any) -> Any:
+        """The batches of one optimizer step. A checkpoint before that step will repeat them."""
         loader: Any = self.train_dataset
         if isinstance(loader, DataLoader):
             # A checkpoint on SIGTERM may come between these batches and their optimizer step.
@@ -120,6 +124,7 @@ class Trainer(transformers.Trainer):
         return super().get_batch_samples(*args, **kwargs)
 
     def get_eval_dataloader(self, eval_dataset: Any = None) -> Any:
+        """The loader that is given, or is named, or was passed as the trainer's `eval_dataset`."""
         loader: Any = self.eval_dataset if eval_dataset is None else eval_dataset
         if isinstance(loader, str) and isinstance(self.eval_dataset, dict):
             loader = self.eval_dataset[loader]
@@ -128,11 +133,13 @@ class Trainer(transformers.Trainer):
         return super().get_eval_dataloader(eval_dataset)
 
     def get_test_dataloader(self, test_dataset: Any) -> Any:
+        """Returns a Feedline loader as it is, for `predict`."""
         if isinstance(test_dataset, DataLoader):
             return test_dataset
         return super().get_test_dataloader(test_dataset)
 
     def evaluation_loop(self, dataloader: Any, *args: Any, **kwargs: Any) -> Any:
+        """Evaluates on epoch 0 of a Feedline loader, and counts each sample once."""
         if not isinstance(dataloader, DataLoader):
             return super().evaluation_loop(dataloader, *args, **kwargs)
         dataloader.set_epoch(0)  # Every evaluation makes the same random choices.
