@@ -25,6 +25,8 @@ feedline_require(curl HEADER curl/curl.h LIBRARY curl PACKAGE libcurl4-openssl-d
 feedline_require(dlpack HEADER dlpack/dlpack.h PACKAGE libdlpack-dev)
 feedline_require(fmt HEADER fmt/core.h LIBRARY fmt PACKAGE libfmt-dev)
 feedline_require(hwy HEADER hwy/highway.h LIBRARY hwy PACKAGE libhwy-dev)
+feedline_require(icu HEADER unicode/ucnv.h LIBRARY icuuc PACKAGE libicu-dev)
+feedline_require(icu_detector HEADER unicode/ucsdet.h LIBRARY icui18n PACKAGE libicu-dev)
 feedline_require(isal HEADER isa-l/igzip_lib.h LIBRARY isal PACKAGE libisal-dev)
 feedline_require(jpeg HEADER jpeglib.h LIBRARY jpeg PACKAGE libjpeg-dev)
 feedline_require(lzma HEADER lzma.h LIBRARY lzma PACKAGE liblzma-dev)

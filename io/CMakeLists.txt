@@ -8,5 +8,8 @@ target_link_libraries(feedline_io PRIVATE deps::hwy deps::jpeg deps::png deps::w
 target_link_libraries(feedline_io PRIVATE deps::bzip2 deps::isal deps::lzma deps::protozero
                                           deps::simdjson deps::zstd Threads::Threads)
 
+# Text.
+target_link_libraries(feedline_io PRIVATE deps::icu deps::icu_detector)
+
 # HTTP and S3.
 target_link_libraries(feedline_io PRIVATE deps::asio deps::curl deps::xxhash Threads::Threads)

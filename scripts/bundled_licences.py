@@ -46,6 +46,7 @@ LICENCES = {
     "MIT-style": "e2fsprogs krb",
     "OLDAP-2.8": "openldap",
     "public domain, or 0BSD from 5.6": "xz-utils",
+    "Unicode-DFS-2016, or Unicode-3.0 from 74": "icu",
 }
 
 

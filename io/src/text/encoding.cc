@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <iconv.h>
 #include <simdjson.h>
+#include <unicode/ucnv.h>
+#include <unicode/ucsdet.h>
 
 #include <algorithm>
 #include <cctype>
@@ -14,27 +16,28 @@
 namespace feedline::io {
 namespace {
 
-using namespace std::string_view_literals;
+bool same_name(const std::string& name, const char* other) {
+  return ucnv_compareNames(name.c_str(), other) == 0;
+}
 
-/// Python and iconv agree on most names once their punctuation is set aside.
-std::string iconv_name(const std::string& name) {
-  std::string dashed;
-  std::string bare;
-  for (const unsigned char c : name) {
-    dashed += std::isalnum(c) != 0 ? static_cast<char>(std::toupper(c)) : '-';
-    if (dashed.back() != '-') bare += dashed.back();
-  }
-  if (bare.empty() || bare == "UTF8SIG") return "UTF8";
-  if (bare == "MACROMAN") return "MACINTOSH";
-  if (bare == "SHIFTJIS") return "CP932";
-  return bare.starts_with("UTF") || bare.starts_with("LATIN") ? bare : dashed;
+bool names_utf8(const std::string& name) {
+  return name.empty() || same_name(name, "utf-8") || same_name(name, "utf-8-sig");
 }
 
 using Converter = std::unique_ptr<void, int (*)(iconv_t)>;
 
+/// ICU knows the aliases, but iconv converts. ICU's tables are IBM's, and give other characters than
+/// Python and Windows do for cp949, cp950, cp874, the DOS code pages and more.
 Converter converter_from(const std::string& encoding) {
-  iconv_t handle = ::iconv_open("UTF-8", iconv_name(encoding).c_str());
-  if (reinterpret_cast<std::intptr_t>(handle) != -1) return {handle, ::iconv_close};
+  // iconv's own Shift JIS has no backslash or tilde.
+  std::string name = same_name(encoding, "shift_jis") ? "CP932" : encoding;
+  std::ranges::replace_if(name, [](unsigned char c) { return std::isalnum(c) == 0; }, '-');
+  UErrorCode status = U_ZERO_ERROR;
+  for (const char* spelling : {name.c_str(), ucnv_getStandardName(name.c_str(), "IANA", &status)}) {
+    if (spelling == nullptr) break;
+    iconv_t handle = ::iconv_open("UTF-8", spelling);
+    if (reinterpret_cast<std::intptr_t>(handle) != -1) return {handle, ::iconv_close};
+  }
   throw std::invalid_argument(fmt::format("unknown encoding '{}'", encoding));
 }
 
@@ -94,28 +97,32 @@ class Transcoder final : public Stream {
   bool ended_ = false;
 };
 
-/// UTF-16 without a mark shows by the zero in every other byte of Latin text.
-std::optional<std::string> unmarked_utf16(std::string_view head) {
-  std::size_t zeros[2] = {0, 0};
-  for (std::size_t i = 0; i < head.size(); ++i) zeros[i % 2] += head[i] == '\0' ? 1 : 0;
-  if (zeros[0] == 0 && 4 * zeros[1] > head.size()) return "UTF-16LE";
-  if (zeros[1] == 0 && 4 * zeros[0] > head.size()) return "UTF-16BE";
-  return std::nullopt;
+/// Of all that ICU recognises, only these cannot be mistaken for text in another encoding.
+bool is_wide(const char* name) {
+  const std::string_view text = name != nullptr ? name : "";
+  return text.starts_with("UTF-16") || text.starts_with("UTF-32");
 }
 
 }  // namespace
 
-void check_encoding(const std::string& encoding) { converter_from(encoding); }
+void check_encoding(const std::string& encoding) {
+  if (!names_utf8(encoding)) converter_from(encoding);
+}
 
 std::optional<std::string> foreign_encoding(std::string_view head, const std::string& declared) {
   if (without_bom(head).size() < head.size()) return std::nullopt;
-  if (head.starts_with("\xff\xfe\0\0"sv)) return "UTF-32LE";
-  if (head.starts_with("\0\0\xfe\xff"sv)) return "UTF-32BE";
-  if (head.starts_with("\xff\xfe")) return "UTF-16LE";
-  if (head.starts_with("\xfe\xff")) return "UTF-16BE";
-  if (declared.empty()) return unmarked_utf16(head);
-  if (iconv_name(declared) == "UTF8") return std::nullopt;
-  return declared;
+  const auto size = static_cast<std::int32_t>(head.size());
+  UErrorCode status = U_ZERO_ERROR;
+  const char* marked = ucnv_detectUnicodeSignature(head.data(), size, nullptr, &status);
+  if (is_wide(marked)) return marked;
+  if (!declared.empty()) return names_utf8(declared) ? std::nullopt : std::optional(declared);
+
+  const icu::LocalUCharsetDetectorPointer detector(ucsdet_open(&status));
+  ucsdet_setText(detector.getAlias(), head.data(), size, &status);
+  const UCharsetMatch* match = ucsdet_detect(detector.getAlias(), &status);
+  if (match == nullptr || ucsdet_getConfidence(match, &status) < 50) return std::nullopt;
+  const char* detected = ucsdet_getName(match, &status);
+  return is_wide(detected) ? std::optional(detected) : std::nullopt;
 }
 
 StreamPtr transcode(StreamPtr input, const std::string& encoding) {

@@ -8,7 +8,7 @@
 
 namespace feedline::io {
 
-/// iconv's name for the encoding of text that starts with `head`, or nothing for UTF-8.
+/// The encoding of text that starts with `head`, or nothing for UTF-8.
 /// A byte-order mark outranks `declared`, which may be empty.
 std::optional<std::string> foreign_encoding(std::string_view head, const std::string& declared);
 
