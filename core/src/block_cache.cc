@@ -32,9 +32,9 @@ constexpr std::size_t capacity_of(std::size_t index) {
 
 static_assert(capacity_of(class_of(129)) == 160 && class_of(32 << 10) == kClasses - 1);
 
-/// How many blocks a thread trades at once, and how many a depot keeps.
+/// How many blocks a thread moves at once, and how many a shared list keeps.
 constexpr std::size_t kLongestRun = 32;
-constexpr std::size_t kDeepestDepot = 16384;
+constexpr std::size_t kLongestShared = 16384;
 
 constexpr auto fitting(std::size_t bytes, std::size_t most) {
   std::array<std::size_t, kClasses> counts{};
@@ -42,7 +42,7 @@ constexpr auto fitting(std::size_t bytes, std::size_t most) {
   return counts;
 }
 constexpr auto kRun = fitting(std::size_t{64} << 10U, kLongestRun);
-constexpr auto kDepth = fitting(std::size_t{8} << 20U, kDeepestDepot);
+constexpr auto kDepth = fitting(std::size_t{8} << 20U, kLongestShared);
 
 template <std::size_t kSize>
 struct Stack {
@@ -60,56 +60,56 @@ struct Stack {
   std::array<void*, kSize> blocks{};
 };
 
-/// It is only ever tried, so a lock that was held during a fork just leaves the child to `malloc`.
-struct alignas(64) Depot {
+/// Its mutex is taken only by `try_lock`. If it was held during a fork, the child uses `malloc`.
+struct alignas(64) SharedList {
   std::mutex mutex;  // guards idle
-  Stack<kDeepestDepot> idle;
+  Stack<kLongestShared> idle;
 };
-constinit std::array<Depot, kClasses> depots;
+constinit std::array<SharedList, kClasses> shared_lists;
 
-using Shelf = Stack<2 * kLongestRun>;
-using Shelves = std::array<Shelf, kClasses>;
+using FreeList = Stack<2 * kLongestRun>;
+using ThreadCache = std::array<FreeList, kClasses>;
 
 /// Null before the thread's first use, and again once it is ending.
-constinit thread_local Shelves* own_shelves = nullptr;
+constinit thread_local ThreadCache* own_cache = nullptr;
 
-void empty(Shelves& shelves) {
-  for (Shelf& shelf : shelves) shelf.free(shelf.count);
+void empty(ThreadCache& cache) {
+  for (FreeList& list : cache) list.free(list.count);
 }
 
-[[gnu::noinline]] Shelves* open_shelves() noexcept {
+[[gnu::noinline]] ThreadCache* open_cache() noexcept {
   struct Closer {
     ~Closer() {
-      if (own_shelves != nullptr) empty(*own_shelves);
-      delete own_shelves;
-      own_shelves = nullptr;
+      if (own_cache != nullptr) empty(*own_cache);
+      delete own_cache;
+      own_cache = nullptr;
     }
   };
   constinit thread_local bool opened = false;
   if (opened) return nullptr;
   opened = true;
   thread_local const Closer closer;
-  return own_shelves = new (std::nothrow) Shelves;
+  return own_cache = new (std::nothrow) ThreadCache;
 }
 
-[[gnu::noinline]] void restock(Shelf& shelf, std::size_t index) {
-  Depot& depot = depots[index];
-  if (const std::unique_lock lock(depot.mutex, std::try_to_lock); lock) {
-    depot.idle.move_to(shelf, std::min(kRun[index], depot.idle.count));
+[[gnu::noinline]] void refill(FreeList& list, std::size_t index) {
+  SharedList& shared = shared_lists[index];
+  if (const std::unique_lock lock(shared.mutex, std::try_to_lock); lock) {
+    shared.idle.move_to(list, std::min(kRun[index], shared.idle.count));
   }
-  while (shelf.count < (kRun[index] + 3) / 4) {
-    shelf.blocks[shelf.count] = ::operator new(capacity_of(index));
-    ++shelf.count;
+  while (list.count < (kRun[index] + 3) / 4) {
+    list.blocks[list.count] = ::operator new(capacity_of(index));
+    ++list.count;
   }
 }
 
-[[gnu::noinline]] void unload(Shelf& shelf, std::size_t index) noexcept {
-  Depot& depot = depots[index];
-  if (const std::unique_lock lock(depot.mutex, std::try_to_lock);
-      lock && depot.idle.count + kRun[index] <= kDepth[index]) {
-    return shelf.move_to(depot.idle, kRun[index]);
+[[gnu::noinline]] void unload(FreeList& list, std::size_t index) noexcept {
+  SharedList& shared = shared_lists[index];
+  if (const std::unique_lock lock(shared.mutex, std::try_to_lock);
+      lock && shared.idle.count + kRun[index] <= kDepth[index]) {
+    return list.move_to(shared.idle, kRun[index]);
   }
-  shelf.free(kRun[index]);
+  list.free(kRun[index]);
 }
 
 /// The next block was last touched by another core, or long ago.
@@ -125,29 +125,29 @@ void prefetch(const void* block, std::size_t size) {
 void* allocate(std::size_t size) {
   if (size == 0 || size > kLargest) return ::operator new(size);
   const std::size_t index = class_of(size);
-  Shelves* shelves = own_shelves != nullptr ? own_shelves : open_shelves();
-  if (shelves == nullptr) return ::operator new(capacity_of(index));
-  Shelf& shelf = (*shelves)[index];
-  if (shelf.count == 0) restock(shelf, index);
-  if (shelf.count > 1) prefetch(shelf.blocks[shelf.count - 2], capacity_of(index));
-  return shelf.blocks[--shelf.count];
+  ThreadCache* cache = own_cache != nullptr ? own_cache : open_cache();
+  if (cache == nullptr) return ::operator new(capacity_of(index));
+  FreeList& list = (*cache)[index];
+  if (list.count == 0) refill(list, index);
+  if (list.count > 1) prefetch(list.blocks[list.count - 2], capacity_of(index));
+  return list.blocks[--list.count];
 }
 
 void release(void* block, std::size_t size) noexcept {
   if (size == 0 || size > kLargest) return ::operator delete(block);
-  Shelves* shelves = own_shelves != nullptr ? own_shelves : open_shelves();
-  if (shelves == nullptr) return ::operator delete(block);
+  ThreadCache* cache = own_cache != nullptr ? own_cache : open_cache();
+  if (cache == nullptr) return ::operator delete(block);
   const std::size_t index = class_of(size);
-  Shelf& shelf = (*shelves)[index];
-  if (shelf.count == 2 * kRun[index]) unload(shelf, index);
-  shelf.blocks[shelf.count++] = block;
+  FreeList& list = (*cache)[index];
+  if (list.count == 2 * kRun[index]) unload(list, index);
+  list.blocks[list.count++] = block;
 }
 
 void trim() {
-  if (own_shelves != nullptr) empty(*own_shelves);
-  for (Depot& depot : depots) {
-    if (const std::unique_lock lock(depot.mutex, std::try_to_lock); lock) {
-      depot.idle.free(depot.idle.count);
+  if (own_cache != nullptr) empty(*own_cache);
+  for (SharedList& shared : shared_lists) {
+    if (const std::unique_lock lock(shared.mutex, std::try_to_lock); lock) {
+      shared.idle.free(shared.idle.count);
     }
   }
 #ifdef __GLIBC__

@@ -14,13 +14,13 @@ namespace {
 
 enum Code : std::uint8_t { kInt = 0, kUInt = 1, kFloat = 2, kBFloat = 4, kComplex = 5, kBool = 6 };
 
-struct Facts {
+struct DTypeInfo {
   std::string_view name;
   Code code;
   std::uint8_t size;
 };
 
-constexpr std::array<Facts, kDTypeCount> kFacts{{
+constexpr std::array<DTypeInfo, kDTypeCount> kFacts{{
     {"bool", kBool, 1},
     {"uint8", kUInt, 1},
     {"uint16", kUInt, 2},
@@ -38,7 +38,7 @@ constexpr std::array<Facts, kDTypeCount> kFacts{{
     {"complex128", kComplex, 16},
 }};
 
-const Facts& facts(DType dtype) { return kFacts[static_cast<std::size_t>(dtype)]; }
+const DTypeInfo& facts(DType dtype) { return kFacts[static_cast<std::size_t>(dtype)]; }
 
 template <class Predicate>
 std::optional<DType> find_dtype(Predicate matches) {
@@ -63,7 +63,7 @@ std::uint16_t to_half(double number, int digits) {
 }
 
 void store_integer(DType dtype, long double number, std::byte* out) {
-  const Facts& type = facts(dtype);
+  const DTypeInfo& type = facts(dtype);
   const int bits = type.code == kBool ? 1 : 8 * type.size - (type.code == kInt ? 1 : 0);
   const long double limit = std::ldexp(1.0L, bits);
   if (number != std::floor(number) || number >= limit ||
@@ -84,11 +84,12 @@ std::string_view name_of(DType dtype) noexcept { return facts(dtype).name; }
 std::uint8_t dlpack_code(DType dtype) noexcept { return facts(dtype).code; }
 
 std::optional<DType> dtype_named(std::string_view name) noexcept {
-  return find_dtype([&](const Facts& type) { return type.name == name; });
+  return find_dtype([&](const DTypeInfo& type) { return type.name == name; });
 }
 
 std::optional<DType> dtype_from_dlpack(std::uint8_t code, std::uint8_t bits) noexcept {
-  return find_dtype([&](const Facts& type) { return type.code == code && type.size * 8 == bits; });
+  return find_dtype(
+      [&](const DTypeInfo& type) { return type.code == code && type.size * 8 == bits; });
 }
 
 void store_number(DType dtype, long double number, std::byte* out) {

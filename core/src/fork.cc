@@ -42,7 +42,7 @@ class ForkGuard {
   }
 
  private:
-  /// Takes all or none, since a thread that holds one may be about to take another.
+  /// Locks all the mutexes or none, since a thread that holds one may be about to lock another.
   void seize() {
     for (;; std::this_thread::yield()) {
       mutex_.lock();
@@ -58,7 +58,7 @@ class ForkGuard {
     mutex_.unlock();
   }
 
-  /// The numbers stay taken, since the child's copies of their owners still refer to them.
+  /// The descriptors stay open, on /dev/null, since objects in the child still refer to them.
   void start_child() {
     if (const int nothing = kept_.empty() ? -1 : open("/dev/null", O_RDWR); nothing >= 0) {
       for (const int descriptor : kept_) dup3(nothing, descriptor, O_CLOEXEC);

@@ -52,7 +52,7 @@ std::string to_string(const Shape& shape) {
 }
 
 std::size_t TensorSpec::nbytes() const {
-  // An extent of 0 does not excuse the others, of which the strides are made.
+  // The other extents are checked even if one is 0, since the strides are their products.
   auto total = static_cast<std::int64_t>(item_size(dtype));
   bool empty = false;
   for (const std::int64_t extent : shape) {

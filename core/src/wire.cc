@@ -60,7 +60,7 @@ Tensor for_travel(const Tensor& tensor) {
   const Shape strides = tensor.strides();
   std::vector<std::size_t> axes(tensor.ndim());
   std::iota(axes.begin(), axes.end(), 0);
-  // An axis that only repeats says nothing of the order.
+  // An axis with a stride of 0 has no place in the order of dimensions.
   if (std::ranges::count(strides, 0) == 0) {
     std::ranges::stable_sort(axes, std::greater{}, [&](auto i) { return std::abs(strides[i]); });
   }

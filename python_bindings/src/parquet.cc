@@ -32,7 +32,7 @@ class ParquetReader final : public io::RecordReader {
   ParquetReader(io::FileInfo file, Value columns, std::uint64_t limit)
       : file_(std::move(file)), columns_(std::move(columns)), limit_(limit) {}
 
-  void seek(io::Mark mark) override { count_ = mark.count; }
+  void seek(io::RecordPosition position) override { count_ = position.count; }
 
   std::optional<io::Record> next() override {
     while (taken_ == rows_.size()) {

@@ -16,12 +16,12 @@ constexpr std::size_t kBlock = 512;
 
 /// A good record, or a bad one, which has no end.
 struct Entry {
-  std::optional<io::Mark> end;
+  std::optional<io::RecordPosition> end;
   std::optional<Value> value;
 };
 
 /// A last entry with neither end nor value stands for an error that ended the reading.
-std::vector<Entry> entries_of(io::RecordReader& reader, std::optional<io::Mark> start) {
+std::vector<Entry> entries_of(io::RecordReader& reader, std::optional<io::RecordPosition> start) {
   std::vector<Entry> entries;
   try {
     if (start) reader.seek(*start);

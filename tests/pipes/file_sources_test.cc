@@ -37,7 +37,7 @@ class CountingReader final : public io::RecordReader {
   }
   ~CountingReader() override { --counts_->alive; }
 
-  void seek(io::Mark mark) override { count_ = mark.count; }
+  void seek(io::RecordPosition mark) override { count_ = mark.count; }
 
   std::optional<io::Record> next() override {
     for (; count_ == stall_after_; std::this_thread::sleep_for(5ms)) io::check_interrupt();

@@ -55,7 +55,7 @@ class Decompressor final : public Stream {
     if (unread_.size() < kInputSize) input_.reset();
   }
 
-  /// Passes over the zeros that tape-minded tools put after a frame. Returns whether a frame's
+  /// Skips the zeros with which some tools pad a file after a frame. Returns whether a frame's
   /// whole header is at hand.
   bool find_frame() {
     while (padded_ && !unread_.empty() && unread_.front() == std::byte{0}) {

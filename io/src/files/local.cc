@@ -153,7 +153,7 @@ class LocalFileSystem final : public FileSystem {
   }
 };
 
-struct Walker {
+struct FolderWalker {
   struct CloseFolder {
     void operator()(DIR* folder) const { ::closedir(folder); }
   };
@@ -210,6 +210,6 @@ std::string version_of(const struct stat& status) {
   return fmt::format("{}.{}", status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
 }
 
-void walk(const FileInfo& root, const Visitor& visit) { Walker{root, visit}.enter(""); }
+void walk(const FileInfo& root, const Visitor& visit) { FolderWalker{root, visit}.enter(""); }
 
 }  // namespace feedline::io

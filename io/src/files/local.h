@@ -15,7 +15,7 @@ const FileSystem& local_file_system();
 /// What `FileInfo::version` is for a local file.
 std::string version_of(const struct stat& status);
 
-/// Is told an entry's path relative to the root and its status, which is all zeros for a broken
+/// Called with an entry's path relative to the root and its status, which is all zeros for a broken
 /// link. For a folder, it returns whether to go in.
 using Visitor = std::function<bool(const std::string& relative, const struct stat& status)>;
 

@@ -51,7 +51,7 @@ bool is_unchanged(const FileInfo& file, const struct stat& status) {
   return std::cmp_equal(status.st_size, file.size) && version_of(status) == file.version;
 }
 
-/// Whatever goes wrong, opening the file in the ordinary way says what.
+/// If a read through the map fails, it is repeated on the file itself, which gives the error.
 class MappedFile final : public File {
  public:
   MappedFile(const FileInfo& file, const void* map)

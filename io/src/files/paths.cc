@@ -74,7 +74,7 @@ Files glob(const std::string& pattern) {
   throw std::invalid_argument(message);
 }
 
-/// Each file system gets a run of its paths at once.
+/// Neighbouring paths on one file system are looked up in a single call.
 std::vector<std::optional<FileInfo>> look_up_all(std::span<const std::string> paths) {
   std::vector<std::optional<FileInfo>> found;
   while (!paths.empty()) {

@@ -5,7 +5,7 @@
 #include <bit>
 
 #include "feedline/io/internal/formats.h"
-#include "files/input.h"
+#include "files/buffered_input.h"
 #include "formats/example.h"
 
 namespace feedline::io {
@@ -37,7 +37,7 @@ bool is_intact(std::string_view bytes) {
   return std::rotr(~crc, 15) + 0xa282ead8U == load<std::uint32_t>(bytes);
 }
 
-/// A length may look like a compressor's mark, so its checksum has the first word.
+/// A record's length may look like a compressor's signature, so its checksum is tested first.
 Compression detect(std::string_view head) {
   if (head.size() >= kHeaderSize && is_intact(head.substr(0, kHeaderSize))) {
     return Compression::kNone;
@@ -52,7 +52,7 @@ class TFRecordReader final : public RecordReader {
   TFRecordReader(const FileInfo& file, const TFRecordOptions& options)
       : input_(file, {.detect = detect}), limit_(options.max_record_bytes) {}
 
-  void seek(Mark mark) override { next_ = mark; }
+  void seek(RecordPosition position) override { next_ = position; }
 
   std::optional<Record> next() override {
     if (!input_.skip_to(next_.offset)) cut();
@@ -91,9 +91,9 @@ class TFRecordReader final : public RecordReader {
     throw DataError("the file ends inside a record: it is cut short");
   }
 
-  Input input_;
+  BufferedInput input_;
   std::uint64_t limit_;
-  Mark next_;
+  RecordPosition next_;
 };
 
 }  // namespace

@@ -23,7 +23,7 @@ constexpr int kMaxScans = 256;
 /// libjpeg-turbo writes an aligned row past the cache, and ours is read again at once.
 constexpr std::size_t kMisalignment = 8;
 
-/// How a download ends that was given its full size and never finished. Zeros decode as pixels.
+/// The end of a file that was preallocated and never filled. Zeros would decode as pixels.
 constexpr std::string_view kUnwritten("\0\0\0\0", 4);
 
 /// Turns CMYK into RGB in place. As in Pillow, the inks are taken to be inverted, Adobe's way.
@@ -213,7 +213,7 @@ class JpegCodec final : public ImageCodec {
   std::string_view bytes_;
   bool fast_huffman_;
   SeekCache* cache_;
-  /// Whether the data can show that it is whole without an end marker, and whether it has to.
+  /// Whether a missing end marker is acceptable for this file, and whether it was missing.
   bool may_end_unmarked_ = false;
   bool ended_unmarked_ = false;
   std::unique_ptr<huffman::Decoder> huffman_;

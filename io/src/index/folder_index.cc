@@ -30,7 +30,7 @@ struct Image {
   std::string version;
 };
 
-struct Scan {
+struct FolderScan {
   std::vector<std::string> classes;
   std::vector<Image> images;
   std::vector<std::pair<std::string, std::string>> stamps;
@@ -46,9 +46,9 @@ bool is_image_in_class(std::string_view key) {
 
 std::string_view class_of(std::string_view key) { return key.substr(0, key.find('/')); }
 
-Scan scan_local(const FileInfo& root) {
+FolderScan scan_local(const FileInfo& root) {
   let_stamps_settle();
-  Scan scan;
+  FolderScan scan;
   scan.stamps.emplace_back("", stamp_of(root.path));
   walk(root, [&](const std::string& key, const struct stat& status) {
     if (!S_ISDIR(status.st_mode)) {
@@ -68,8 +68,8 @@ Scan scan_local(const FileInfo& root) {
   return scan;
 }
 
-Scan scan_remote(const FileInfo& root) {
-  Scan scan;
+FolderScan scan_remote(const FileInfo& root) {
+  FolderScan scan;
   const std::size_t root_size = join_path(root.path, "").size();
   for (const FileInfo& file : file_system_for(root.path).list(root, true)) {
     const std::string key = file.path.substr(root_size);
@@ -80,7 +80,7 @@ Scan scan_remote(const FileInfo& root) {
   return scan;
 }
 
-TablePtr tabulate(Scan scan) {
+TablePtr tabulate(FolderScan scan) {
   std::ranges::sort(scan.classes);
   scan.classes.erase(std::unique(scan.classes.begin(), scan.classes.end()), scan.classes.end());
   std::ranges::sort(scan.images, {}, [](const Image& image) {

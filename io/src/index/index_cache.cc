@@ -67,7 +67,7 @@ class Draft {
   }
 
  private:
-  /// Returns whether there is no more to wait for.
+  /// Returns false if the caller should wait and try again.
   bool try_lock() {
     const int number =
         file_.emplace(::open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0644)).get();

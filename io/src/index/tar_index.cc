@@ -28,14 +28,14 @@ struct Extent {
 
 class TarScan {
  public:
-  explicit TarScan(const FileInfo& file) : file_(file), tar_(Input::skim(file)) {}
+  explicit TarScan(const FileInfo& file) : file_(file), tar_(BufferedInput::skim(file)) {}
 
   TablePtr run(const std::string& stamp) && {
     std::string problem;
     try {
       while (const auto member = tar_.next()) add(*member);
     } catch (const DataError& error) {
-      // A failure to read is no fact about the tar, so it must not be saved.
+      // A failed read does not mean that the tar is damaged, so it must not be saved in the index.
       if (tar_.input_failed()) throw error.at(file_.name);
       problem = error.problem();
     }
@@ -96,7 +96,7 @@ Buffer read_member(RowReader& row, const FileInfo& info, const File& file, std::
   const std::uint64_t size = row.number();
   if (size > limit) throw too_large("the member", limit);
   if (storage == kSparse) {
-    TarReader tar(Input::skim(info), offset);
+    TarReader tar(BufferedInput::skim(info), offset);
     const auto member = tar.next();
     if (!member || member->size != size) throw damaged_index();
     return tar.read();

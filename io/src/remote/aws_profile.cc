@@ -46,13 +46,13 @@ bool read_profile(const std::string& path, const std::string& profile, Entries& 
 /// Tools renew credentials by emptying the file and writing it again. A reader that comes in
 /// between gets the last whole entries of `source`. Returns whether `entries` are whole now.
 bool keep_or_recall(const std::string& source, Entries& entries) {
-  struct Last {
+  struct LastCredentials {
     ForkSafeMutex mutex;  // guards the rest
     std::string source;
     Entries entries;
   };
   // Never destroyed, as threads may still read while the process exits.
-  static auto* const last = new Last;
+  static auto* const last = new LastCredentials;
   const std::lock_guard lock(last->mutex);
   if (entries.contains("aws_access_key_id") && entries.contains("aws_secret_access_key")) {
     last->source = source;

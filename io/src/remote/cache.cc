@@ -68,7 +68,7 @@ std::string entry_name(const std::string& url, const FileInfo& file) {
   return fmt::format("{}{}-{}", kPrefix, digest.hex(), file.size);
 }
 
-/// What a killed process wrote can be continued, but not what a crashed machine left.
+/// A killed process's entry can be continued. After a reboot it cannot, as it was never synced.
 fs::path unfinished_name(fs::path whole) {
   static const std::uint64_t boot = [] {
     std::string id;
@@ -78,15 +78,15 @@ fs::path unfinished_name(fs::path whole) {
   return whole.replace_extension(fmt::format("part{:x}", boot));
 }
 
-struct Stored {
+struct CachedFile {
   fs::path path;
   std::uint64_t size;
   fs::file_time_type used;
 };
 
 /// Files that the cache did not name are neither counted nor touched.
-std::vector<Stored> stored_in(const fs::path& folder) {
-  std::vector<Stored> stored;
+std::vector<CachedFile> stored_in(const fs::path& folder) {
+  std::vector<CachedFile> stored;
   for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
     const std::string stem = entry.path().stem();
     const std::size_t size_at = kPrefix.size() + Digest().hex().size() + 1;
@@ -101,10 +101,10 @@ std::vector<Stored> stored_in(const fs::path& folder) {
 
 bool make_room(const fs::path& folder, std::uint64_t size, std::uint64_t cap) {
   if (size > cap) return false;
-  std::vector<Stored> stored = stored_in(folder);
-  std::ranges::sort(stored, {}, &Stored::used);
-  for (const Stored& entry : stored) size += entry.size;
-  for (const Stored& entry : stored) {
+  std::vector<CachedFile> stored = stored_in(folder);
+  std::ranges::sort(stored, {}, &CachedFile::used);
+  for (const CachedFile& entry : stored) size += entry.size;
+  for (const CachedFile& entry : stored) {
     if (size <= cap) break;
     const LockableFile file = open_in_cache(entry.path, O_RDWR);
     if (file && file.try_lock(kReadersByte, F_WRLCK) && fs::remove(entry.path)) size -= entry.size;

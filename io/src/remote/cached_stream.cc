@@ -19,7 +19,7 @@ constexpr std::chrono::microseconds kLongestPause{10'000};
 struct Stopped {};
 
 /// Runs on a thread of its own, so that a slow disk holds up no other download.
-void fill(const CacheEntry& entry, const Source& source, const std::stop_token& stop) {
+void fill(const CacheEntry& entry, const StartDownload& source, const std::stop_token& stop) {
   const InterruptScope scope([&] {
     if (stop.stop_requested()) throw Stopped();
   });
@@ -39,7 +39,7 @@ void fill(const CacheEntry& entry, const Source& source, const std::stop_token& 
 
 class CachedStream final : public Stream {
  public:
-  CachedStream(std::unique_ptr<CacheEntry> entry, Source source, std::uint64_t offset)
+  CachedStream(std::unique_ptr<CacheEntry> entry, StartDownload source, std::uint64_t offset)
       : entry_(std::move(entry)), source_(std::move(source)), offset_(offset) {
     fill_if_nobody_does();
   }
@@ -84,7 +84,7 @@ class CachedStream final : public Stream {
   }
 
   std::unique_ptr<CacheEntry> entry_;
-  Source source_;
+  StartDownload source_;
   std::uint64_t offset_;
   double patience_ = 2 * Settings::from_environment().stall_seconds;
   StreamPtr direct_;
@@ -94,7 +94,8 @@ class CachedStream final : public Stream {
 
 }  // namespace
 
-StreamPtr cached_stream(std::unique_ptr<CacheEntry> entry, Source source, std::uint64_t offset) {
+StreamPtr cached_stream(std::unique_ptr<CacheEntry> entry, StartDownload source,
+                        std::uint64_t offset) {
   return std::make_unique<CachedStream>(std::move(entry), std::move(source), offset);
 }
 

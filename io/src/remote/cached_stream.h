@@ -10,10 +10,11 @@
 namespace feedline::io::remote {
 
 /// Starts a download at an offset.
-using Source = std::function<StreamPtr(std::uint64_t offset)>;
+using StartDownload = std::function<StreamPtr(std::uint64_t offset)>;
 
 /// Reads `entry` from `offset` on, following whoever writes it. If nobody does, it fills the entry
 /// from `source`, at the network's pace. If the entry fails, it reads on from `source` directly.
-StreamPtr cached_stream(std::unique_ptr<CacheEntry> entry, Source source, std::uint64_t offset);
+StreamPtr cached_stream(std::unique_ptr<CacheEntry> entry, StartDownload source,
+                        std::uint64_t offset);
 
 }  // namespace feedline::io::remote

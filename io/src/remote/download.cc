@@ -10,7 +10,7 @@
 
 #include "feedline/core/buffer.h"
 #include "feedline/core/errors.h"
-#include "remote/call.h"
+#include "remote/retried_request.h"
 #include "remote/unproven_end.h"
 
 namespace feedline::io::remote {
@@ -54,11 +54,11 @@ class Ring {
   std::size_t size_ = 0;
 };
 
-class Download final : public Call {
+class Download final : public RetriedRequest {
  public:
   Download(Reactor& reactor, Resource resource, const FileInfo& file, std::uint64_t begin,
            std::uint64_t end)
-      : Call(reactor, std::move(resource)),
+      : RetriedRequest(reactor, std::move(resource)),
         size_(file.size),
         version_(file.version),
         begin_(begin),
@@ -135,17 +135,17 @@ class Download final : public Call {
     XXH64_update(&checksum_, fresh.data(), fresh.size());
   }
 
-  Verdict accept(const Reply& reply) override {
+  Outcome accept(const Reply& reply) override {
     if (reply.status == 416) {
       if (size_ != kUnknown || reply.file_size.value_or(next_) != next_) has_changed();
-      return Verdict::kDone;
+      return Outcome::kDone;
     }
     if (reply.status == 404 || reply.status == 410) throw DataError(reply.complaint());
     if (!reply.ok()) throw DataError(reply.complaint()).unskippable();
-    if (end_ != kUnknown) return Verdict::kIncomplete;
+    if (end_ != kUnknown) return Outcome::kIncomplete;
     if (position_ < next_) has_changed();
     end_is_proven_ = reply.delimited || reply.file_size;
-    return next_ < reply.file_size.value_or(0) ? Verdict::kIncomplete : Verdict::kDone;
+    return next_ < reply.file_size.value_or(0) ? Outcome::kIncomplete : Outcome::kDone;
   }
 
   bool satisfied() const override { return next_ == end_; }
@@ -175,7 +175,7 @@ class DownloadStream final : public Stream {
     if (!download_) return 0;
     const std::size_t count = (*download_)->read(out);
     start_.append(reinterpret_cast<const char*>(out.data()),
-                  std::min(count, kTellingStart - start_.size()));
+                  std::min(count, kFormatSignatureSize - start_.size()));
     if (count == 0 && !(*download_)->end_is_proven()) warn_of_unproven_end(name_, start_);
     return count;
   }
@@ -183,7 +183,7 @@ class DownloadStream final : public Stream {
  private:
   std::string name_;
   std::string start_;
-  std::optional<Running<Download>> download_;
+  std::optional<ScopedRequest<Download>> download_;
 };
 
 }  // namespace

@@ -4,53 +4,53 @@
 #include <utility>
 
 #include "feedline/core/errors.h"
-#include "remote/call.h"
+#include "remote/retried_request.h"
 
 namespace feedline::io::remote {
 namespace {
 
-constexpr std::size_t kLongestAnswer = 64 << 20;
+constexpr std::size_t kLongestBody = 64 << 20;
 constexpr std::size_t kProbesAtOnce = 32;
 
-class Fetch : public Call {
+class Fetch : public RetriedRequest {
  public:
-  Fetch(Reactor& reactor, const Question& question, std::size_t longest = kLongestAnswer)
-      : Call(reactor, question.resource), name_(question.name), longest_(longest) {}
+  Fetch(Reactor& reactor, const NamedResource& target, std::size_t longest = kLongestBody)
+      : RetriedRequest(reactor, target.resource), name_(target.name), longest_(longest) {}
 
-  Answer wait() {
+  Response wait() {
     try {
       wait_until([] { return false; });
     } catch (const DataError& error) {
       throw error.at(name_);
     }
-    return std::move(answer_);
+    return std::move(response_);
   }
 
  protected:
-  void prepare(Request& /*request*/) override { answer_ = {}; }
+  void prepare(Request& /*request*/) override { response_ = {}; }
 
-  Verdict accept(const Reply& reply) override {
-    answer_.reply = reply;
-    return Verdict::kDone;
+  Outcome accept(const Reply& reply) override {
+    response_.reply = reply;
+    return Outcome::kDone;
   }
 
  private:
   void on_start(const Reply& /*reply*/) override {}
 
   Flow on_bytes(std::string_view bytes) override {
-    answer_.body += bytes;
-    return answer_.body.size() <= longest_ ? Flow::kMore : Flow::kEnough;
+    response_.body += bytes;
+    return response_.body.size() <= longest_ ? Flow::kMore : Flow::kEnough;
   }
 
   std::string name_;
   std::size_t longest_;
-  Answer answer_;
+  Response response_;
 };
 
 /// Uses HEAD where that works, and otherwise asks for the first byte.
 class Probe final : public Fetch {
  public:
-  Probe(Reactor& reactor, const Question& question) : Fetch(reactor, question, 1) {}
+  Probe(Reactor& reactor, const NamedResource& target) : Fetch(reactor, target, 1) {}
 
  private:
   void prepare(Request& request) override {
@@ -61,9 +61,9 @@ class Probe final : public Fetch {
     Fetch::prepare(request);
   }
 
-  Verdict accept(const Reply& reply) override {
+  Outcome accept(const Reply& reply) override {
     const bool settled = reply.status == 404 || (reply.ok() && reply.file_size);
-    if (!settled && std::exchange(head_only_, false)) return Verdict::kAskDifferently;
+    if (!settled && std::exchange(head_only_, false)) return Outcome::kAskDifferently;
     return Fetch::accept(reply);
   }
 
@@ -72,15 +72,15 @@ class Probe final : public Fetch {
 
 }  // namespace
 
-Answer fetch(const Question& question) { return Running<Fetch>(question)->wait(); }
+Response fetch(const NamedResource& target) { return ScopedRequest<Fetch>(target)->wait(); }
 
-std::vector<Reply> probe(const std::vector<Question>& questions) {
+std::vector<Reply> probe(const std::vector<NamedResource>& targets) {
   std::vector<Reply> replies;
-  std::deque<Running<Probe>> running;
-  while (replies.size() < questions.size()) {
+  std::deque<ScopedRequest<Probe>> running;
+  while (replies.size() < targets.size()) {
     const std::size_t next = replies.size() + running.size();
-    if (next < questions.size() && running.size() < kProbesAtOnce) {
-      running.emplace_back(questions[next]);
+    if (next < targets.size() && running.size() < kProbesAtOnce) {
+      running.emplace_back(targets[next]);
     } else {
       replies.push_back(running.front()->wait().reply);
       running.pop_front();

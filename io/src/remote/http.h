@@ -14,11 +14,11 @@ struct Signature {
   std::string region;
   std::string key_id;
   std::string secret;
-  /// Whether they come from a file, which may have better ones in a moment.
+  /// Whether the credentials come from a file, which may be renewed at any moment.
   bool renewable = false;
 };
 
-/// Every part of it may be secret.
+/// One HTTP request. Any part of it may be secret, so none is shown in errors.
 struct Request {
   std::string url;
   std::vector<std::string> headers{};

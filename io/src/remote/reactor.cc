@@ -146,14 +146,14 @@ class AsioReactor final : public Reactor {
 }  // namespace
 
 std::shared_ptr<Reactor> Reactor::shared() {
-  struct Current {
+  struct SharedReactor {
     CURLcode started = curl_global_init(CURL_GLOBAL_DEFAULT);
     ForkSafeMutex mutex;  // guards all below
     std::weak_ptr<Reactor> reactor;
     Birthplace birthplace;
   };
   // Never destroyed, as threads may still read while the process exits.
-  static auto* const current = new Current;
+  static auto* const current = new SharedReactor;
   const std::lock_guard lock(current->mutex);
   std::shared_ptr<Reactor> reactor = current->reactor.lock();
   if (reactor && current->birthplace.here()) return reactor;

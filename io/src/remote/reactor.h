@@ -18,7 +18,7 @@ class Reactor {
   /// Runs what was posted so far, and drops pending timers.
   virtual ~Reactor() = default;
 
-  /// Runs `action` on the reactor's thread. Any thread may call this; only that one, the rest.
+  /// Runs `action` on the reactor's thread. This is the only method for other threads.
   virtual void post(Action action) = 0;
   virtual void after(double seconds, Action action) = 0;
 

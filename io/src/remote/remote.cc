@@ -39,12 +39,10 @@ class RemoteFile final : public File {
 class WebFileSystem final : public RemoteFileSystem {
  public:
   std::vector<std::optional<FileInfo>> stat(std::span<const std::string> paths) const override {
-    std::vector<Question> questions;
-    for (const std::string& path : paths)
-      questions.push_back({locate(path), without_secrets(path)});
+    std::vector<NamedResource> targets;
+    for (const std::string& path : paths) targets.push_back({locate(path), without_secrets(path)});
     std::vector<std::optional<FileInfo>> found;
-    for (const Reply& reply : probe(questions))
-      found.push_back(file_in(reply, paths[found.size()]));
+    for (const Reply& reply : probe(targets)) found.push_back(file_in(reply, paths[found.size()]));
     return found;
   }
 

@@ -62,15 +62,15 @@ std::string prefix_of(const std::string& folder) {
   return join_path(S3Path::parse(folder).key, "");
 }
 
-Answer ask_for_page(const std::string& folder, Query query) {
+Response ask_for_page(const std::string& folder, Query query) {
   query.insert({{"list-type", "2"}, {"encoding-type", "url"}, {"prefix", prefix_of(folder)}});
   return fetch({s3_resource({S3Path::parse(folder).bucket, ""}, query), folder});
 }
 
-Page page_in(const Answer& answer, const std::string& folder) {
-  if (!answer.reply.ok()) throw refusal(answer.reply, folder);
+Page page_in(const Response& response, const std::string& folder) {
+  if (!response.reply.ok()) throw refusal(response.reply, folder);
   try {
-    return parse_page(answer.body);
+    return parse_page(response.body);
   } catch (const xml::ptree_error&) {
     throw DataError("the server's answer is no S3 listing. Check AWS_ENDPOINT_URL", folder);
   }
@@ -82,10 +82,10 @@ bool names_only_a_folder(const std::string& path) {
 
 /// A folder is a prefix that some key has. `as_object` is what a probe said about the same path.
 std::optional<FileInfo> find_folder(const std::string& path, const Reply& as_object) {
-  const Answer answer = ask_for_page(path, {{"max-keys", "1"}});
-  const bool denied = answer.reply.status == 403 && as_object.status != 0;
-  if (answer.reply.status != 404 && !denied) {
-    const Page page = page_in(answer, path);
+  const Response response = ask_for_page(path, {{"max-keys", "1"}});
+  const bool denied = response.reply.status == 403 && as_object.status != 0;
+  if (response.reply.status != 404 && !denied) {
+    const Page page = page_in(response, path);
     if (!page.entries.empty() || !page.token.empty()) return FileInfo{path, path, 0, {}, true};
   }
   // Those who may list only some prefixes are told 403 for what is not there, such as a glob.
@@ -98,11 +98,11 @@ class S3FileSystem final : public RemoteFileSystem {
  public:
   std::vector<std::optional<FileInfo>> stat(std::span<const std::string> paths) const override {
     const auto connections = Reactor::shared();
-    std::vector<Question> questions;
+    std::vector<NamedResource> targets;
     for (const std::string& path : paths) {
-      if (!names_only_a_folder(path)) questions.push_back({locate(path), path});
+      if (!names_only_a_folder(path)) targets.push_back({locate(path), path});
     }
-    const std::vector<Reply> replies = probe(questions);
+    const std::vector<Reply> replies = probe(targets);
     auto next_reply = replies.begin();
     std::vector<std::optional<FileInfo>> found;
     for (const std::string& path : paths) {

@@ -18,7 +18,7 @@ struct S3Path {
 };
 
 /// Requests for an object, or with an empty key for its bucket, signed if there are credentials.
-/// They find their own way to the bucket's region.
+/// If the server names another region for the bucket, the next attempt goes there.
 Resource s3_resource(S3Path path, const std::map<std::string, std::string>& query = {});
 
 }  // namespace feedline::io::remote

@@ -46,7 +46,7 @@ std::optional<double> number_in(const char* name, const Range& range) {
   return std::min(number * *unit, range.most);
 }
 
-/// A libcurl that travels in a wheel knows only where its own distribution keeps them.
+/// Finds the trusted certificates. A bundled libcurl knows only its own distribution's path.
 std::string system_certificates() {
   for (const char* path : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
                            "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}) {

@@ -14,7 +14,7 @@ namespace feedline::io::remote {
 namespace {
 
 bool marks_its_end(std::string_view start) {
-  const bool is_tar = start.size() == kTellingStart && TarHeader(start).has_valid_checksum();
+  const bool is_tar = start.size() == kFormatSignatureSize && TarHeader(start).has_valid_checksum();
   // TFRecords may be packed with bare zlib. No UTF-8 text starts like this.
   const bool is_zlib = start.starts_with("\x78\x9c") || start.starts_with("\x78\xda");
   return is_tar || is_zlib || compression_of(start) != Compression::kNone;

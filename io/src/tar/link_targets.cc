@@ -11,7 +11,7 @@ std::optional<TarMember> LinkTargets::find(const TarMember& link) {
   // Targets tend to come in order, so it starts again only if going on does not help.
   std::optional<TarMember> target = reader_ ? scan(link) : std::nullopt;
   if (!target) {
-    reader_.emplace(Input(file_, {}));
+    reader_.emplace(BufferedInput(file_, {}));
     target = scan(link);
   }
   return target && target->kind == TarMember::Kind::kHardLink ? find(*target) : target;

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "files/input.h"
+#include "files/buffered_input.h"
 #include "tar/tar_header.h"
 
 namespace feedline::io {
@@ -31,7 +31,7 @@ struct TarMember {
 class TarReader {
  public:
   /// `start` is the offset of a member's first header.
-  explicit TarReader(Input input, std::uint64_t start = 0)
+  explicit TarReader(BufferedInput input, std::uint64_t start = 0)
       : input_(std::move(input)), next_header_(start) {}
 
   /// Moves on, whether or not the last member was read. Throws DataError for a damaged archive,
@@ -55,7 +55,7 @@ class TarReader {
   void read_old_sparse_map(const TarHeader& header, TarExtensions& extensions);
   void read_sparse_map_from_data();
 
-  Input input_;
+  BufferedInput input_;
   std::uint64_t next_header_;
   std::uint64_t archive_start_ = 0;
   TarMember member_;

@@ -13,7 +13,7 @@ namespace feedline::io {
 namespace {
 
 /// A sample is held back until this much has been read after it, each sample counting a page more
-/// than its size. Members that are not adjacent then mostly show before a half sample has left.
+/// than its size. Members that are not adjacent are then mostly found before half a sample is out.
 constexpr std::size_t kHeldBytes = std::size_t{1} << 20U;
 
 std::size_t weight_of(const Record& record) {
@@ -27,12 +27,12 @@ class WebDatasetReader final : public RecordReader {
       : file_(std::move(file)),
         options_(options),
         observer_(std::move(observer)),
-        tar_(Input(file_, {})),
+        tar_(BufferedInput(file_, {})),
         links_(file_) {}
 
-  /// It goes through the headers, as it must know every earlier key.
-  void seek(Mark mark) override {
-    while (count_ < mark.count) {
+  /// Reads all earlier headers, since a key that comes again must be noticed.
+  void seek(RecordPosition position) override {
+    while (count_ < position.count) {
       if (!start_sample()) throw DataError("the file ends before the saved position");
     }
   }
@@ -100,7 +100,7 @@ class WebDatasetReader final : public RecordReader {
     if (name_ && name_->key != key_ &&
         !seen_.insert(Digest().add_text(name_->key).value()).second) {
       held_.clear();
-      // Halves of samples may have left already, which skipping would hide.
+      // Incomplete samples may have been delivered already, so this error must not be skipped.
       throw DataError(
           fmt::format("the members of sample {} are not adjacent, which a compressed or remote tar "
                       "needs. Repack it with `tar --sort=name`, or read it as a plain local tar",

@@ -5,7 +5,7 @@
 
 #include "feedline/io/internal/formats.h"
 #include "feedline/io/internal/paths.h"
-#include "files/input.h"
+#include "files/buffered_input.h"
 #include "text/csv_layout.h"
 #include "text/encoding.h"
 #include "text/parsed_size.h"
@@ -59,10 +59,11 @@ class CsvReader final : public RecordReader {
         options_(std::move(options)),
         syntax_{.delimiter = delimiter_by_name(file.name)} {}
 
-  void seek(Mark mark) override {
+  void seek(RecordPosition position) override {
     start();
-    lines_ = mark.count;
-    if (!input_.skip_to(mark.offset)) throw DataError("the file ends before the saved position");
+    lines_ = position.count;
+    if (!input_.skip_to(position.offset))
+      throw DataError("the file ends before the saved position");
   }
 
   std::optional<Record> next() override {
@@ -196,7 +197,7 @@ class CsvReader final : public RecordReader {
       } while (input_.extend());
       return true;
     } catch (const DataError&) {
-      // The input fails again once the rows before the damage are out.
+      // The input throws this error again after the rows before the damage have been read.
       return false;
     }
   }
@@ -219,7 +220,7 @@ class CsvReader final : public RecordReader {
     return std::nullopt;
   }
 
-  Input input_;
+  BufferedInput input_;
   CsvOptions options_;
   bool started_ = false;
   std::uint64_t lines_ = 0;

@@ -65,7 +65,7 @@ bool starts_with_lone_title(Rows table) {
                               row.text.size() > kShown ? "..." : "", question, remedy));
 }
 
-std::uint64_t lines_above(const Reading& reading, const RowShape& row) {
+std::uint64_t lines_above(const TrialReading& reading, const RowShape& row) {
   std::string_view above(reading.text.data(), row.text.data());
   std::uint64_t lines = 0;
   for (CsvSyntax::Row line; !above.empty(); above.remove_prefix(line.extent), ++lines) {
@@ -76,7 +76,7 @@ std::uint64_t lines_above(const Reading& reading, const RowShape& row) {
 
 }  // namespace
 
-bool has_clear_titles(const Reading& reading) {
+bool has_clear_titles(const TrialReading& reading) {
   const char delimiter = reading.syntax.delimiter;
   const Rows titles = std::span(reading.rows).first(reading.header);
   const Rows table = reading.table();
@@ -100,7 +100,7 @@ bool has_clear_titles(const Reading& reading) {
   return quotes_fields || starts_with_names(table, delimiter);
 }
 
-void expect_clear_header(const Reading& reading) {
+void expect_clear_header(const TrialReading& reading) {
   if (reading.rows.empty()) return;
   const Rows table = reading.table();
   const auto skip = [&](const RowShape& row) {

@@ -42,8 +42,9 @@ bool names_one_column(std::span<const RowShape> rows) {
          rows[1].filled > 1 && !rows[1].numbers_are_labels;
 }
 
-Reading read_with(std::string_view text, bool whole, const CsvSyntax& syntax, bool find_titles) {
-  Reading reading = sample_rows(text, whole, syntax);
+TrialReading read_with(std::string_view text, bool whole, const CsvSyntax& syntax,
+                       bool find_titles) {
+  TrialReading reading = sample_rows(text, whole, syntax);
   const auto& rows = reading.rows;
   if (rows.empty()) return reading;
   const std::size_t width = usual_width(rows);
@@ -58,7 +59,7 @@ Reading read_with(std::string_view text, bool whole, const CsvSyntax& syntax, bo
   const auto table = std::span(rows).subspan(header);
   const auto agreeing =
       static_cast<std::size_t>(std::ranges::count(table, table.front().width, &RowShape::width));
-  // Passing over rows takes a table that is plainly one.
+  // Rows are skipped as titles only if what follows is clearly a table.
   const bool convincing = header == 0 || (agreeing > 1 && 4 * agreeing >= 3 * table.size());
   if (convincing && table.front().width > 1) {
     reading.header = header;
@@ -77,20 +78,20 @@ std::string shown(char delimiter) { return delimiter == '\t' ? "\\t" : std::stri
 
 /// The reading under which most of the text agrees with the header, and then the one with fewest
 /// titles. It goes by lines, since a wrong delimiter takes each line of a quoted field for a row.
-Reading best_reading(std::string_view text, bool whole, const CsvOptions& options,
-                     bool find_titles) {
-  std::vector<Reading> readings;
+TrialReading best_reading(std::string_view text, bool whole, const CsvOptions& options,
+                          bool find_titles) {
+  std::vector<TrialReading> readings;
   for (const char delimiter : options.delimiter ? std::string(1, *options.delimiter) : ",\t;") {
     readings.push_back(read_with(text, whole, {delimiter, options.quoting}, find_titles));
   }
-  const auto rank = [](const Reading& one) {
+  const auto rank = [](const TrialReading& one) {
     return std::tuple(std::min(one.agreeing_lines, kRowsSampled), ~one.header, one.agreeing);
   };
   std::ranges::iter_swap(readings.begin(), std::ranges::max_element(readings, {}, rank));
-  const Reading& best = readings.front();
+  const TrialReading& best = readings.front();
   if (options.delimiter) return best;
   if (best.agreeing == 0) {
-    Reading barred = read_with(text, whole, {'|', options.quoting}, find_titles);
+    TrialReading barred = read_with(text, whole, {'|', options.quoting}, find_titles);
     return barred.agreeing > 1 ? barred : best;
   }
   const auto rival = std::ranges::find(readings.begin() + 1, readings.end(), rank(best), rank);
@@ -103,7 +104,7 @@ Reading best_reading(std::string_view text, bool whole, const CsvOptions& option
 }
 
 /// A file that is named as TSV and has no tab is one column, unless it is plainly another table.
-bool is_one_tsv_column(const Reading& reading) {
+bool is_one_tsv_column(const TrialReading& reading) {
   if (reading.agreeing == 0) return true;
   if (reading.header > 0) return !has_clear_titles(reading);
   if (!is_spaced(reading.rows[0], reading.syntax.delimiter) &&
@@ -117,22 +118,22 @@ bool is_one_tsv_column(const Reading& reading) {
       reading.syntax.delimiter));
 }
 
-Reading choose_reading(std::string_view text, bool whole, const CsvOptions& options,
-                       char usual_delimiter, bool find_titles) {
+TrialReading choose_reading(std::string_view text, bool whole, const CsvOptions& options,
+                            char usual_delimiter, bool find_titles) {
   const auto one_column = [&] {
     return sample_rows(text, whole, {usual_delimiter, options.quoting});
   };
   if (options.delimiter) return best_reading(text, whole, options, find_titles);
   if (options.fieldnames && options.fieldnames->size() == 1) return one_column();
   if (usual_delimiter != '\t' || text.find('\t') != text.npos) {
-    Reading best = best_reading(text, whole, options, find_titles);
+    TrialReading best = best_reading(text, whole, options, find_titles);
     return best.agreeing == 0 ? one_column() : best;
   }
-  Reading column = one_column();
+  TrialReading column = one_column();
   const bool bare_name = !column.rows.empty() && !options.fieldnames &&
                          column.rows[0].text.find_first_of(",;|") == text.npos;
   try {
-    Reading best = best_reading(text, whole, options, find_titles);
+    TrialReading best = best_reading(text, whole, options, find_titles);
     return is_one_tsv_column(best) ? column : best;
   } catch (const DataError&) {
     // Below a name without delimiters, a tie between two others only shows that both are text.
@@ -146,7 +147,7 @@ Reading choose_reading(std::string_view text, bool whole, const CsvOptions& opti
 CsvLayout detect_csv_layout(std::string_view text, bool whole, const CsvOptions& options,
                             char usual_delimiter) {
   const bool find_titles = !options.skip_lines && !options.fieldnames;
-  Reading reading = choose_reading(text, whole, options, usual_delimiter, find_titles);
+  TrialReading reading = choose_reading(text, whole, options, usual_delimiter, find_titles);
   reading.syntax.spaced = !options.delimiter && !options.fieldnames && reading.agreeing > 0 &&
                           is_spaced(reading.rows[reading.header], reading.syntax.delimiter);
   if (find_titles) expect_clear_header(reading);

@@ -45,8 +45,8 @@ void describe_fields(std::vector<std::string_view>& fields, RowShape& shape) {
 
 }  // namespace
 
-Reading sample_rows(std::string_view text, bool whole, const CsvSyntax& syntax) {
-  Reading reading{syntax, text};
+TrialReading sample_rows(std::string_view text, bool whole, const CsvSyntax& syntax) {
+  TrialReading reading{syntax, text};
   std::vector<RowShape>& rows = reading.rows;
   std::vector<std::string_view> fields;
   std::string scratch;

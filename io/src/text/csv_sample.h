@@ -29,7 +29,7 @@ struct RowShape {
 };
 
 /// The text as read with one delimiter.
-struct Reading {
+struct TrialReading {
   CsvSyntax syntax;
   std::string_view text;
   std::vector<RowShape> rows{};
@@ -44,7 +44,7 @@ struct Reading {
 };
 
 /// Fills in the rows. `whole` says that no more follows `text`.
-Reading sample_rows(std::string_view text, bool whole, const CsvSyntax& syntax);
+TrialReading sample_rows(std::string_view text, bool whole, const CsvSyntax& syntax);
 
 /// Whether a space follows every delimiter of `row`.
 bool is_spaced(const RowShape& row, char delimiter);

@@ -55,7 +55,7 @@ bool CsvSyntax::split(std::string_view row, std::vector<std::string_view>& field
                       std::string& scratch) const {
   fields.clear();
   scratch.clear();
-  // So that no later field moves an earlier one.
+  // With this much room, appending a field never invalidates the view of an earlier one.
   scratch.reserve(row.size());
   while (true) {
     std::size_t end = 0;

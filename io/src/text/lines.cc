@@ -2,7 +2,7 @@
 
 #include "feedline/core/internal/json_parser.h"
 #include "feedline/io/internal/formats.h"
-#include "files/input.h"
+#include "files/buffered_input.h"
 #include "text/encoding.h"
 #include "text/parsed_size.h"
 
@@ -17,10 +17,11 @@ class LineReader : public RecordReader {
         limit_(options.max_record_bytes),
         keep_blank_(options.keep_blank_lines) {}
 
-  void seek(Mark mark) override {
+  void seek(RecordPosition position) override {
     start();
-    lines_ = mark.count;
-    if (!input_.skip_to(mark.offset)) throw DataError("the file ends before the saved position");
+    lines_ = position.count;
+    if (!input_.skip_to(position.offset))
+      throw DataError("the file ends before the saved position");
   }
 
   std::optional<Record> next() override {
@@ -85,7 +86,7 @@ class LineReader : public RecordReader {
     ++lines_;
   }
 
-  Input input_;
+  BufferedInput input_;
   std::uint64_t limit_;
   bool keep_blank_;
   char terminator_ = '\0';
@@ -118,8 +119,8 @@ class JsonLineReader final : public LineReader {
     const std::string_view text = record.bytes.view();
     expect_json_fits(text, max_record_bytes_);
     try {
-      return columns_ ? parser.parse_fields(text, *columns_, Input::kPadding)
-                      : parser.parse(text, Input::kPadding);
+      return columns_ ? parser.parse_fields(text, *columns_, BufferedInput::kPadding)
+                      : parser.parse(text, BufferedInput::kPadding);
     } catch (const DataError& error) {
       expect_utf8(text);
       expect_whole_value(text);

@@ -86,7 +86,7 @@ class FileCursor final : public Cursor {
   struct Slot {
     std::uint64_t number;
     std::uint32_t file;
-    io::Mark mark{};
+    io::RecordPosition mark{};
     std::unique_ptr<FileFeed> feed{};
     Hold buffers{};
   };

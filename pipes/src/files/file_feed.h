@@ -22,7 +22,7 @@ class FileFeed {
     io::RecordReaderPtr reader;
     /// For errors.
     std::string name;
-    io::Mark start{};
+    io::RecordPosition start{};
     /// Never runs its work before it returns. Without one, `next` does all the reading.
     Post post{};
     /// How many blocks to keep ahead, and how many more to read in one go once fewer are left.

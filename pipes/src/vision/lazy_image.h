@@ -11,9 +11,6 @@
 
 namespace feedline::vision {
 
-/// The longest side that a transform may give an image. Sums of a few such sides fit an int.
-inline constexpr int kLongestSide = 1 << 28;
-
 /// Interprets operations on pixels. It puts work off for as long as that leaves the result the
 /// same, so that pixels which are cropped away are never decoded or resized. It belongs to the
 /// thread that made it.

@@ -12,6 +12,9 @@
 /// boxes or each frame of a clip can interpret the same operations.
 namespace feedline::vision {
 
+/// The longest side that a transform may give an image. Sums of a few such sides fit an int.
+inline constexpr int kLongestSide = 1 << 28;
+
 /// The region lies inside the image.
 struct Crop : io::Region {};
 

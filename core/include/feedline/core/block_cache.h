@@ -17,7 +17,7 @@ void* allocate(std::size_t size);
 /// `size` must be the one that `block` was allocated with.
 void release(void* block, std::size_t size) noexcept;
 
-/// Returns the idle blocks to the system, but for those that other threads have at hand.
+/// Returns the idle blocks to the system, except those in other threads' own lists.
 void trim();
 
 /// For the standard library.

@@ -33,8 +33,8 @@ struct Code {
 
   unsigned value_bits() const { return symbol % 16; }
 
-  /// How many bits tell its step: the word, and the sign of the value.
-  unsigned telling_bits() const { return length + (value_bits() > 0 ? 1 : 0); }
+  /// How many bits identify its step: the code word, and the sign of the value.
+  unsigned lookup_bits() const { return length + (value_bits() > 0 ? 1 : 0); }
 };
 
 /// The step for `code` when its value starts with the bit `positive`.
@@ -63,11 +63,11 @@ Codebook codebook_of(const JHUFF_TBL& codes) {
   return book;
 }
 
-/// For each step of a table, how many bits tell it.
-using Telling = std::array<std::uint8_t, 1U << Automaton::kPairIndex>;
+/// For each step of a table, how many bits identify it.
+using LookupBits = std::array<std::uint8_t, 1U << Automaton::kPairIndex>;
 
-Telling fill_singles(const JHUFF_TBL& codes, bool is_dc, unsigned index_bits, Step* table) {
-  Telling telling{};
+LookupBits fill_singles(const JHUFF_TBL& codes, bool is_dc, unsigned index_bits, Step* table) {
+  LookupBits bits_needed{};
   std::size_t at = 0;
   const std::uint8_t* symbol = codes.huffval;
   unsigned word = 0;
@@ -75,20 +75,20 @@ Telling fill_singles(const JHUFF_TBL& codes, bool is_dc, unsigned index_bits, St
     const std::size_t span = std::size_t{1} << (index_bits - length);
     for (unsigned i = 0; i < codes.bits[length]; ++i, at += span) {
       const Code code{word++, length, *symbol++};
-      const bool fits = code.telling_bits() <= index_bits &&
+      const bool fits = code.lookup_bits() <= index_bits &&
                         length + code.value_bits() <= Automaton::kMaxTableBits;
       Step* half = std::fill_n(table + at, span / 2, fits ? single(code, is_dc, false) : Step{});
       std::fill_n(half, span - span / 2, fits ? single(code, is_dc, true) : Step{});
-      std::fill_n(&telling[at], span, code.telling_bits());
+      std::fill_n(&bits_needed[at], span, code.lookup_bits());
     }
   }
   std::fill(table + at, table + (std::size_t{1} << index_bits), Step{});
-  return telling;
+  return bits_needed;
 }
 
 void fill_ac(const JHUFF_TBL& codes, Step* pairs, Step* singles) {
   constexpr unsigned kIndex = Automaton::kPairIndex;
-  const Telling telling = fill_singles(codes, false, Automaton::kSingleIndex, singles);
+  const LookupBits bits_needed = fill_singles(codes, false, Automaton::kSingleIndex, singles);
   fill_singles(codes, false, kIndex, pairs);
   for (std::uint64_t index = 0; index < 1U << kIndex; ++index) {
     Step& step = pairs[index];
@@ -98,7 +98,7 @@ void fill_ac(const JHUFF_TBL& codes, Step* pairs, Step* singles) {
     const std::size_t rest = window << bits >> (64 - Automaton::kSingleIndex);
     const Step& second = singles[rest];
     const std::int16_t value = step.value(window);
-    if (second.move == 0 || bits + telling[rest] > kIndex ||
+    if (second.move == 0 || bits + bits_needed[rest] > kIndex ||
         bits + second.bits() > Automaton::kMaxTableBits || !std::in_range<std::int8_t>(value)) {
       continue;
     }

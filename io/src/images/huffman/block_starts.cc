@@ -12,7 +12,7 @@
 namespace feedline::io::huffman {
 namespace {
 
-/// A shorter scan is over before the guesses would pay.
+/// A shorter scan is quicker to walk in one piece.
 constexpr std::uint32_t kShortestSplit = 8 * 2048;
 
 std::uint32_t position_of(std::uint32_t start) { return start & ~kBadBlock; }

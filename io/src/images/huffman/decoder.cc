@@ -84,7 +84,7 @@ void Decoder::harvest_next_runs() noexcept {
   std::array<Harvest, kWalksAtOnce> walks{};
   const std::size_t count = std::min(kWalksAtOnce, runs_.size() - run_);
   for (std::size_t i = 0; i < count; ++i) {
-    const Run& run = runs_[run_ + i];
+    const McuRun& run = runs_[run_ + i];
     const std::size_t blocks = run.count * jpeg_.blocks_in_MCU;
     std::memset(slot(i) + 1, 0, blocks * sizeof(Block));
     walks[i] = {.state = Automaton::before(0),
@@ -100,7 +100,7 @@ void Decoder::next_mcu(JBLOCKROW* blocks) noexcept {
   const std::size_t mcu = mcu_++;
   if (run_ == runs_.size() || mcu < runs_[run_].first) return;
 
-  Run& run = runs_[run_];
+  McuRun& run = runs_[run_];
   if (mcu == run.first && run_ % kWalksAtOnce == 0) harvest_next_runs();
   const Block* harvested = slot(run_) + 1 + (mcu - run.first) * jpeg_.blocks_in_MCU;
   for (int i = 0; i < jpeg_.blocks_in_MCU; ++i) {

@@ -23,7 +23,7 @@ class Decoder {
  public:
   /// `jpeg` must have started decompressing `file`, have read no row, and outlive the decoder.
   /// `region` is the pixels that matter, and `cache` may be null. Gives null unless the file is one
-  /// baseline scan that is beyond doubt.
+  /// baseline scan with no irregularity.
   static std::unique_ptr<Decoder> open(const jpeg_decompress_struct& jpeg, std::string_view file,
                                        const Region& region, SeekCache* cache);
 
@@ -33,7 +33,7 @@ class Decoder {
 
  private:
   /// MCUs that follow each other in a row, with no restart between them.
-  struct Run {
+  struct McuRun {
     std::size_t first;
     std::size_t count;
     SeekPoint from;
@@ -53,7 +53,7 @@ class Decoder {
   Scratch automaton_;
   Scratch slots_;              ///< the blocks of `kWalksAtOnce` runs
   std::size_t slot_size_ = 0;  ///< blocks in the longest run, and the spare ones that a walk needs
-  std::vector<Run> runs_;
+  std::vector<McuRun> runs_;
   std::size_t run_ = 0;  ///< the first that is not handed out yet
   std::size_t mcu_ = 0;  ///< the next to be asked for
 };

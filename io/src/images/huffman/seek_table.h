@@ -19,7 +19,7 @@ struct SeekPoint {
 
 /// The seek points of a scan that is known to be sound: every `stride`th MCU's of each row.
 struct SeekTable {
-  /// Walks the whole scan and notes every MCU. Gives nothing if the scan is in any doubt.
+  /// Walks the whole scan and notes every MCU. Gives nothing if the scan is irregular or damaged.
   static std::optional<SeekTable> survey(const jpeg_decompress_struct& jpeg,
                                          const Automaton& automaton, const Scan& scan);
 

@@ -31,7 +31,7 @@ struct Walker {
     window = peek(data, position());
     Step searched = automaton.search(state, window);
     if (searched.move == 0) {
-      // A harvest meets this only beyond the blocks that it is after.
+      // A harvest finds a bad code only after the last block that it needs.
       if constexpr (!kDecodes) out[-1] |= kBadBlock;
       searched = {.move = pack(1, 1), .bias = 0, .first_value = 0, .first_advance = 1};
     }

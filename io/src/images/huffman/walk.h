@@ -9,7 +9,7 @@
 
 namespace feedline::io::huffman {
 
-/// A way through part of a scan. It ends once `position` is past `end` or `out` has reached
+/// A pass over part of a scan. It ends once `position` is past `end` or `out` has reached
 /// `out_end`, but may pass that by up to `kOvershoot` more steps.
 template <class Out>
 struct Walk {

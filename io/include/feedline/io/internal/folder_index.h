@@ -30,7 +30,7 @@ class FolderIndex {
   /// The subfolders' names, sorted by bytes. A label is a place in this list.
   const std::vector<std::string>& classes() const noexcept { return classes_; }
 
-  /// Of the classes and of the files' keys and sizes.
+  /// A hash of the classes and of the files' keys and sizes.
   std::uint64_t digest() const noexcept { return digest_; }
 
   /// Removes the saved copy, for when a file turns out to differ from its entry.

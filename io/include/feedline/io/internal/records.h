@@ -17,8 +17,8 @@ namespace feedline::io {
 DataError too_large(std::string_view what, std::uint64_t limit);
 
 /// A place between two records of a file. The default is the file's start.
-struct Mark {
-  std::uint64_t count = 0;   ///< of the lines or records before it
+struct RecordPosition {
+  std::uint64_t count = 0;   ///< how many lines or records come before it
   std::uint64_t offset = 0;  ///< in the file's unpacked contents, for readers that can use one
 };
 
@@ -26,8 +26,8 @@ struct Mark {
 struct Record {
   /// Its line, or its place among the records, from 1.
   std::uint64_t number = 0;
-  /// Where the next one starts. A bad record has no such mark.
-  Mark end{};
+  /// Where the next one starts. It is not set for a bad record.
+  RecordPosition end{};
   /// Its contents, in whichever of the two forms suits the reader.
   Buffer bytes{};
   Value value{};
@@ -42,7 +42,7 @@ class RecordReader {
   virtual ~RecordReader() = default;
 
   /// Called at most once, before `next`, with the end of a good record.
-  virtual void seek(Mark mark) = 0;
+  virtual void seek(RecordPosition position) = 0;
 
   /// Throws DataError if the rest of the file cannot be read. One caller at a time.
   virtual std::optional<Record> next() = 0;

@@ -14,7 +14,7 @@ namespace feedline::io {
 
 class Table;
 
-/// Is told the number and the key of each sample that a stream comes to.
+/// Called with the number and the key of each sample that a stream reaches.
 using KeyObserver = std::function<void(std::uint64_t number, const std::string& key)>;
 
 /// Reads the samples of a tar that may be compressed or remote.
@@ -32,7 +32,7 @@ class TarIndex {
 
   std::uint64_t size() const;
 
-  /// Of the members' names and sizes.
+  /// A hash of the members' names and sizes.
   std::uint64_t digest() const noexcept { return digest_; }
 
   /// The sample's key, which is empty for the one that stands for damage.

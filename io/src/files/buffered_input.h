@@ -16,7 +16,7 @@ namespace feedline::io {
 ///
 /// It fetches chunks that end at fixed offsets, so the bytes that come before an error are the same
 /// however the file was read up to there.
-class Input {
+class BufferedInput {
  public:
   /// This many bytes after the window, and after what `take` returns, may be read.
   static constexpr std::size_t kPadding = 64;
@@ -27,10 +27,10 @@ class Input {
     Compression (*detect)(std::string_view head) = compression_of;
   };
 
-  Input(FileInfo file, Options options);
+  BufferedInput(FileInfo file, Options options);
 
   /// For jumping through a plain file: it stays open, and is read in small chunks.
-  static Input skim(const FileInfo& file);
+  static BufferedInput skim(const FileInfo& file);
 
   /// The bytes from `offset()` on that are at hand.
   std::string_view window() const noexcept { return buffer_.view().substr(begin_, end_ - begin_); }
@@ -54,7 +54,7 @@ class Input {
   bool skip_to(std::uint64_t target);
 
  private:
-  Input(std::unique_ptr<File> skimmed, FileInfo file);
+  BufferedInput(std::unique_ptr<File> skimmed, FileInfo file);
 
   void recognise();
   void make_room(std::size_t size);
@@ -63,13 +63,13 @@ class Input {
   FileInfo file_;
   Options options_;
   std::size_t chunk_size_;
-  /// One of these two is the supply.
+  /// The bytes come from one of these two.
   StreamPtr stream_;
   std::unique_ptr<File> skimmed_;
   bool recognised_ = false;
   /// Whether offsets in the contents are offsets in the file.
   bool seekable_ = false;
-  /// Is held back until the bytes before it were asked for.
+  /// Thrown only once the bytes that were read before it have been asked for.
   std::exception_ptr error_;
 
   Buffer buffer_;

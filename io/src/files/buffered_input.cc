@@ -1,4 +1,4 @@
-#include "files/input.h"
+#include "files/buffered_input.h"
 
 #include <fmt/core.h>
 
@@ -75,22 +75,22 @@ DataError too_large(std::string_view what, std::uint64_t limit) {
       limit));
 }
 
-Input::Input(FileInfo file, Options options)
+BufferedInput::BufferedInput(FileInfo file, Options options)
     : file_(std::move(file)),
       options_(std::move(options)),
       chunk_size_(kChunkSize),
       stream_(open_stream(file_)) {}
 
-Input::Input(std::unique_ptr<File> skimmed, FileInfo file)
+BufferedInput::BufferedInput(std::unique_ptr<File> skimmed, FileInfo file)
     : file_(std::move(file)),
       chunk_size_(kSkimSize),
       skimmed_(std::move(skimmed)),
       recognised_(true),
       seekable_(true) {}
 
-Input Input::skim(const FileInfo& file) { return {open_file(file), file}; }
+BufferedInput BufferedInput::skim(const FileInfo& file) { return {open_file(file), file}; }
 
-void Input::recognise() {
+void BufferedInput::recognise() {
   recognised_ = true;
   const std::string head = peek(stream_);
   const Compression compression = options_.detect(head);
@@ -104,7 +104,7 @@ void Input::recognise() {
   }
 }
 
-void Input::make_room(std::size_t size) {
+void BufferedInput::make_room(std::size_t size) {
   // Once bytes have been taken, other threads may read the padding after them.
   if (begin_ == 0 && end_ + size + kPadding <= buffer_.size()) return;
   const std::size_t kept = end_ - begin_;
@@ -115,7 +115,7 @@ void Input::make_room(std::size_t size) {
   end_ = kept;
 }
 
-std::size_t Input::fetch(std::span<std::byte> out) {
+std::size_t BufferedInput::fetch(std::span<std::byte> out) {
   if (stream_) return stream_->read(out);
   check_interrupt();
   out = out.first(std::min<std::uint64_t>(out.size(), file_.size - fetched_));
@@ -123,7 +123,7 @@ std::size_t Input::fetch(std::span<std::byte> out) {
   return out.size();
 }
 
-bool Input::extend() {
+bool BufferedInput::extend() {
   if (error_) std::rethrow_exception(error_);
   if (!recognised_) recognise();
   if (fetched_ == file_.size && seekable_) return false;
@@ -145,19 +145,19 @@ bool Input::extend() {
   return fetched_ > start;
 }
 
-bool Input::require(std::size_t size) {
+bool BufferedInput::require(std::size_t size) {
   while (end_ - begin_ < size) {
     if (!extend()) return false;
   }
   return true;
 }
 
-Buffer Input::take(std::size_t size) {
+Buffer BufferedInput::take(std::size_t size) {
   begin_ += size;
   return buffer_.slice(begin_ - size, size);
 }
 
-bool Input::read(std::span<std::byte> out) {
+bool BufferedInput::read(std::span<std::byte> out) {
   while (!out.empty()) {
     if (!require(1)) return false;
     const std::size_t count = window().copy(reinterpret_cast<char*>(out.data()), out.size());
@@ -167,7 +167,7 @@ bool Input::read(std::span<std::byte> out) {
   return true;
 }
 
-bool Input::skip_to(std::uint64_t target) {
+bool BufferedInput::skip_to(std::uint64_t target) {
   if (!recognised_) recognise();
   // A new request to a server costs more than reading on for a while.
   const std::uint64_t near = is_url(file_.path) ? 16 * kChunkSize : 0;

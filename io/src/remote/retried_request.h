@@ -14,22 +14,23 @@ namespace feedline::io::remote {
 
 /// A request that is tried until it succeeds, fails for good or is cancelled. It runs on the
 /// reactor's thread, as do all its virtual methods, while one other thread waits for its results.
-class Call : public std::enable_shared_from_this<Call>, protected Transfer::Receiver {
+class RetriedRequest : public std::enable_shared_from_this<RetriedRequest>,
+                       protected Transfer::Receiver {
  public:
   /// Throws `std::invalid_argument` for bad settings or credentials.
-  Call(Reactor& reactor, Resource resource);
+  RetriedRequest(Reactor& reactor, Resource resource);
 
   void start();
   void cancel();
 
  protected:
-  enum class Verdict : std::uint8_t { kDone, kIncomplete, kAskDifferently };
+  enum class Outcome : std::uint8_t { kDone, kIncomplete, kAskDifferently };
 
   /// Adds to the next attempt's request.
   virtual void prepare(Request& request) = 0;
 
-  /// Judges a reply that was not cut and is no passing failure.
-  virtual Verdict accept(const Reply& reply) = 0;
+  /// Judges a reply that arrived whole and is not a transient failure.
+  virtual Outcome accept(const Reply& reply) = 0;
 
   /// Whether all that is wanted has come, whatever then became of the connection.
   virtual bool satisfied() const { return false; }
@@ -37,13 +38,13 @@ class Call : public std::enable_shared_from_this<Call>, protected Transfer::Rece
   /// Whether the server has been seen before, so that it is worth waiting for its return.
   virtual bool server_is_known() const { return false; }
 
-  /// Forgives the failures so far.
+  /// Resets the count of failures, so that a long download may be retried again.
   void made_progress() { failures_ = 0; }
 
   /// Ends a `Flow::kPause`. Any thread may call it.
   void resume();
 
-  /// Waits until `ready` holds or the call has ended, and in that case throws its failure, if any.
+  /// Waits until `ready` holds or the request has ended. If it has failed, throws its error.
   /// Calls `check_interrupt` meanwhile.
   std::unique_lock<std::mutex> wait_until(const std::function<bool()>& ready);
 
@@ -58,11 +59,11 @@ class Call : public std::enable_shared_from_this<Call>, protected Transfer::Rece
   void watch_for_stalls();
   void end(std::exception_ptr failure);
 
-  /// `step`, unless the call has ended by then. What it throws ends the call.
+  /// `step`, unless the request has ended by then. What it throws ends the request.
   Reactor::Action guarded(std::function<void()> step);
 
-  /// Until the end, so that only the reactor's thread, and no forked child, drops a transfer.
-  std::shared_ptr<Call> self_;
+  /// Keeps this alive until it ends, so that only the reactor's thread destroys a transfer.
+  std::shared_ptr<RetriedRequest> self_;
   Reactor& reactor_;
   Resource resource_;
   Settings settings_ = Settings::from_environment();
@@ -74,27 +75,27 @@ class Call : public std::enable_shared_from_this<Call>, protected Transfer::Rece
   std::exception_ptr failure_;
 };
 
-/// Starts a call, keeps the reactor alive for it, and cancels it in the end without waiting.
+/// Starts a RetriedRequest and keeps the reactor alive. Its destructor cancels without waiting.
 template <class C>
-class Running {
+class ScopedRequest {
  public:
   template <class... Arguments>
-  explicit Running(Arguments&&... arguments)
-      : call_(std::make_shared<C>(*reactor_, std::forward<Arguments>(arguments)...)) {
-    call_->start();
+  explicit ScopedRequest(Arguments&&... arguments)
+      : request_(std::make_shared<C>(*reactor_, std::forward<Arguments>(arguments)...)) {
+    request_->start();
   }
-  ~Running() {
-    if (birthplace_.here()) call_->cancel();
+  ~ScopedRequest() {
+    if (birthplace_.here()) request_->cancel();
   }
-  Running(const Running&) = delete;
-  Running& operator=(const Running&) = delete;
+  ScopedRequest(const ScopedRequest&) = delete;
+  ScopedRequest& operator=(const ScopedRequest&) = delete;
 
-  C* operator->() const { return call_.get(); }
+  C* operator->() const { return request_.get(); }
 
  private:
   Birthplace birthplace_;
   std::shared_ptr<Reactor> reactor_ = Reactor::shared();
-  std::shared_ptr<C> call_;
+  std::shared_ptr<C> request_;
 };
 
 }  // namespace feedline::io::remote

@@ -1,4 +1,4 @@
-#include "remote/call.h"
+#include "remote/retried_request.h"
 
 #include <fmt/core.h>
 
@@ -20,7 +20,7 @@ constexpr int kRetriesOfUnknownServer = 3;
 constexpr std::chrono::milliseconds kInterruptPeriod{20};
 
 /// S3 gives its own timeout the status 400.
-bool is_passing(const Reply& reply) {
+bool is_transient(const Reply& reply) {
   const int status = reply.status;
   return status == 408 || status == 429 || (status >= 500 && status != 501) ||
          reply.error_code == "RequestTimeout";
@@ -37,7 +37,7 @@ bool is_unreachable(CURLcode result) {
 }
 
 /// Why trying again is no use, or nothing. libcurl's detailed messages may quote the URL.
-std::string lasting_problem(CURLcode result) {
+std::string permanent_problem(CURLcode result) {
   switch (result) {
     case CURLE_PEER_FAILED_VERIFICATION:
     case CURLE_SSL_CACERT_BADFILE:
@@ -63,10 +63,10 @@ double pause_after(int failures) {
 
 }  // namespace
 
-Call::Call(Reactor& reactor, Resource resource)
+RetriedRequest::RetriedRequest(Reactor& reactor, Resource resource)
     : reactor_(reactor), resource_(std::move(resource)), first_request_(resource_.request()) {}
 
-void Call::start() {
+void RetriedRequest::start() {
   self_ = shared_from_this();
   reactor_.post(guarded([this] {
     attempt();
@@ -74,17 +74,17 @@ void Call::start() {
   }));
 }
 
-void Call::cancel() {
+void RetriedRequest::cancel() {
   reactor_.post([self = shared_from_this()] { self->end(nullptr); });
 }
 
-void Call::resume() {
+void RetriedRequest::resume() {
   reactor_.post(guarded([this] {
     if (transfer_) transfer_->resume();
   }));
 }
 
-std::unique_lock<std::mutex> Call::wait_until(const std::function<bool()>& ready) {
+std::unique_lock<std::mutex> RetriedRequest::wait_until(const std::function<bool()>& ready) {
   while (true) {
     check_interrupt();
     std::unique_lock lock(mutex);
@@ -94,9 +94,9 @@ std::unique_lock<std::mutex> Call::wait_until(const std::function<bool()>& ready
   }
 }
 
-Reactor::Action Call::guarded(std::function<void()> step) {
+Reactor::Action RetriedRequest::guarded(std::function<void()> step) {
   return [weak = weak_from_this(), step = std::move(step)] {
-    const std::shared_ptr<Call> self = weak.lock();
+    const std::shared_ptr<RetriedRequest> self = weak.lock();
     if (!self || self->ended_) return;
     try {
       step();
@@ -106,7 +106,7 @@ Reactor::Action Call::guarded(std::function<void()> step) {
   };
 }
 
-void Call::attempt() {
+void RetriedRequest::attempt() {
   Request request = first_request_ ? *std::exchange(first_request_, {}) : resource_.request();
   if (request.certificates.empty()) request.certificates = settings_.certificates;
   request.connect_seconds = settings_.stall_seconds;
@@ -115,16 +115,16 @@ void Call::attempt() {
   transfer_.emplace(reactor_, request, static_cast<Transfer::Receiver&>(*this));
 }
 
-void Call::on_end(CURLcode result, std::exception_ptr thrown) {
+void RetriedRequest::on_end(CURLcode result, std::exception_ptr thrown) {
   if (thrown) return end(std::move(thrown));
   guarded([this, result] { judge(result); })();
 }
 
-void Call::judge(CURLcode result) {
+void RetriedRequest::judge(CURLcode result) {
   if (satisfied()) return end(nullptr);
   const Reply reply = transfer_->reply();
   if (result != CURLE_OK && reply.status < 400) {
-    if (std::string problem = lasting_problem(result); !problem.empty()) {
+    if (std::string problem = permanent_problem(result); !problem.empty()) {
       throw DataError(problem).unskippable();
     }
     // A name that was never reached is more likely mistyped than down.
@@ -133,7 +133,7 @@ void Call::judge(CURLcode result) {
         curl_easy_strerror(result),
         doubtful ? std::min(settings_.retries, kRetriesOfUnknownServer) : settings_.retries, 0);
   }
-  if (is_passing(reply) || (renewable_ && server_is_known() && doubts_credentials(reply))) {
+  if (is_transient(reply) || (renewable_ && server_is_known() && doubts_credentials(reply))) {
     return retry(reply.complaint(), settings_.retries,
                  std::clamp(transfer_->retry_after(), 0.0, kLongestRetryAfter));
   }
@@ -142,16 +142,16 @@ void Call::judge(CURLcode result) {
     return attempt();
   }
   switch (accept(reply)) {
-    case Verdict::kDone:
+    case Outcome::kDone:
       return end(nullptr);
-    case Verdict::kIncomplete:
+    case Outcome::kIncomplete:
       return retry("the reply ended early", settings_.retries, 0);
-    case Verdict::kAskDifferently:
+    case Outcome::kAskDifferently:
       return attempt();
   }
 }
 
-void Call::retry(const std::string& problem, int retries, double least_pause) {
+void RetriedRequest::retry(const std::string& problem, int retries, double least_pause) {
   transfer_.reset();
   if (++failures_ > retries) {
     throw DataError(
@@ -162,7 +162,7 @@ void Call::retry(const std::string& problem, int retries, double least_pause) {
   reactor_.after(least_pause + pause_after(failures_), guarded([this] { attempt(); }));
 }
 
-void Call::watch_for_stalls() {
+void RetriedRequest::watch_for_stalls() {
   const double limit = settings_.stall_seconds;
   if (transfer_ && transfer_->silent_seconds() >= limit) {
     if (satisfied()) return end(nullptr);
@@ -172,8 +172,8 @@ void Call::watch_for_stalls() {
   reactor_.after(limit / 8, guarded([this] { watch_for_stalls(); }));
 }
 
-void Call::end(std::exception_ptr failure) {
-  const std::shared_ptr<Call> self = std::move(self_);
+void RetriedRequest::end(std::exception_ptr failure) {
+  const std::shared_ptr<RetriedRequest> self = std::move(self_);
   transfer_.reset();
   const std::lock_guard lock(mutex);
   if (std::exchange(ended_, true)) return;
