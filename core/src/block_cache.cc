@@ -1,6 +1,6 @@
-// mimalloc is no substitute. With version 2.0 behind `allocate` and `release`, parsing lines of JSON
-// on one thread and freeing them on another took 1.2 times the processor time for 2 KB documents,
-// and 1.5 times for short ones.
+// mimalloc is no substitute. With version 2.0 behind `allocate` and `release`, parsing lines of
+// JSON on one thread and freeing them on another took 1.2 times the processor time for 2 KB
+// documents, and 1.5 times for short ones.
 
 #include "feedline/core/block_cache.h"
 

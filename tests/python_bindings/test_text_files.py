@@ -43,6 +43,17 @@ def test_text_reads_alike_however_it_was_saved(tmp_path, contents):
     assert list(fl.TextLines(write(tmp_path / "my café" / "a b.txt", contents))) == LINES
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("text", ["1\n", "1\n2\n3\n4\n5\n", "Łukasz,Kraków\n"])
+def test_utf16_without_a_mark_is_recognised(tmp_path, text, encoding):
+    assert list(fl.TextLines(write(tmp_path / "a", text.encode(encoding)))) == text.split()
+
+
+@pytest.mark.parametrize("line", ["+/v8 is not UTF-7", "a\0b"])
+def test_utf8_is_not_taken_for_another_encoding(tmp_path, line):
+    assert list(fl.TextLines(write(tmp_path / "a", f"{line}\n".encode()))) == [line]
+
+
 def test_blank_lines_can_be_kept(tmp_path):
     path = write(tmp_path / "a", "a\n\n \r\nb\n")
     assert list(fl.TextLines(path, keep_blank_lines=True)) == ["a", "", " ", "b"]

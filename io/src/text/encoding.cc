@@ -26,8 +26,8 @@ bool names_utf8(const std::string& name) {
 
 using Converter = std::unique_ptr<void, int (*)(iconv_t)>;
 
-/// ICU knows the aliases, but iconv converts. ICU's tables are IBM's, and give other characters than
-/// Python and Windows do for cp949, cp950, cp874, the DOS code pages and more.
+/// ICU knows the aliases, but iconv converts. ICU's tables are IBM's, and give other characters
+/// than Python and Windows do for cp949, cp950, cp874, the DOS code pages and more.
 Converter converter_from(const std::string& encoding) {
   // iconv's own Shift JIS has no backslash or tilde.
   std::string name = same_name(encoding, "shift_jis") ? "CP932" : encoding;
@@ -97,10 +97,21 @@ class Transcoder final : public Stream {
   bool ended_ = false;
 };
 
-/// Of all that ICU recognises, only these cannot be mistaken for text in another encoding.
-bool is_wide(const char* name) {
-  const std::string_view text = name != nullptr ? name : "";
-  return text.starts_with("UTF-16") || text.starts_with("UTF-32");
+/// UTF-16 that has no mark, in the byte order that ICU's detector finds.
+std::optional<std::string> detect_utf16(std::string_view head) {
+  const auto size = static_cast<std::int32_t>(head.size());
+  UErrorCode status = U_ZERO_ERROR;
+  const icu::LocalUCharsetDetectorPointer detector(ucsdet_open(&status));
+  ucsdet_setText(detector.getAlias(), head.data(), size, &status);
+  std::int32_t count = 0;
+  const UCharsetMatch** matches = ucsdet_detectAll(detector.getAlias(), &count, &status);
+  // Its confidence starts at 10 and grows by 10 a character, so a tiny file cannot reach 50.
+  const std::int32_t enough = std::min(50, 10 + 5 * size);
+  for (const UCharsetMatch* match : std::span(matches, count)) {
+    const std::string name = ucsdet_getName(match, &status);
+    if (name.starts_with("UTF-16") && ucsdet_getConfidence(match, &status) >= enough) return name;
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -110,19 +121,15 @@ void check_encoding(const std::string& encoding) {
 }
 
 std::optional<std::string> foreign_encoding(std::string_view head, const std::string& declared) {
-  if (without_bom(head).size() < head.size()) return std::nullopt;
-  const auto size = static_cast<std::int32_t>(head.size());
   UErrorCode status = U_ZERO_ERROR;
-  const char* marked = ucnv_detectUnicodeSignature(head.data(), size, nullptr, &status);
-  if (is_wide(marked)) return marked;
-  if (!declared.empty()) return names_utf8(declared) ? std::nullopt : std::optional(declared);
-
-  const icu::LocalUCharsetDetectorPointer detector(ucsdet_open(&status));
-  ucsdet_setText(detector.getAlias(), head.data(), size, &status);
-  const UCharsetMatch* match = ucsdet_detect(detector.getAlias(), &status);
-  if (match == nullptr || ucsdet_getConfidence(match, &status) < 50) return std::nullopt;
-  const char* detected = ucsdet_getName(match, &status);
-  return is_wide(detected) ? std::optional(detected) : std::nullopt;
+  const char* signature = ucnv_detectUnicodeSignature(
+      head.data(), static_cast<std::int32_t>(head.size()), nullptr, &status);
+  const std::string marked = signature != nullptr ? signature : "";
+  if (marked == "UTF-8") return std::nullopt;
+  // ICU knows more signatures, but plain text may start with those, as with UTF-7's "+/v8".
+  if (marked.starts_with("UTF-16") || marked.starts_with("UTF-32")) return marked;
+  if (declared.empty()) return detect_utf16(head);
+  return names_utf8(declared) ? std::nullopt : std::optional(declared);
 }
 
 StreamPtr transcode(StreamPtr input, const std::string& encoding) {
