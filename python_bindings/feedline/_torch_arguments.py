@@ -20,7 +20,7 @@ _PARAMETERS = (
 _FOREIGN = frozenset(_PARAMETERS) - {"pin_memory", "timeout"}
 _NOTES = {
     "generator": "The loader's seed takes the place of generator.",
-    "multiprocessing_context": "There is no multiprocessing_context to choose.",
+    "multiprocessing_context": "multiprocessing_context is an argument of the reading service.",
     "persistent_workers": "Workers always persist.",
     "pin_memory_device": 'To have batches copied to a GPU, pass device="cuda".',
     "in_order": "The order is always fixed.",

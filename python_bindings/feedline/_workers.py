@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
+import json
 import os
 import subprocess
 import sys
 import weakref
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import partial
+from typing import TYPE_CHECKING
 
 from feedline import _arguments as check
 from feedline import _native
 from feedline._errors import WorkerError
 from feedline._services import CurrentPipe, ReadingService
 
+if TYPE_CHECKING:
+    from multiprocessing.context import BaseContext
+
+_START_METHODS = ("fork", "spawn", "forkserver")
 _ENTRY = "import sys; sys.path[:] = sys.argv[1:]; from feedline._worker.main import main; main()"
 
 
@@ -29,7 +36,14 @@ class MultiProcessingReadingService(ReadingService):
         worker_init_fn: Runs in each worker before its first sample of each pipe, as
             `fn(worker_id)` or as `fn(pipe, worker_info)`. It cannot change the pipe.
         max_restarts: How often one task is run again after the worker that ran it has died.
+        multiprocessing_context: With "fork", workers are forks of the trainer, as PyTorch's are on
+            Linux. They inherit its objects, so nothing is pickled or copied, but they cannot use
+            CUDA, MPI or the trainer's threads. None, "spawn" and "forkserver" all mean workers
+            that start afresh. A context from `multiprocessing.get_context` stands for its name.
     """
+
+    #: See `_worker.hooks.Setup`. It also turns off the warnings about the pipe's objects.
+    _manages_datasets = True
 
     def __init__(
         self,
@@ -37,10 +51,12 @@ class MultiProcessingReadingService(ReadingService):
         *,
         worker_init_fn: Callable[..., object] | None = None,
         max_restarts: int = 3,
+        multiprocessing_context: str | BaseContext | None = None,
     ) -> None:
         self.num_workers = None if num_workers is None else check.count("num_workers", num_workers)
         self.worker_init_fn = check.optional_function("worker_init_fn", worker_init_fn)
         self.max_restarts = check.count("max_restarts", max_restarts)
+        self.multiprocessing_context = _start_method(multiprocessing_context)
 
     def _to_native(self, pipe: CurrentPipe) -> _native.Service:
         # Weakly, as with the functions of a `Recipe`. The loader holds both.
@@ -48,23 +64,67 @@ class MultiProcessingReadingService(ReadingService):
         return _native.multi_processing_service(self.num_workers, self.max_restarts, program)
 
 
-def _program(
-    current: CurrentPipe, service: MultiProcessingReadingService
-) -> tuple[list[bytes], bytes, Callable[[int], None]]:
-    """The workers' command line, what they make the pipe from, and what precedes each epoch."""
-    from feedline._worker.arrays import ArrayReducer
-    from feedline._worker.packing import pack
+def _start_method(context: str | BaseContext | None) -> str | None:
+    if context is None:
+        return None
+    if isinstance(context, str):
+        return check.choice("multiprocessing_context", context, _START_METHODS)
+    # The modules `multiprocessing` and `torch.multiprocessing` stand for their default context.
+    if not callable(getattr(context, "get_start_method", None)):
+        raise TypeError(
+            "multiprocessing_context must be a start method such as 'fork', or a context from "
+            f"multiprocessing.get_context, got {context!r}"
+        )
+    return context.get_start_method()
+
+
+@dataclass
+class _Program:
+    """`Program` in worker_program.h explains the fields."""
+
+    command: list[bytes] = field(default_factory=list)
+    recipe: bytes = b""
+    libraries: bytes = b""
+    forked: object = None
+    before_epoch: Callable[[int], None] | None = None
+
+
+def _program(current: CurrentPipe, service: MultiProcessingReadingService) -> _Program:
+    from feedline._worker.hooks import Setup
     from feedline._worker.staleness import StalenessCheck
 
+    setup = Setup(service.worker_init_fn, service._manages_datasets)
+    shared: object = None
+    if service.multiprocessing_context == "fork":
+        from feedline._worker.forked import ForkedHooks
+
+        program = _Program(forked=ForkedHooks(current.pipe, setup))
+    else:
+        from feedline._worker.arrays import ArrayReducer
+        from feedline._worker.libraries import libraries_of
+        from feedline._worker.packing import Code, pack
+
+        arrays = ArrayReducer()
+        code: Code = {}
+        recipe = pack(current.pipe, setup, arrays, code)
+        libraries = json.dumps([list(map(str, sys.argv)), libraries_of(code.values())])
+        program = _Program(_command(), recipe, libraries.encode())
+        shared = arrays.shared()
+    if setup.manages_datasets:
+        program.before_epoch = StalenessCheck(current.pipe, shared).check
+    elif shared:
+        # The engine keeps this hook, and so the tensors, for as long as a worker may start.
+        program.before_epoch = partial(_keep, shared)
+    return program
+
+
+def _keep(*_: object) -> None:
+    pass
+
+
+def _command() -> list[bytes]:
     if not sys.executable:
         raise WorkerError("workers cannot start, because sys.executable names no Python")
     flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
     path = [entry for entry in sys.path if isinstance(entry, str)]
-    command = [sys.executable, *flags, "-c", _ENTRY, *path]
-    arrays = ArrayReducer()
-    packed = pack(current.pipe, service.worker_init_fn, arrays)
-    return (
-        list(map(os.fsencode, command)),
-        packed,
-        StalenessCheck(current.pipe, arrays.shared()).check,
-    )
+    return list(map(os.fsencode, [sys.executable, *flags, "-c", _ENTRY, *path]))

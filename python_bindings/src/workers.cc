@@ -15,17 +15,53 @@ std::string to_bytes(nb::handle object) {
   return {bytes.c_str(), bytes.size()};
 }
 
-/// `make_program` returns the command line, the recipe, and what to call before each epoch.
+/// The methods of a `_worker.hooks.Hooks`.
+workers::WorkerHooks hooks_from(nb::handle object) {
+  const auto hooks = std::make_shared<Reference>(object);
+  const auto call = [hooks](const char* method, auto... arguments) {
+    call_python([&] { hooks->get().attr(method)(arguments...); });
+  };
+  const auto build = [hooks](std::string_view recipe) {
+    return call_python([&] {
+      const nb::object view = nb::steal(PyMemoryView_FromMemory(
+          const_cast<char*>(recipe.data()), static_cast<Py_ssize_t>(recipe.size()), PyBUF_READ));
+      return nb::cast<Pipe>(hooks->get().attr("build")(view));
+    });
+  };
+  return {
+      .build = build,
+      .init = [call](std::size_t id, std::size_t count) { call("init", id, count); },
+      .fork =
+          [hooks] {
+            return call_python([&] { return nb::cast<pid_t>(hooks->get().attr("fork")()); });
+          },
+      .set_epoch = [call](std::uint64_t epoch) { call("set_epoch", epoch); },
+      .finish = [call] { call("finish"); },
+      .preload =
+          [call](std::string_view libraries) { call("preload", std::string(libraries).c_str()); },
+  };
+}
+
+/// `make_program` returns a `_workers.Program`.
 workers::Program program_from(const Reference& make_program) {
   return call_python([&] {
     const nb::object made = make_program.get()();
+    workers::Program program;
+    if (const nb::object hook = made.attr("before_epoch"); !hook.is_none()) {
+      program.before_epoch = [kept = std::make_shared<Reference>(hook)](std::uint64_t epoch) {
+        call_python([&] { kept->get()(epoch); });
+      };
+    }
+    if (const nb::object hooks = made.attr("forked"); !hooks.is_none()) {
+      program.forked = hooks_from(hooks);
+      return program;
+    }
     std::vector<std::string> arguments;
-    for (const nb::handle argument : made[0]) arguments.push_back(to_bytes(argument));
-    const auto before_epoch = [hook = std::make_shared<Reference>(made[2])](std::uint64_t epoch) {
-      call_python([&] { hook->get()(epoch); });
-    };
-    return workers::Program{
-        {"python", arguments.at(0), arguments}, to_bytes(made[1]), before_epoch};
+    for (const nb::handle argument : made.attr("command")) arguments.push_back(to_bytes(argument));
+    program.command = {"python", arguments.at(0), arguments};
+    program.recipe = to_bytes(made.attr("recipe"));
+    program.libraries = to_bytes(made.attr("libraries"));
+    return program;
   });
 }
 
@@ -47,21 +83,10 @@ class PythonWorkers final : public ReadingService {
   std::shared_ptr<workers::Demand> demand_;
 };
 
-void serve_workers(nb::handle build, nb::handle init, nb::handle fork, nb::handle set_epoch) {
-  const auto build_pipe = [&](std::string_view recipe) {
-    return call_python([&] {
-      const nb::object view = nb::steal(PyMemoryView_FromMemory(
-          const_cast<char*>(recipe.data()), static_cast<Py_ssize_t>(recipe.size()), PyBUF_READ));
-      return nb::cast<Pipe>(build(view));
-    });
-  };
+void serve_workers(nb::handle object) {
+  const workers::WorkerHooks hooks = hooks_from(object);
   const WithoutGil released;
-  workers::serve({
-      .build = build_pipe,
-      .init = [&](std::size_t id, std::size_t count) { call_python([&] { init(id, count); }); },
-      .fork = [&] { return call_python([&] { return nb::cast<pid_t>(fork()); }); },
-      .set_epoch = [&](std::uint64_t epoch) { call_python([&] { set_epoch(epoch); }); },
-  });
+  workers::serve(hooks);
 }
 
 const Binding binding([](nb::module_& module) {

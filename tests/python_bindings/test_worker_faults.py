@@ -16,14 +16,14 @@ import feedline as fl
 from support.loaders import run_python
 
 STUCK_TRAINER = """
-    import os, time
+    import os, sys, time
     import feedline as fl
 
     def stick(_):
         print(os.getpid(), os.getppid(), flush=True)
         time.sleep(600)
 
-    service = fl.MultiProcessingReadingService(1)
+    service = fl.MultiProcessingReadingService(1, multiprocessing_context=sys.argv[1])
     list(fl.DataLoader(fl.Range(8).map(stick), reading_service=service))
 """
 
@@ -95,9 +95,10 @@ def test_a_worker_that_is_stuck_in_an_abandoned_epoch_is_replaced(tmp_path):
         assert list(loader) == [0, 1, 2, 3]
 
 
+@pytest.mark.parametrize("context", ["spawn", "fork"])
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
-def test_no_worker_outlives_its_trainer(number):
-    command = [sys.executable, "-c", textwrap.dedent(STUCK_TRAINER)]
+def test_no_worker_outlives_its_trainer(number, context):
+    command = [sys.executable, "-c", textwrap.dedent(STUCK_TRAINER), context]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as trainer:
         pids = [int(pid) for pid in trainer.stdout.readline().split()]
         assert [is_running(pid) for pid in pids] == [True, True]

@@ -8,8 +8,8 @@ import os
 import pickle
 import sys
 import traceback
-from collections.abc import Callable
 from pathlib import Path
+from types import FunctionType, ModuleType
 from typing import Any
 
 from feedline._arguments import name_of
@@ -19,19 +19,27 @@ from feedline._pipe import Pipe
 from feedline._recipe import RankLocal, left_behind, stages, values
 from feedline._values.pickling import Pickler
 from feedline._worker.arrays import ArrayReducer
+from feedline._worker.hooks import Setup
 from feedline._worker.modules import LoadedModuleFinder, loaded_files
 
-WorkerInit = Callable[..., object] | None
+#: The classes, functions and modules in a pickle, by address.
+Code = dict[int, object]
 
 _LENGTH_BYTES = 8
+_CODE = (type, FunctionType, ModuleType)
 
 
 class _Pickler(Pickler):
-    def __init__(self, file: io.BytesIO, arrays: ArrayReducer | None = None) -> None:
+    def __init__(
+        self, file: io.BytesIO, arrays: ArrayReducer | None = None, code: Code | None = None
+    ) -> None:
         super().__init__(file)
         self._arrays = arrays or ArrayReducer()
+        self._code = {} if code is None else code
 
     def reducer_override(self, value: Any) -> Any:
+        code = value if issubclass(type(value), _CODE) else type(value)
+        self._code[id(code)] = code
         if type(value) is RankLocal:
             return RankLocal, (left_behind,)
         if isinstance(value, FileSource):
@@ -48,21 +56,24 @@ def _find_again(source: FileSource, state: dict[str, Any]) -> None:
         source.__setstate__(state)
 
 
-def pack(pipe: Pipe, worker_init_fn: WorkerInit, arrays: ArrayReducer | None = None) -> bytes:
-    """Raises WorkerError, naming the part that cannot be sent."""
+def pack(
+    pipe: Pipe, setup: Setup, arrays: ArrayReducer | None = None, code: Code | None = None
+) -> bytes:
+    """Fills in `code`. Raises WorkerError, naming the part that cannot be sent."""
     surroundings = pickle.dumps((sys.argv, loaded_files()))
     file = io.BytesIO()
     file.write(len(surroundings).to_bytes(_LENGTH_BYTES, "little") + surroundings)
     try:
         # With each stage after its inputs, a long pipe does not make pickle recurse.
-        _Pickler(file, arrays).dump((stages(pipe), worker_init_fn))
+        _Pickler(file, arrays, code).dump((stages(pipe), setup))
     except Exception as error:
         parts = [(f"{stage._name}()", x) for stage in stages(pipe) for x in values(stage)]
-        parts.append(("worker_init_fn", worker_init_fn))
+        parts.append(("worker_init_fn", setup.worker_init_fn))
         culprit = next((f"{name_of(x)} in {op}" for op, x in parts if not _travels(x)), "the pipe")
         raise WorkerError(
             f"{culprit} cannot be sent to the workers: {error}. Have each worker make that object "
-            "itself, at its first use or in worker_init_fn, or use InProcessReadingService."
+            "itself, at its first use or in worker_init_fn, or use InProcessReadingService. "
+            'Workers with multiprocessing_context="fork" inherit it instead.'
         ) from error
     return file.getvalue()
 
@@ -75,15 +86,15 @@ def _travels(value: object) -> bool:
     return True
 
 
-def unpack(packed: memoryview) -> tuple[Pipe, WorkerInit]:
+def unpack(packed: memoryview) -> tuple[Pipe, Setup]:
     """In a worker: takes on the trainer's surroundings, and makes the pipe again."""
     end = _LENGTH_BYTES + int.from_bytes(packed[:_LENGTH_BYTES], "little")
     sys.argv, files = pickle.loads(packed[_LENGTH_BYTES:end])
     others = [finder for finder in sys.meta_path if not isinstance(finder, LoadedModuleFinder)]
     sys.meta_path[:] = [*others, LoadedModuleFinder(files)]
     try:
-        (*_, pipe), worker_init_fn = pickle.loads(packed[end:])
+        (*_, pipe), setup = pickle.loads(packed[end:])
     except Exception as error:
         summary = traceback.format_exception_only(error)[-1].strip()
         raise WorkerError(f"a worker could not make the pipe again: {summary}") from error
-    return pipe, worker_init_fn
+    return pipe, setup

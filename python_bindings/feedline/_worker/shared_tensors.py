@@ -84,6 +84,11 @@ def _share_again(path: Path, inode: int, offset: int, size: int) -> Any:
     return whole[offset:] if offset else whole
 
 
+def make_lock_file() -> None:
+    """For workers that inherit shared tensors, and so have no path to those."""
+    _files[:] = [Path("/proc/self/fd", str(os.memfd_create("feedline-lock")))]
+
+
 def forget_files() -> None:
     _files.clear()
 

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import itertools
 import numbers
 import operator
 import weakref
-from collections import deque
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import PurePath
@@ -17,17 +14,10 @@ from typing import Any
 from feedline._errors import warn
 from feedline._recipe import Recipe
 from feedline._worker import user_objects
+from feedline._worker.reach import EPOCH_NAMES, FIRST_ITEMS, Place, reached
 
-#: Where datasets keep the argument of `set_epoch`, and what stands there before any call.
-_EPOCH_NAMES = ("epoch", "_epoch", "current_epoch", "_current_epoch", "cur_epoch")
+#: What a dataset holds as its epoch before any call of `set_epoch`.
 _UNSET = (0, -1)
-
-_ENTRIES = frozenset(["__getitem__", "__getitems__", "__iter__", "__call__", "forward"])
-_MOST_VALUES = 500
-_FIRST_ITEMS = 8
-
-#: A stage's number among the roots, and the way from there, as in "Images.transform.size".
-Place = tuple[int, str]
 
 
 @dataclass
@@ -41,65 +31,15 @@ class _Snapshot:
     @classmethod
     def at(cls, pipe: Recipe) -> _Snapshot:
         snapshot = cls()
-        for number, (name, root) in enumerate(user_objects.roots(pipe)):
-            snapshot._add((number, name), root)
+        for place, value, owner in reached(pipe):
+            snapshot.values[place] = _summary(value)
+            if owner is not None:
+                snapshot.owners[place] = owner
         return snapshot
 
-    def _add(self, start: Place, root: Any) -> None:
-        left: deque[tuple[Place, Any, set[str], Place | None]]
-        left = deque([(start, root, set(_ENTRIES), None)])
-        seen = {}
-        for _ in range(_MOST_VALUES):
-            if not left:
-                return
-            place, value, names, owner = left.popleft()
-            if owner is None and user_objects.has_set_epoch(value):
-                owner = place
-            self.values[place] = _summary(value)
-            if owner is not None:
-                self.owners[place] = owner
-            if id(value) not in seen:
-                seen[id(value)] = value
-                names = _with_names_used_by(value, names)
-                for step, part in _parts(value, names):
-                    left.append(((place[0], place[1] + step), part, names, owner))
-
     def epoch_of(self, owner: Place) -> str | None:
-        places = ((owner[0], f"{owner[1]}.{name}") for name in _EPOCH_NAMES)
+        places = ((owner[0], f"{owner[1]}.{name}") for name in EPOCH_NAMES)
         return next((self.values[place] for place in places if place in self.values), None)
-
-
-def _with_names_used_by(value: Any, names: set[str]) -> set[str]:
-    """Adds what a function mentions, or the methods of an object that `names` lead to."""
-    if type(value) is FunctionType:
-        return names | user_objects.names_in(value.__code__)
-    if user_objects.captured(value) is not None:
-        return names | {getattr(value, "__name__", "")}
-    names = names | set(_EPOCH_NAMES) if user_objects.has_set_epoch(value) else set(names)
-    left = list(names)
-    while left:
-        name = left.pop()
-        for kind in type(value).__mro__:
-            method = vars(kind).get(name)
-            method = method.fget if type(method) is property else method
-            if type(method) is FunctionType:
-                new = user_objects.names_in(method.__code__) - names
-                names |= new
-                left += new
-    return names
-
-
-def _parts(value: Any, names: set[str]) -> Iterator[tuple[str, Any]]:
-    if type(value) in (list, tuple):
-        yield from ((f"[{i}]", item) for i, item in enumerate(value[:_FIRST_ITEMS]))
-    elif type(value) is dict:
-        first = itertools.islice(value.items(), _FIRST_ITEMS**2)
-        yield from [(f"[{key!r}]", item) for key, item in first if type(key) in (str, int)]
-    elif (captured := user_objects.captured(value)) is not None:
-        yield from ((f".{name}", part) for name, part in captured.items())
-    else:
-        held = user_objects.attributes(value).items()
-        yield from ((f".{name}", part) for name, part in held if name in names)
 
 
 def _summary(value: Any) -> str:
@@ -114,9 +54,9 @@ def _summary(value: Any) -> str:
     if (kind.__module__, kind.__name__) == ("numpy", "ndarray") and not value.dtype.hasobject:
         # One that does not own its memory may be shared with the workers.
         if value.flags.owndata:
-            return f"array {value.shape} {value.flat[:_FIRST_ITEMS].tolist()}"
+            return f"array {value.shape} {value.flat[:FIRST_ITEMS].tolist()}"
     elif (kind.__module__, kind.__name__) == ("torch", "Tensor") and _is_private(value):
-        row = value[(0,) * (value.ndim - 1)][:_FIRST_ITEMS] if value.ndim else value
+        row = value[(0,) * (value.ndim - 1)][:FIRST_ITEMS] if value.ndim else value
         return f"tensor {tuple(value.shape)} {row.tolist()}"
     return kind.__name__ if callable(value) else f"<{kind.__name__}>"
 
@@ -151,7 +91,7 @@ class StalenessCheck:
     def _other_epoch(self, pipe: Recipe, epoch: int) -> str | None:
         for dataset in user_objects.with_set_epoch(pipe):
             held = user_objects.attributes(dataset)
-            value = next((held[name] for name in _EPOCH_NAMES if name in held), None)
+            value = next((held[name] for name in EPOCH_NAMES if name in held), None)
             own = _as_epoch(value)
             before = self._epochs.get(id(dataset), _UNSET)
             # The workers' own calls show in a shared tensor.

@@ -15,6 +15,7 @@ struct alignas(WorkerStatus) ControlBlock::Header {
   std::uint64_t spec_size;
   /// Where the unclaimed part of the file starts.
   std::atomic<std::uint64_t> frontier{0};
+  std::atomic<pid_t> server_pid{0};
 
   std::uint64_t spec_start() const {
     return whole_pages(sizeof(Header) + workers * sizeof(WorkerStatus));
@@ -48,6 +49,8 @@ std::span<WorkerStatus> ControlBlock::workers() const noexcept {
 std::string_view ControlBlock::spec() const noexcept {
   return memory_.view().substr(header().spec_start(), header().spec_size);
 }
+
+std::atomic<pid_t>& ControlBlock::server_pid() const noexcept { return header().server_pid; }
 
 Extent ControlBlock::claim(Arenas& arenas, std::uint64_t size) const {
   const auto earlier = arenas.all();

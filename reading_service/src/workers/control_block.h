@@ -85,6 +85,9 @@ class ControlBlock {
   std::span<WorkerStatus> workers() const noexcept;
   std::string_view spec() const noexcept;
 
+  /// 0 while there is no fork server.
+  std::atomic<pid_t>& server_pid() const noexcept;
+
   /// Adds a part of the file that nobody has used to `arenas`. It holds at least `size` bytes.
   Extent claim(Arenas& arenas, std::uint64_t size) const;
 

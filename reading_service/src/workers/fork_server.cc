@@ -1,10 +1,8 @@
 #include <poll.h>
-#include <sys/eventfd.h>
 #include <sys/wait.h>
 
 #include <array>
 #include <csignal>
-#include <cstdio>
 #include <cstdlib>
 #include <map>
 #include <thread>
@@ -19,36 +17,23 @@ namespace {
 /// How long workers get to flush their output and exit by themselves.
 constexpr std::chrono::milliseconds kWorkerGrace{100};
 
-/// Becomes readable when a child has ended.
-int child_ended = -1;
-
-void on_child_ended(int /*signal*/) {
-  const int saved = errno;
-  eventfd_write(child_ended, 1);
-  errno = saved;
-}
-
 class ForkServer {
  public:
-  ForkServer(const WorkerContext& context, const Spawner* spawner)
-      : context_(context), spawner_(spawner) {
-    child_ended = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (child_ended < 0) fail_to("watch the workers");
-    std::signal(SIGCHLD, on_child_ended);
-  }
+  ForkServer(const WorkerContext& context, int socket, const Spawner* spawner)
+      : context_(context), socket_(socket), spawner_(spawner) {}
 
   /// Returns when the loader has gone.
   void serve() {
-    send_message(kSocketDescriptor, encode(ProcessEvent{}));
+    send_message(socket_, encode(ProcessEvent{}));
     while (true) {
-      std::array<pollfd, 2> events{{{kSocketDescriptor, POLLIN, 0}, {child_ended, POLLIN, 0}}};
+      std::array<pollfd, 2> events{{{socket_, POLLIN, 0}, {children_->descriptor(), POLLIN, 0}}};
       poll(events.data(), events.size(), -1);
-      if (eventfd_t count = 0; eventfd_read(child_ended, &count) == 0) reap();
+      if (children_->take()) reap();
       if (events[0].revents == 0) continue;
-      const std::optional<ServerRequest> request = receive_request(kSocketDescriptor);
+      const std::optional<ServerRequest> request = receive_request(socket_);
       if (!request) return;
-      if (request->socket) {
-        workers_[request->id] = start(request->id, request->socket.get());
+      if (!request->descriptors.empty()) {
+        workers_[request->id] = start(request->id, request->descriptors[0].get());
         context_.control.workers()[request->id].pid = workers_[request->id];
       } else if (const auto worker = workers_.find(request->id); worker != workers_.end()) {
         kill(worker->second, SIGKILL);
@@ -67,19 +52,16 @@ class ForkServer {
   }
 
  private:
-  pid_t start(std::size_t id, int socket) const {
-    if (spawner_ != nullptr)
-      return spawner_->spawn(id, socket, kControlDescriptor, kStoreDescriptor);
+  pid_t start(std::size_t id, int socket) {
+    if (spawner_ != nullptr) {
+      return spawner_->spawn(static_cast<long>(id), {socket, kControlDescriptor, kStoreDescriptor});
+    }
     const pid_t server = getpid();
-    std::fflush(nullptr);
-    const pid_t child = context_.hooks.fork ? context_.hooks.fork() : fork();
-    if (child < 0) fail_to("fork a worker");
-    if (child > 0) return child;
+    if (const pid_t child = fork_with(context_.hooks.fork); child > 0) return child;
 
     bind_to_parent(server, "feedline-worker");
-    std::signal(SIGCHLD, SIG_DFL);
-    close(child_ended);
-    close(kSocketDescriptor);
+    children_.reset();
+    close(socket_);
     become_worker(id, socket);
   }
 
@@ -89,23 +71,25 @@ class ForkServer {
   }
 
   void reap() {
-    std::erase_if(workers_, [](const auto& worker) {
+    std::erase_if(workers_, [this](const auto& worker) {
       ProcessEvent event{.kind = ProcessEvent::Kind::kWorkerEnded, .id = worker.first};
       if (waitpid(worker.second, &event.status, WNOHANG) == 0) return false;
-      send_message(kSocketDescriptor, encode(event));
+      send_message(socket_, encode(event));
       return true;
     });
   }
 
   const WorkerContext& context_;
+  int socket_;
   const Spawner* spawner_;
+  std::optional<ChildWatch> children_{std::in_place};
   std::map<std::size_t, pid_t> workers_;
 };
 
 }  // namespace
 
-void run_fork_server(const WorkerContext& context, const Spawner* spawner) {
-  ForkServer server(context, spawner);
+void run_fork_server(const WorkerContext& context, int socket, const Spawner* spawner) {
+  ForkServer server(context, socket, spawner);
   server.serve();
   server.stop_workers();
   exit_now(EXIT_SUCCESS);

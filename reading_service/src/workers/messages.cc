@@ -69,7 +69,7 @@ std::string encode(const WorkerSpec& spec) {
   for (const std::string& argument : spec.command.arguments) out.text(argument);
   out.number(spec.options.skip_errors ? 1 : 0);
   out.number(static_cast<std::uint64_t>(spec.options.tensors));
-  out.text(spec.outline).text(spec.data).text(spec.recipe);
+  out.text(spec.outline).text(spec.data).text(spec.recipe).text(spec.libraries);
   return std::move(out).finish();
 }
 
@@ -85,6 +85,7 @@ WorkerSpec decode_spec(std::string_view message) {
   spec.outline = in.text();
   spec.data = in.text();
   spec.recipe = in.text();
+  spec.libraries = in.text();
   return spec;
 }
 

@@ -22,6 +22,8 @@ struct WorkerSpec {
   std::string data;
   /// Points into the text that the spec was read from.
   std::string_view recipe;
+  /// As in `Program`.
+  std::string libraries{};
 };
 
 std::string encode(const WorkerSpec& spec);

@@ -19,7 +19,8 @@ MultiProcessingReadingService::MultiProcessingReadingService(std::optional<int> 
   }
   if (num_workers == 0) return;
   demand_ = std::make_shared<workers::Demand>(
-      workers::Demand{num_workers, options.max_restarts, workers::program_for});
+      workers::Demand{num_workers, options.max_restarts,
+                      options.fork ? workers::forked_program_for : workers::program_for});
 }
 
 }  // namespace feedline

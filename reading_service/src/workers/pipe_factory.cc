@@ -18,6 +18,7 @@ struct Provenance {
   struct Entry {
     std::string factory;
     std::string argument;
+    PipeFactory::WorkerInit init;
   };
 
   static Provenance& get() {
@@ -29,6 +30,12 @@ struct Provenance {
   std::map<std::weak_ptr<const Node>, Entry, std::owner_less<>> entries;
 };
 
+auto as_hook(PipeFactory::WorkerInit init) {
+  return [init = std::move(init)](std::size_t worker_id, std::size_t /*num_workers*/) {
+    if (init) init(worker_id);
+  };
+}
+
 std::vector<std::string> own_arguments() {
   std::vector<std::string> arguments;
   std::ifstream file("/proc/self/cmdline", std::ios::binary);
@@ -39,17 +46,14 @@ std::vector<std::string> own_arguments() {
 }  // namespace
 
 PipeFactory::PipeFactory(std::string name, Make make, const WorkerInit& worker_init_fn)
-    : name_(std::move(name)), make_(std::move(make)) {
+    : name_(std::move(name)), make_(std::move(make)), worker_init_fn_(worker_init_fn) {
   if (name_.empty() || name_.find('\0') != std::string::npos || !make_) {
     throw std::invalid_argument("a PipeFactory needs a name and a function that makes the pipe");
   }
   if (workers::started_for() != name_) return;
   workers::serve({
       .build = [this](std::string_view recipe) { return make_(WireReader(recipe).value()); },
-      .init =
-          [&](std::size_t worker_id, std::size_t /*num_workers*/) {
-            if (worker_init_fn) worker_init_fn(worker_id);
-          },
+      .init = as_hook(worker_init_fn),
   });
 }
 
@@ -61,7 +65,7 @@ Pipe PipeFactory::operator()(const Value& argument) const {
   Provenance& provenance = Provenance::get();
   const std::lock_guard lock(provenance.mutex);
   std::erase_if(provenance.entries, [](const auto& entry) { return entry.first.expired(); });
-  provenance.entries[pipe.node()] = {name_, std::move(recipe).finish()};
+  provenance.entries[pipe.node()] = {name_, std::move(recipe).finish(), worker_init_fn_};
   return pipe;
 }
 
@@ -73,10 +77,19 @@ workers::Program workers::program_for(const Pipe& pipe) {
     throw WorkerError(
         "worker processes cannot make this pipe, because it is not what a PipeFactory returned. "
         "Build the whole pipe in one function, put `feedline::PipeFactory factory(\"name\", "
-        "function);` at the top of main, and give `factory(argument)` to the loader.");
+        "function);` at the top of main, and give `factory(argument)` to the loader. Or set "
+        "WorkerOptions::fork.");
   }
   // This path stays good even if the program's file is replaced during the run.
   return {{found->second.factory, "/proc/self/exe", own_arguments()}, found->second.argument};
+}
+
+workers::Program workers::forked_program_for(const Pipe& pipe) {
+  Provenance& provenance = Provenance::get();
+  const std::lock_guard lock(provenance.mutex);
+  const auto found = provenance.entries.find(pipe.node());
+  if (found == provenance.entries.end()) return {.forked = WorkerHooks{}};
+  return {.forked = WorkerHooks{.init = as_hook(found->second.init)}};
 }
 
 }  // namespace feedline

@@ -8,4 +8,7 @@ namespace feedline::workers {
 /// PipeFactory did.
 Program program_for(const Pipe& pipe);
 
+/// Forks of this process. If a PipeFactory made `pipe`, they run its `worker_init_fn`.
+Program forked_program_for(const Pipe& pipe);
+
 }  // namespace feedline::workers

@@ -17,18 +17,50 @@ namespace {
 
 std::string spec_for(const engine::Plan& plan, const Program& program) {
   return encode(WorkerSpec{program.command, plan.options(), plan.outline(),
-                           plan.data() + plan.recalls(), program.recipe});
+                           plan.data() + plan.recalls(), program.recipe,
+                           program.libraries.value_or("")});
 }
 
 /// What the executor shares with the thread that talks to the workers.
 struct ExecutorState {
   ExecutorState(const engine::PlanPtr& plan, const Program& program, std::size_t workers,
                 int max_restarts)
-      : control(workers, spec_for(*plan, program)),
-        supervisor(Supervisor::make(control, Spawner(program.command), max_restarts)),
+      : control(workers, program.forked ? "" : spec_for(*plan, program)),
+        supervisor(Supervisor::make(control, starter_for(plan, program), max_restarts)),
         dispatcher(plan, control, *supervisor, max_restarts) {}
 
+  ~ExecutorState() {
+    if (forked.end) forked.end({});
+    // Forks of this process may keep the file itself open.
+    store.discard({0, std::uint64_t{1} << 46U});
+  }
+
+  ExecutorState(const ExecutorState&) = delete;
+  ExecutorState& operator=(const ExecutorState&) = delete;
+
+  std::function<ServerProcess()> starter_for(const engine::PlanPtr& plan, const Program& program) {
+    if (!program.forked) {
+      const auto start = program.libraries ? request_server : spawn_server;
+      return [this, start, spawner = Spawner(program.command)] {
+        return start(spawner, control, store.descriptor());
+      };
+    }
+    // Only now is the trainer's thread known to be outside its own code, and to hold no lock.
+    forked = fork_server_here(*program.forked, plan, control, store.descriptor());
+    return [this] {
+      if (forked.end) return std::exchange(forked, {});
+      throw WorkerError(
+          "the forked workers' parent process has died, and with it their copy of the trainer. "
+          "Call "
+          "set_pipe(pipe) to fork again, or resume a new loader from state_dict().");
+    };
+  }
+
   ControlBlock control;
+  /// Only the workers look into it, but it outlasts them.
+  SharedFile store;
+  /// A fork of the trainer, until the supervisor takes it over.
+  ServerProcess forked;
   std::unique_ptr<Supervisor> supervisor;
   Dispatcher dispatcher;
   std::atomic<bool> closed{false};
@@ -41,6 +73,7 @@ class ProcessExecutor final : public engine::Executor {
                   int max_restarts)
       : plan_(std::move(plan)),
         factory_(program.command.name),
+        is_forked_(program.forked.has_value()),
         first_hook_(program.before_epoch),
         hook_(program.before_epoch),
         state_(std::make_shared<ExecutorState>(plan_, program, workers, max_restarts)) {
@@ -93,7 +126,7 @@ class ProcessExecutor final : public engine::Executor {
   bool switch_plan(const engine::PlanPtr& plan, const std::function<Program()>& make_program) {
     // The workers' shared cache is keyed by stage number, and cannot be emptied.
     const bool caches = std::ranges::any_of(plan->stages(), &engine::Stage::cached);
-    if (caches || state_->dispatcher.has_failed()) return false;
+    if (caches || is_forked_ || state_->dispatcher.has_failed()) return false;
     const Program program = make_program();
     if (program.command.name != factory_) return false;
     plan_ = plan;
@@ -124,8 +157,11 @@ class ProcessExecutor final : public engine::Executor {
     }
     if (oldest == nullptr) return {};
     const std::string place = plan_->describe(oldest->progress);
-    return fmt::format("{} in worker {}", place.empty() ? "a task" : place,
-                       oldest - workers.data());
+    constexpr const char* kAfterFork =
+        " (a forked worker hangs if it needs one of the trainer's threads, or a lock that one "
+        "held)";
+    return fmt::format("{} in worker {}{}", place.empty() ? "a task" : place,
+                       oldest - workers.data(), is_forked_ ? kAfterFork : "");
   }
 
   std::string trouble() const override {
@@ -137,7 +173,7 @@ class ProcessExecutor final : public engine::Executor {
     const std::span<const WorkerStatus> workers = state_->control.workers();
     for (std::size_t i = 0; i < workers.size(); ++i)
       look_at(fmt::format("worker {}", i), workers[i].pid);
-    look_at("the workers' parent process", state_->supervisor->server_pid());
+    look_at("the workers' parent process", state_->control.server_pid());
     return fmt::format("{}", fmt::join(halted, ", and "));
   }
 
@@ -156,6 +192,7 @@ class ProcessExecutor final : public engine::Executor {
   Birthplace birthplace_;
   engine::PlanPtr plan_;
   std::string factory_;
+  bool is_forked_;
   /// Kept alive because a restarted fork server builds the first pipe, even after `switch_plan`.
   Hook first_hook_;
   std::mutex mutex_;  // guards hook_ and epoch_

@@ -2,7 +2,6 @@
 #include <fmt/core.h>
 
 #include <atomic>
-#include <filesystem>
 
 #include "workers/messages.h"
 #include "workers/worker.h"
@@ -10,21 +9,7 @@
 namespace feedline::workers {
 namespace {
 
-namespace fs = std::filesystem;
-
 std::atomic<bool> building{false};
-
-/// Whether this process has no other thread, which a child would lack, and no open file or socket,
-/// which children would share.
-bool can_fork() {
-  std::error_code error;
-  if (std::distance(fs::directory_iterator("/proc/self/task", error), {}) != 1) return false;
-  for (const auto& entry : fs::directory_iterator("/proc/self/fd", error)) {
-    if (std::stoi(entry.path().filename()) < kFirstFree) continue;
-    if (entry.is_regular_file(error) || entry.is_socket(error)) return false;
-  }
-  return true;
-}
 
 }  // namespace
 
@@ -57,19 +42,29 @@ bool is_starting() { return building || StartInfo::find(); }
 void serve(const WorkerHooks& hooks) {
   const std::optional<StartInfo> start = StartInfo::find();
   if (!start) throw WorkerError("this process was not started by a loader, so it cannot serve one");
-  bind_to_parent(start->parent, start->id ? "feedline-worker" : "feedline-helper");
+  if (start->role == StartInfo::kZygote) {
+    bind_to_parent_process(start->parent, "feedline-zygote");
+  } else {
+    bind_to_parent(start->parent, start->role >= 0 ? "feedline-worker" : "feedline-helper");
+  }
   StartInfo::erase();
   for (const int inherited : {kSocketDescriptor, kControlDescriptor, kStoreDescriptor}) {
     fcntl(inherited, F_SETFD, FD_CLOEXEC);
   }
 
+  building = true;
+  // Nobody reads the zygote's socket, so an error there ends the process by escaping.
+  const bool is_sound = start->role != StartInfo::kZygote || run_zygote(hooks);
   try {
     const ControlBlock control{Descriptor(kControlDescriptor)};
+    if (start->role < 0) control.server_pid() = getpid();
     const WorkerSpec spec = decode_spec(control.spec());
     const Spawner spawner(spec.command);
-    const WorkerContext context{hooks, control, build_plan(hooks, spec)};
-    if (start->id) run_worker(context, *start->id, kSocketDescriptor);
-    run_fork_server(context, can_fork() ? nullptr : &spawner);
+    const WorkerContext context{hooks, control, is_sound ? build_plan(hooks, spec) : nullptr};
+    if (start->role >= 0)
+      run_worker(context, static_cast<std::size_t>(start->role), kSocketDescriptor);
+    const bool forks = is_sound && can_fork([](int descriptor) { return descriptor < kFirstFree; });
+    run_fork_server(context, kSocketDescriptor, forks ? nullptr : &spawner);
   } catch (...) {
     exit_with_error(kSocketDescriptor, std::current_exception());
   }

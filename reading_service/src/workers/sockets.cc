@@ -19,7 +19,7 @@ bool receive_exactly(int socket, void* out, std::size_t size) {
   return true;
 }
 
-/// A worker's id with room for one descriptor, as `sendmsg` and `recvmsg` want it.
+/// A request's id with room for its descriptors, as `sendmsg` and `recvmsg` want it.
 struct Envelope {
   explicit Envelope(std::size_t& id) : data{&id, sizeof id} {
     header.msg_iov = &data;
@@ -29,7 +29,8 @@ struct Envelope {
   }
 
   iovec data;
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
+  alignas(cmsghdr)
+      std::array<char, CMSG_SPACE(ServerRequest::kMostDescriptors * sizeof(int))> control{};
   msghdr header{};
 };
 
@@ -63,19 +64,15 @@ std::optional<std::string> receive_message(int socket) {
   return message;
 }
 
-bool send_request(int socket, const ServerRequest& request) {
-  std::size_t id = request.id;
+bool send_request(int socket, std::size_t id, std::initializer_list<int> descriptors) {
   Envelope envelope(id);
-  if (request.socket) {
-    const int passed = request.socket.get();
-    cmsghdr* rights = CMSG_FIRSTHDR(&envelope.header);
-    rights->cmsg_level = SOL_SOCKET;
-    rights->cmsg_type = SCM_RIGHTS;
-    rights->cmsg_len = CMSG_LEN(sizeof passed);
-    std::memcpy(CMSG_DATA(rights), &passed, sizeof passed);
-  } else {
-    envelope.header.msg_controllen = 0;
-  }
+  const std::size_t size = descriptors.size() * sizeof(int);
+  cmsghdr* rights = CMSG_FIRSTHDR(&envelope.header);
+  rights->cmsg_level = SOL_SOCKET;
+  rights->cmsg_type = SCM_RIGHTS;
+  rights->cmsg_len = CMSG_LEN(size);
+  if (size > 0) std::memcpy(CMSG_DATA(rights), descriptors.begin(), size);
+  envelope.header.msg_controllen = size > 0 ? CMSG_SPACE(size) : 0;
   while (TEMP_FAILURE_RETRY(sendmsg(socket, &envelope.header, MSG_NOSIGNAL)) < 0) {
     constexpr int kMilliseconds = 1000;
     pollfd room{socket, POLLOUT, 0};
@@ -90,11 +87,18 @@ std::optional<ServerRequest> receive_request(int socket) {
   const ssize_t count = TEMP_FAILURE_RETRY(recvmsg(socket, &envelope.header, MSG_CMSG_CLOEXEC));
   if (count != sizeof request.id) return std::nullopt;
   if (const cmsghdr* rights = CMSG_FIRSTHDR(&envelope.header)) {
-    int passed = -1;
-    std::memcpy(&passed, CMSG_DATA(rights), sizeof passed);
-    request.socket = Descriptor(passed);
+    for (std::size_t at = 0; CMSG_LEN(at) < rights->cmsg_len; at += sizeof(int)) {
+      int passed = -1;
+      std::memcpy(&passed, CMSG_DATA(rights) + at, sizeof passed);
+      request.descriptors.emplace_back(passed);
+    }
   }
   return request;
+}
+
+bool is_readable(int socket, std::chrono::milliseconds patience) {
+  pollfd event{socket, POLLIN, 0};
+  return TEMP_FAILURE_RETRY(poll(&event, 1, static_cast<int>(patience.count()))) > 0;
 }
 
 }  // namespace feedline::workers

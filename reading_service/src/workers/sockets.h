@@ -1,10 +1,13 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
+#include <initializer_list>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "workers/posix.h"
 
@@ -22,14 +25,20 @@ bool send_message(int socket, std::string_view message);
 /// Blocks until a message has come. Nothing if the other end has gone.
 std::optional<std::string> receive_message(int socket);
 
-/// Asks the fork server to start a worker that talks over `socket`. Without a socket, it asks the
-/// server to kill that worker.
+/// Asks a fork server to start worker `id` on one socket, or with no descriptor, to kill it. Asks a
+/// zygote to start a fork server.
 struct ServerRequest {
+  static constexpr std::size_t kMostDescriptors = 4;
+
   std::size_t id = 0;
-  Descriptor socket{};
+  std::vector<Descriptor> descriptors{};
 };
 
-bool send_request(int socket, const ServerRequest& request);
+/// The receiver gets copies of the descriptors. False if it has gone, or does not listen.
+bool send_request(int socket, std::size_t id, std::initializer_list<int> descriptors = {});
 std::optional<ServerRequest> receive_request(int socket);
+
+/// Waits up to `patience` for a message, or for the other end to go.
+bool is_readable(int socket, std::chrono::milliseconds patience);
 
 }  // namespace feedline::workers

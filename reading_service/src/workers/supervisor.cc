@@ -6,10 +6,12 @@
 #include <fmt/core.h>
 
 #include <atomic>
+#include <csignal>
 #include <vector>
 
 #include "workers/connection.h"
 #include "workers/messages.h"
+#include "workers/process.h"
 
 namespace feedline::workers {
 namespace {
@@ -32,9 +34,10 @@ struct Child {
 
 class AsioSupervisor final : public Supervisor {
  public:
-  AsioSupervisor(ControlBlock control, Spawner spawner, int max_restarts)
+  AsioSupervisor(ControlBlock control, std::function<ServerProcess()> start_server,
+                 int max_restarts)
       : control_(std::move(control)),
-        spawner_(std::move(spawner)),
+        start_server_(std::move(start_server)),
         max_restarts_(max_restarts),
         workers_(control_.workers().size()) {}
 
@@ -57,14 +60,13 @@ class AsioSupervisor final : public Supervisor {
   void stop() override { context_.stop(); }
   void post(std::function<void()> call) override { asio::post(context_, std::move(call)); }
   bool starting() const override { return starting_; }
-  pid_t server_pid() const override { return server_pid_; }
 
   void send(std::size_t id, std::string message) override {
     workers_[id].connection->send(std::move(message));
   }
 
   void replace(std::size_t id) override {
-    if (!std::exchange(workers_[id].kill_requested, true)) ask({id});
+    if (!std::exchange(workers_[id].kill_requested, true)) ask(id);
   }
 
   void request_tick() override {
@@ -79,12 +81,12 @@ class AsioSupervisor final : public Supervisor {
  private:
   void start_server() {
     starting_ = true;
-    auto [ours, theirs] = socket_pair();
-    server_pid_ = spawner_.spawn(std::nullopt, theirs.get(), control_.file()->descriptor(),
-                                 store_.descriptor());
-    server_.connection = Connection::open(context_, std::move(ours), [this](const auto& message) {
-      message ? on_server_message(decode_event(*message)) : on_server_death();
-    });
+    ServerProcess process = start_server_();
+    end_server_ = std::move(process.end);
+    server_.connection =
+        Connection::open(context_, std::move(process.socket), [this](const auto& message) {
+          message ? on_server_message(decode_event(*message)) : on_server_death();
+        });
   }
 
   void start_worker(std::size_t id) {
@@ -93,12 +95,13 @@ class AsioSupervisor final : public Supervisor {
     workers_[id].connection = Connection::open(context_, std::move(ours), [this, id](auto message) {
       on_worker_message(id, std::move(message));
     });
-    ask({id, std::move(theirs)});
+    ask(id, {theirs.get()});
   }
 
   /// A fork server that does not listen is dealt with like a dead one, when its connection closes.
-  void ask(const ServerRequest& request) const {
-    if (!send_request(server_.connection->descriptor(), request)) kill(server_pid_, SIGKILL);
+  void ask(std::size_t id, std::initializer_list<int> descriptors = {}) const {
+    if (send_request(server_.connection->descriptor(), id, descriptors)) return;
+    if (const pid_t server = control_.server_pid(); server > 0) kill(server, SIGKILL);
   }
 
   static void mark_ready(Child& child, const ProcessEvent& event) {
@@ -117,7 +120,7 @@ class AsioSupervisor final : public Supervisor {
 
   void on_worker_message(std::size_t id, std::optional<std::string> message) {
     // Only the fork server can tell that a worker is dead, and why.
-    if (!message) return ask({id});
+    if (!message) return ask(id);
     if (workers_[id].ready) return listener_->on_message(id, std::move(*message));
     mark_ready(workers_[id], decode_event(*message));
     listener_->on_ready(id);
@@ -164,35 +167,36 @@ class AsioSupervisor final : public Supervisor {
 
   /// Ends every process, and returns the fork server's status.
   std::optional<int> stop_all(const std::string& cause) {
-    if (server_pid_ == 0) return std::nullopt;
+    if (!end_server_) return std::nullopt;
     for (Child& worker : workers_) worker.disconnect();
     server_.disconnect();
     const auto grace = std::exchange(server_.ready, false) ? kGrace : std::chrono::milliseconds(0);
-    const std::optional<int> status = end_group(server_pid_.exchange(0), grace);
+    const std::optional<int> status = std::exchange(end_server_, nullptr)(grace);
+    control_.server_pid() = 0;
     for (std::size_t id = 0; id < workers_.size(); ++id) disconnect(id, {cause, false});
     return status;
   }
 
   ControlBlock control_;
-  /// Only the workers look into it, but it outlasts them.
-  SharedFile store_;
-  Spawner spawner_;
+  std::function<ServerProcess()> start_server_;
+  decltype(ServerProcess::end) end_server_;
   int max_restarts_;
   asio::io_context context_{1};
   asio::steady_timer timer_{context_};
   bool ticking_ = false;
   std::atomic<bool> starting_{true};
   Listener* listener_ = nullptr;
-  std::atomic<pid_t> server_pid_{0};
   Child server_;
   std::vector<Child> workers_;
 };
 
 }  // namespace
 
-std::unique_ptr<Supervisor> Supervisor::make(ControlBlock control, Spawner spawner,
+std::unique_ptr<Supervisor> Supervisor::make(ControlBlock control,
+                                             std::function<ServerProcess()> start_server,
                                              int max_restarts) {
-  return std::make_unique<AsioSupervisor>(std::move(control), std::move(spawner), max_restarts);
+  return std::make_unique<AsioSupervisor>(std::move(control), std::move(start_server),
+                                          max_restarts);
 }
 
 }  // namespace feedline::workers

@@ -7,7 +7,7 @@
 #include <string>
 
 #include "workers/control_block.h"
-#include "workers/process.h"
+#include "workers/server_start.h"
 
 namespace feedline::workers {
 
@@ -42,20 +42,18 @@ class Supervisor {
   };
 
   /// A process that dies before it is ready is started again up to `max_restarts` times in a row.
-  static std::unique_ptr<Supervisor> make(ControlBlock control, Spawner spawner, int max_restarts);
+  static std::unique_ptr<Supervisor> make(ControlBlock control,
+                                          std::function<ServerProcess()> start_server,
+                                          int max_restarts);
   virtual ~Supervisor() = default;
 
-  /// Serves `listener` until `stop`, and then ends every process. The fork server is bound to the
-  /// calling thread, and dies with it.
+  /// Serves `listener` until `stop`, and then ends every process.
   virtual void run(Listener& listener) = 0;
   virtual void stop() = 0;
   virtual void post(std::function<void()> call) = 0;
 
   /// Whether the fork server is still building its pipe. For any thread.
   virtual bool starting() const = 0;
-
-  /// The fork server's pid, or 0 while there is none. For any thread.
-  virtual pid_t server_pid() const = 0;
 
   virtual void send(std::size_t id, std::string message) = 0;
 

@@ -126,7 +126,7 @@ class Worker {
   WorkerStatus& status_;
   SharedPool pool_;
   SharedMemoryLink link_;
-  SharedStore store_{Descriptor(kStoreDescriptor)};
+  SharedStore store_{Descriptor(context_.store)};
   std::optional<engine::Runner> runner_;
   std::uint64_t number_ = 0;
   std::exception_ptr failure_;
@@ -164,6 +164,11 @@ void run_worker(const WorkerContext& context, std::size_t id, int socket) {
     }
     if (!message) break;
     reply = worker.answer(*message);
+  }
+  try {
+    if (birthplace.here() && context.hooks.finish) context.hooks.finish();
+  } catch (...) {
+    exit_now(EXIT_FAILURE);
   }
   exit_now(EXIT_SUCCESS);
 }

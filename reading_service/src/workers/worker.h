@@ -6,6 +6,7 @@
 #include "workers/control_block.h"
 #include "workers/messages.h"
 #include "workers/process.h"
+#include "workers/spawner.h"
 
 namespace feedline::workers {
 
@@ -14,6 +15,8 @@ struct WorkerContext {
   const WorkerHooks& hooks;
   ControlBlock control;
   engine::PlanPtr plan;
+  /// The descriptor of the SharedStore.
+  int store = kStoreDescriptor;
 };
 
 /// Throws WorkerError if the result is not the plan that the loader has.
@@ -24,7 +27,14 @@ engine::PlanPtr build_plan(const WorkerHooks& hooks, const WorkerSpec& spec);
 
 /// Starts and kills workers as the loader asks, and reports their ends, until its socket closes.
 /// They are forked, unless a `spawner` is given.
-[[noreturn]] void run_fork_server(const WorkerContext& context, const Spawner* spawner);
+[[noreturn]] void run_fork_server(const WorkerContext& context, int socket, const Spawner* spawner);
+
+/// A zygote ends once it has had no fork server for this long.
+constexpr std::chrono::milliseconds kZygoteIdleTime = std::chrono::minutes(1);
+
+/// Forks a fork server for each request, and returns only in those, which then have the descriptors
+/// of a spawned one. False means that a library has left the process unfit to run any hook.
+bool run_zygote(const WorkerHooks& hooks);
 
 /// Tells the loader why this process cannot work, and ends it.
 [[noreturn]] void exit_with_error(int socket, const std::exception_ptr& error);

@@ -180,6 +180,27 @@ TEST_F(Workers, GiveTheSameBitsAsThisProcessAlsoAfterShutdown) {
   }
 }
 
+TEST(ForkedWorkers, NeedNoFactoryAndReplaceOneThatDies) {
+  const pid_t trainer = getpid();
+  const Pipe pipe = range(2000).shuffle().map(named("noise", noise)).batch(4).collate();
+  const DataLoader forked(pipe.map(named("pid",
+                                         [trainer](Value batch) -> Value {
+                                           return List{std::move(batch),
+                                                       getpid() == trainer ? 0 : getpid()};
+                                         })),
+                          {.reading_service = MultiProcessingReadingService(2, {.fork = true})});
+  List batches;
+  for (const Value& step : forked) {
+    const auto worker = static_cast<pid_t>(step[1].as_int());
+    ASSERT_GT(worker, 0);
+    if (batches.empty()) kill(worker, SIGKILL);
+    batches.push_back(step[0]);
+  }
+  List expected;
+  for (const Value& batch : pipe) expected.push_back(batch);
+  EXPECT_TRUE(batches == expected);
+}
+
 TEST_F(Workers, StayFromEpochToEpochAndLeaveNothingBehind) {
   drain(loader("pids", 1));
   const auto descriptors = count_of("/proc/self/fd");

@@ -32,15 +32,21 @@ class PipeFactory {
  private:
   std::string name_;
   Make make_;
+  WorkerInit worker_init_fn_;
 };
 
 struct WorkerOptions {
   /// How often one task is run again after the worker that ran it has died.
   int max_restarts = 3;
+  /// Makes the workers forks of this process, as it is at the loader's first step with each pipe.
+  /// The pipe then needs no PipeFactory, but its functions must not use CUDA, MPI, oneTBB, OpenMP
+  /// or any lock that another thread may hold at that moment.
+  bool fork = false;
 };
 
 /// Runs the per-sample stages in worker processes, which start at a loader's first step and stay
-/// until it shuts down. Tensors come back in shared memory. The pipe must come from a PipeFactory.
+/// until it shuts down. Tensors come back in shared memory. The pipe must come from a PipeFactory,
+/// unless the workers are forked.
 class MultiProcessingReadingService final : public ReadingService {
  public:
   /// By default, one worker for each of the rank's cores. With 0, the work stays in this process.
