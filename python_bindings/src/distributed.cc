@@ -13,26 +13,26 @@
 namespace feedline::python {
 namespace {
 
-/// A `_ranks.torch_group.Board`.
-class Board final : public Rendezvous {
+/// A `_ranks.torch_group.StoreRendezvous`.
+class StoreRendezvous final : public Rendezvous {
  public:
-  explicit Board(nb::handle board) : board_(board) {}
+  explicit StoreRendezvous(nb::handle rendezvous) : rendezvous_(rendezvous) {}
 
   void post(const std::string& card) override {
-    call_python([&] { board_.get().attr("post")(card); });
+    call_python([&] { rendezvous_.get().attr("post")(card); });
   }
 
   std::optional<std::string> find(int rank) override {
     return call_python(
-        [&] { return nb::cast<std::optional<std::string>>(board_.get().attr("find")(rank)); });
+        [&] { return nb::cast<std::optional<std::string>>(rendezvous_.get().attr("find")(rank)); });
   }
 
   void clear() {
-    call_python([&] { board_.get().attr("clear")(); });
+    call_python([&] { rendezvous_.get().attr("clear")(); });
   }
 
  private:
-  Reference board_;
+  Reference rendezvous_;
 };
 
 /// A `_ranks.torch_group.TorchGroup`.
@@ -52,9 +52,10 @@ class TorchGroup final : public Group {
   int size() const override { return size_; }
 
   std::unique_ptr<Communicator> connect(double timeout, const Poll& poll) const override {
-    Board board = call_python([&] { return Board(group_.get().attr("open")(timeout)); });
-    auto communicator = connect_over_tcp(board, rank_, size_, timeout, poll);
-    if (rank_ == 0) board.clear();
+    StoreRendezvous rendezvous =
+        call_python([&] { return StoreRendezvous(group_.get().attr("open")(timeout)); });
+    auto communicator = connect_over_tcp(rendezvous, rank_, size_, timeout, poll);
+    if (rank_ == 0) rendezvous.clear();
     return communicator;
   }
 

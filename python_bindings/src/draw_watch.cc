@@ -41,12 +41,12 @@ void DrawWatch::run_call(const std::function<void()>& call) {
 }
 
 bool DrawWatch::watch(const std::function<void()>& calls) {
-  const InterferenceCheck solitude;
+  const InterferenceCheck interference;
   const nb::object states = generator_states();
   calls();
   const std::string moved = generators_moved_since(states);
   if (moved.empty() || warned_) return false;
-  if (!solitude.unbroken()) return true;
+  if (!interference.ruled_out()) return true;
   warned_ = true;
   calls_wanted_ = 0;
   warn(fmt::format(

@@ -21,7 +21,7 @@ class DrawWatch {
   /// The warning is "stage `stage` draws from ...", and ends in `remedy`.
   DrawWatch(std::string stage, const char* remedy) : stage_(std::move(stage)), remedy_(remedy) {}
 
-  /// Runs a task's calls, and watches them unless that has been done often of late.
+  /// Runs a task's calls, and watches them unless many tasks were watched recently.
   void run_task(const std::function<void()>& calls);
 
   /// Whether the next call is to go through `run_call`. Other threads are less likely to run during
@@ -41,7 +41,7 @@ class DrawWatch {
   int calls_wanted_ = 4;
   /// How many more calls may be watched because other code ran during one.
   int retries_ = 100;
-  /// When the watching that was done so far is paid for.
+  /// For the rate limit: each watched task moves it one interval into the future.
   Clock::time_point paid_at_{};
 };
 

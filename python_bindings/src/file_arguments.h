@@ -25,7 +25,7 @@ inline std::vector<std::string> strings_of(const EncodedPaths& paths) {
 }
 
 /// A call guard for finding and indexing files: it releases the GIL, and lets Ctrl-C through.
-class Searching {
+class InterruptibleSearch {
  private:
   using Clock = std::chrono::steady_clock;
 

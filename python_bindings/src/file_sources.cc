@@ -73,7 +73,7 @@ const Binding file_sources_binding([](nb::module_& module) {
   module.attr("MAX_RECORD_BYTES") = io::kDefaultMaxRecordBytes;
   module.attr("MAX_JSON_DEPTH") = kDefaultMaxJsonDepth;
 
-  const nb::call_guard<Searching> searching;
+  const nb::call_guard<InterruptibleSearch> searching;
   module.def("file_lister", make_file_lister, searching);
   module.def("image_folder", make_image_folder, searching);
   module.def("web_dataset", make_web_dataset, searching);

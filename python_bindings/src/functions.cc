@@ -70,7 +70,7 @@ class PythonFunction final : public Function {
   }
 
   void enter(const std::function<void()>& calls) const override {
-    const Purpose purpose(this);
+    const RunningFor running(this);
     const WithGil gil(WithGil::Thread::kOwn);
     is_watched() ? watch_.run_task(calls) : calls();
   }
@@ -81,7 +81,7 @@ class PythonFunction final : public Function {
 
   /// `pipe[i]` is only a look at a sample, or else part of a call that is watched itself.
   bool is_watched() const {
-    return sample_seeder == nullptr && Purpose::current() == this && !engine::FixedRun::active();
+    return sample_seeder == nullptr && RunningFor::current() == this && !engine::FixedRun::active();
   }
 
   [[gnu::noinline]] Value call_watched(Value& input, Call& call) const {

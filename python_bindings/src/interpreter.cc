@@ -15,19 +15,19 @@ namespace feedline::python {
 namespace {
 
 /// The references that were dropped without the GIL.
-struct Orphans {
+struct PendingDecrefs {
   ForkSafeMutex mutex;  // guards objects
   std::vector<PyObject*> objects;
   std::atomic<bool> any{false};
 };
 
-Orphans& orphans() {
-  static auto* const instance = new Orphans;
+PendingDecrefs& pending_decrefs() {
+  static auto* const instance = new PendingDecrefs;
   return *instance;
 }
 
-void release_orphans() {
-  Orphans& all = orphans();
+void run_pending_decrefs() {
+  PendingDecrefs& all = pending_decrefs();
   if (!all.any.load(std::memory_order_relaxed)) return;
   std::vector<PyObject*> objects;
   {
@@ -74,7 +74,7 @@ class ThreadState {
 thread_local int engine_calls = 0;
 
 /// Guarded by the GIL.
-std::vector<std::shared_ptr<void>>& put_off() {
+std::vector<std::shared_ptr<void>>& pending_disposals() {
   static auto* const owners = new std::vector<std::shared_ptr<void>>;
   return *owners;
 }
@@ -87,7 +87,7 @@ Reference::~Reference() {
     Py_DECREF(object_);
     return;
   }
-  Orphans& all = orphans();
+  PendingDecrefs& all = pending_decrefs();
   const std::lock_guard lock(all.mutex);
   all.objects.push_back(object_);
   all.any = true;
@@ -100,7 +100,7 @@ WithGil::WithGil(Thread thread) : thread_(thread), state_(PyGILState_LOCKED) {
   or_sleep_forever([&] { state_ = PyGILState_Ensure(); });
   ++engine_calls;
   if (thread == Thread::kOwn) note_running();
-  release_orphans();
+  run_pending_decrefs();
 }
 
 WithGil::~WithGil() {
@@ -119,11 +119,11 @@ WithoutGil::WithoutGil() noexcept {
 WithoutGil::~WithoutGil() {
   or_sleep_forever([&] { PyEval_RestoreThread(state_); });
   note_running();
-  release_orphans();
+  run_pending_decrefs();
 }
 
 void dispose(std::shared_ptr<void> owner) noexcept {
-  put_off().push_back(std::move(owner));
+  pending_disposals().push_back(std::move(owner));
   if (!WithGil::active()) return dispose_pending();
   Py_AddPendingCall(
       [](void* /*unused*/) {
@@ -134,7 +134,7 @@ void dispose(std::shared_ptr<void> owner) noexcept {
 }
 
 void dispose_pending() noexcept {
-  auto owners = std::exchange(put_off(), {});
+  auto owners = std::exchange(pending_disposals(), {});
   const WithoutGil released;
   owners.clear();
 }

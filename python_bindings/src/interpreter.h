@@ -5,7 +5,8 @@
 #include <memory>
 #include <utility>
 
-// Living with the GIL. No thread is joined and no lock is waited for while it is held.
+// Scoped use of the GIL, and safe ownership of Python objects. No thread is joined and no lock is
+// waited for while it is held.
 
 namespace feedline::python {
 

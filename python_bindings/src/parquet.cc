@@ -93,7 +93,7 @@ const Binding parquet_binding([](nb::module_& module) {
   nb::class_<ParquetBytes>(module, "ParquetBytes")
       .def("size", [](const ParquetBytes& bytes) { return bytes.file.size; })
       .def("read_at", &ParquetBytes::read_at);
-  module.def("parquet", parquet, nb::call_guard<Searching>());
+  module.def("parquet", parquet, nb::call_guard<InterruptibleSearch>());
 });
 
 }  // namespace

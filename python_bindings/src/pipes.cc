@@ -49,7 +49,7 @@ Pipe collate(const Pipe& pipe, const Callable& collate_fn, const Value& pad_valu
 
 Value find_labels(const Pipe& pipe, const Value& label_col) {
   const Framework tensors = default_tensors();
-  const Searching searching;
+  const InterruptibleSearch searching;
   return labels_of(pipe, label_col, tensors);
 }
 

@@ -12,7 +12,7 @@ namespace feedline::python {
 namespace {
 
 /// A task as a callable for a `concurrent.futures.Executor`.
-struct Errand {
+struct NativeTask {
   void run() {
     const WithoutGil released;
     task();
@@ -40,7 +40,7 @@ class FuturesExecutor final : public Executor {
   std::size_t concurrency() const override { return concurrency_; }
 
   void submit(std::function<void()> task) override {
-    call_python([&] { executor_.get().attr("submit")(Errand{std::move(task)}); });
+    call_python([&] { executor_.get().attr("submit")(NativeTask{std::move(task)}); });
   }
 
  private:
@@ -77,7 +77,7 @@ const Binding services_classes([](nb::module_& module) { nb::class_<Service>(mod
                                Binding::Phase::kClasses);
 
 const Binding services_binding([](nb::module_& module) {
-  nb::class_<Errand>(module, "Errand").def("__call__", &Errand::run);
+  nb::class_<NativeTask>(module, "NativeTask").def("__call__", &NativeTask::run);
   module.def("in_process_service", [](std::optional<int> num_threads) {
     return Service(InProcessReadingService(num_threads));
   });

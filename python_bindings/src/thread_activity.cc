@@ -11,21 +11,21 @@ namespace feedline::python {
 namespace {
 
 /// What is known of a thread that has been in the engine.
-struct Presence {
+struct ThreadRecord {
   /// The number of its Python state.
   std::uint64_t thread = 0;
   bool parked = false;
-  const void* purpose = nullptr;
+  const void* owner = nullptr;
 };
 
-thread_local const void* own_purpose = nullptr;
+thread_local const void* own_owner = nullptr;
 
-/// The purpose of the thread that last began to run, and how often that has changed.
-const void* latest_purpose = nullptr;
+/// The owner of the thread that last began to run, and how often that has changed.
+const void* latest_owner = nullptr;
 std::uint64_t handovers = 0;
 
-std::vector<Presence>& presences() {
-  static auto* const all = new std::vector<Presence>;
+std::vector<ThreadRecord>& thread_records() {
+  static auto* const all = new std::vector<ThreadRecord>;
   return *all;
 }
 
@@ -36,31 +36,31 @@ std::vector<PyThreadState*> python_threads() {
   return threads;
 }
 
-void forget_the_ended() {
+void forget_ended_threads() {
   const std::vector<PyThreadState*> threads = python_threads();
-  std::erase_if(presences(), [&](const Presence& known) {
+  std::erase_if(thread_records(), [&](const ThreadRecord& known) {
     return std::ranges::count(threads, known.thread, PyThreadState_GetID) == 0;
   });
 }
 
-void note_presence(bool parked) {
+void record_thread(bool parked) {
   // Only a number is kept for each thread, as one that is ending may still release the GIL.
   thread_local std::size_t place = 0;
-  std::vector<Presence>& all = presences();
+  std::vector<ThreadRecord>& all = thread_records();
   const std::uint64_t thread = PyThreadState_GetID(PyThreadState_Get());
   if (place >= all.size() || all[place].thread != thread) {
-    forget_the_ended();
-    const auto found = std::ranges::find(all, thread, &Presence::thread);
+    forget_ended_threads();
+    const auto found = std::ranges::find(all, thread, &ThreadRecord::thread);
     place = static_cast<std::size_t>(found - all.begin());
     if (found == all.end()) all.emplace_back();
   }
-  all[place] = {thread, parked, own_purpose};
+  all[place] = {thread, parked, own_owner};
 }
 
 bool is_accounted_for(PyThreadState* thread) {
-  return std::ranges::any_of(presences(), [&](const Presence& known) {
+  return std::ranges::any_of(thread_records(), [&](const ThreadRecord& known) {
     return known.thread == PyThreadState_GetID(thread) &&
-           (known.parked || (own_purpose != nullptr && known.purpose == own_purpose));
+           (known.parked || (own_owner != nullptr && known.owner == own_owner));
   });
 }
 
@@ -85,35 +85,36 @@ std::int64_t read_clock(clockid_t clock) {
 }  // namespace
 
 void note_running() {
-  note_presence(false);
-  if (std::exchange(latest_purpose, own_purpose) != own_purpose) ++handovers;
+  record_thread(false);
+  if (std::exchange(latest_owner, own_owner) != own_owner) ++handovers;
 }
 
-void note_parked() { note_presence(true); }
+void note_parked() { record_thread(true); }
 
-Purpose::Purpose(const void* owner) noexcept : outer_(own_purpose) {
-  if (outer_ == nullptr) own_purpose = owner;
+RunningFor::RunningFor(const void* owner) noexcept : outer_(own_owner) {
+  if (outer_ == nullptr) own_owner = owner;
 }
 
-Purpose::~Purpose() { own_purpose = outer_; }
+RunningFor::~RunningFor() { own_owner = outer_; }
 
-const void* Purpose::current() noexcept { return own_purpose; }
+const void* RunningFor::current() noexcept { return own_owner; }
 
 InterferenceCheck::InterferenceCheck() : handovers_(handovers) {
-  latest_purpose = own_purpose;
+  latest_owner = own_owner;
   PyThreadState* const self = PyThreadState_Get();
   for (PyThreadState* thread : python_threads()) {
     if (thread == self || is_accounted_for(thread)) continue;
-    if (const auto clock = clock_of(*thread)) bystanders_.push_back({*clock, read_clock(*clock)});
+    if (const auto clock = clock_of(*thread))
+      other_threads_.push_back({*clock, read_clock(*clock)});
   }
 }
 
-bool InterferenceCheck::unbroken() const {
+bool InterferenceCheck::ruled_out() const {
   if (handovers != handovers_) return false;
   // Some sandboxes count processor time in coarse ticks, between which a thread runs unseen.
   const std::int64_t first = read_clock(CLOCK_THREAD_CPUTIME_ID);
   const bool precise = read_clock(CLOCK_THREAD_CPUTIME_ID) != first;
-  return std::ranges::all_of(bystanders_, [&](const Bystander& other) {
+  return std::ranges::all_of(other_threads_, [&](const OtherThread& other) {
     return precise && read_clock(other.clock) == other.nanoseconds;
   });
 }

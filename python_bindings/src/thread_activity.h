@@ -4,21 +4,22 @@
 #include <ctime>
 #include <vector>
 
-// Which threads run Python code, and for whom. Everything here but `Purpose` needs the GIL.
+// Tracks which threads run Python code, and for which stage, so that DrawWatch blames the right
+// one for a draw from a global generator. Everything here but `RunningFor` needs the GIL.
 
 namespace feedline::python {
 
-/// This thread goes on to run Python code, or goes where it runs none but signal handlers.
+/// This thread is about to run Python code, or to run none but signal handlers for a while.
 void note_running();
 void note_parked();
 
 /// While it exists, this thread's Python code runs for `owner`. The outermost one counts.
-class Purpose {
+class RunningFor {
  public:
-  explicit Purpose(const void* owner) noexcept;
-  ~Purpose();
-  Purpose(const Purpose&) = delete;
-  Purpose& operator=(const Purpose&) = delete;
+  explicit RunningFor(const void* owner) noexcept;
+  ~RunningFor();
+  RunningFor(const RunningFor&) = delete;
+  RunningFor& operator=(const RunningFor&) = delete;
 
   /// Null outside any.
   static const void* current() noexcept;
@@ -27,22 +28,22 @@ class Purpose {
   const void* outer_;
 };
 
-/// Tells whether a change to the process's state can only have come from this thread's purpose.
+/// Tells whether other code may have changed the process's state since this was constructed.
 class InterferenceCheck {
  public:
   InterferenceCheck();
 
-  /// Whether no thread can have run Python code, or a library's, for any other purpose since.
-  bool unbroken() const;
+  /// True if no thread can have run Python or library code for another owner than this thread's.
+  bool ruled_out() const;
 
  private:
-  struct Bystander {
+  struct OtherThread {
     clockid_t clock;
     std::int64_t nanoseconds;
   };
 
   std::uint64_t handovers_;
-  std::vector<Bystander> bystanders_;
+  std::vector<OtherThread> other_threads_;
 };
 
 }  // namespace feedline::python

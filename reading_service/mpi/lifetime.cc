@@ -27,32 +27,32 @@ struct Lifetime {
 };
 
 /// Never destroyed, since a static loader may outlive any other static object.
-Lifetime& runtime() {
+Lifetime& lifetime() {
   static auto* const instance = new Lifetime;
   return *instance;
 }
 
-void end_turns(bool finalising) {
-  const MpiLock turn;
-  if (!turn) return;
-  for (const auto& action : runtime().last_actions) action(finalising);
-  runtime().ended = true;
+void end_all_calls(bool finalising) {
+  const MpiLock lock;
+  if (!lock) return;
+  for (const auto& action : lifetime().last_actions) action(finalising);
+  lifetime().ended = true;
 }
 
 /// MPI_Finalize begins by deleting the attributes of MPI_COMM_SELF.
 int on_finalize(MPI_Comm /*comm*/, int /*key*/, void* /*value*/, void* /*state*/) {
-  end_turns(true);
+  end_all_calls(true);
   return MPI_SUCCESS;
 }
 
 void at_exit(int status, void* /*argument*/) {
-  if (!runtime().birthplace.here()) return;
+  if (!lifetime().birthplace.here()) return;
   // MPI_Finalize waits for every rank. Leaving without it has mpirun end the job instead.
-  if (status == 0 && runtime().ours && is_running()) {
-    runtime().may_finalise.set_value();
-    runtime().finalised.get_future().wait();
+  if (status == 0 && lifetime().ours && is_running()) {
+    lifetime().may_finalise.set_value();
+    lifetime().finalised.get_future().wait();
   }
-  end_turns(false);
+  end_all_calls(false);
 }
 
 void watch_for_the_end() {
@@ -65,23 +65,23 @@ void watch_for_the_end() {
 /// MPI_Init waits for every rank and cannot be interrupted, so it gets a thread that can be left.
 /// That thread stays, since no other may call MPI_Finalize.
 void initialise_in_background() {
-  runtime().ours = true;
+  lifetime().ours = true;
   std::thread([] {
     int provided = 0;
     MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &provided);
     watch_for_the_end();
-    runtime().initialised = true;
-    runtime().may_finalise.get_future().wait();
+    lifetime().initialised = true;
+    lifetime().may_finalise.get_future().wait();
     MPI_Finalize();
-    runtime().finalised.set_value();
+    lifetime().finalised.set_value();
   }).detach();
 }
 
 }  // namespace
 
-MpiLock::MpiLock() : lock_(runtime().mutex) {}
+MpiLock::MpiLock() : lock_(lifetime().mutex) {}
 
-MpiLock::operator bool() const noexcept { return !runtime().ended; }
+MpiLock::operator bool() const noexcept { return !lifetime().ended; }
 
 bool is_running() {
   int initialised = 0;
@@ -92,7 +92,7 @@ bool is_running() {
 }
 
 void start(const ranks::ConnectDeadline& deadline) {
-  if (!runtime().birthplace.here()) {
+  if (!lifetime().birthplace.here()) {
     throw DistributedError(
         "MPI does not work in a process that a rank has forked. For a loader that runs alone here, "
         "pass rank=0 and world_size=1 to DistributedReadingService.");
@@ -103,9 +103,9 @@ void start(const ranks::ConnectDeadline& deadline) {
     MPI_Initialized(&initialised);
     if (initialised == 0) return initialise_in_background();
     if (is_running()) watch_for_the_end();
-    runtime().initialised = true;
+    lifetime().initialised = true;
   });
-  if (!deadline.wait_until([] { return runtime().initialised.load(); })) {
+  if (!deadline.wait_until([] { return lifetime().initialised.load(); })) {
     deadline.give_up(kUnknownRank);
   }
   if (!is_running()) {
@@ -119,7 +119,7 @@ bool allows_threads() {
   int is_main = 0;
   MPI_Query_thread(&level);
   MPI_Is_thread_main(&is_main);
-  if (level < MPI_THREAD_SERIALIZED && is_main == 0 && !runtime().ours) {
+  if (level < MPI_THREAD_SERIALIZED && is_main == 0 && !lifetime().ours) {
     throw DistributedError(
         "MPI was initialised for one thread only. Start the loader on that thread, or ask "
         "MPI_Init_thread for MPI_THREAD_MULTIPLE.");
@@ -128,7 +128,7 @@ bool allows_threads() {
 }
 
 void before_the_end(std::function<void(bool)> action) {
-  runtime().last_actions.push_back(std::move(action));
+  lifetime().last_actions.push_back(std::move(action));
 }
 
 }  // namespace feedline::mpi

@@ -10,8 +10,8 @@ namespace feedline::mpi {
 /// Stands for whoever is missing from a collective call.
 inline constexpr const char* kUnknownRank = "another rank (MPI cannot tell which)";
 
-/// The right to call MPI, held by one of this module's threads at a time. It is false once MPI is
-/// being finalised or the process is exiting, and then no call may be made.
+/// A recursive lock that every call to MPI needs. It converts to false once MPI is being finalised
+/// or the process is exiting, and then no call may be made.
 class MpiLock {
  public:
   MpiLock();
@@ -32,8 +32,7 @@ void start(const ranks::ConnectDeadline& deadline);
 /// calling thread may not.
 bool allows_threads();
 
-/// Has `action` run in the last MpiLock, and tells it whether MPI_Finalize follows. Needs a
-/// MpiLock.
+/// Runs `action` just before calls end, telling it whether MPI_Finalize follows. Needs an MpiLock.
 void before_the_end(std::function<void(bool finalising)> action);
 
 }  // namespace feedline::mpi

@@ -14,7 +14,7 @@ namespace {
 class MpiGroup final : public Group {
  public:
   explicit MpiGroup(int handle) : handle_(handle) {
-    const MpiLock turn;
+    const MpiLock lock;
     MPI_Comm comm = communicator();
     int is_inter = 0;
     MPI_Comm_test_inter(comm, &is_inter);

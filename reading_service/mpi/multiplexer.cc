@@ -22,20 +22,20 @@ bool is_complete(MPI_Request& request) {
 }  // namespace
 
 Multiplexer& Multiplexer::of(MPI_Comm parent) {
-  const MpiLock turn;
+  const MpiLock lock;
   static int key = MPI_KEYVAL_INVALID;
   if (key == MPI_KEYVAL_INVALID) {
     MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, MPI_COMM_NULL_DELETE_FN, &key, nullptr);
   }
-  Multiplexer* exchange = nullptr;
+  Multiplexer* multiplexer = nullptr;
   int found = 0;
-  MPI_Comm_get_attr(parent, key, static_cast<void*>(&exchange), &found);
-  if (found != 0) return *exchange;
+  MPI_Comm_get_attr(parent, key, static_cast<void*>(&multiplexer), &found);
+  if (found != 0) return *multiplexer;
 
-  exchange = new Multiplexer(parent);
-  MPI_Comm_set_attr(parent, key, exchange);
-  before_the_end([exchange](bool finalising) { exchange->finish(finalising); });
-  return *exchange;
+  multiplexer = new Multiplexer(parent);
+  MPI_Comm_set_attr(parent, key, multiplexer);
+  before_the_end([multiplexer](bool finalising) { multiplexer->finish(finalising); });
+  return *multiplexer;
 }
 
 Multiplexer::Multiplexer(MPI_Comm parent) {
@@ -47,20 +47,20 @@ Multiplexer::Multiplexer(MPI_Comm parent) {
 }
 
 bool Multiplexer::ready() {
-  const MpiLock turn;
-  if (!turn || !is_complete(duplication_)) return false;
+  const MpiLock lock;
+  if (!lock || !is_complete(duplication_)) return false;
   // After an error MPI's state is undefined, so it may as well report it and end the job.
   MPI_Comm_set_errhandler(comm_, MPI_ERRORS_ARE_FATAL);
   return true;
 }
 
 std::pair<std::uint64_t, std::shared_ptr<Inbox>> Multiplexer::open() {
-  const MpiLock turn;
+  const MpiLock lock;
   return *inboxes_.try_emplace(opened_++, std::make_shared<Inbox>()).first;
 }
 
 void Multiplexer::close(std::uint64_t channel) {
-  const MpiLock turn;
+  const MpiLock lock;
   const auto entry = inboxes_.extract(channel);
   if (entry && entry.mapped()->announce_closing) broadcast(channel, Kind::kGoodbye, {});
 }
@@ -70,7 +70,7 @@ void Multiplexer::post(std::uint64_t channel, const std::string& card) {
 }
 
 void Multiplexer::send(std::uint64_t channel, int to, std::string message) {
-  const MpiLock turn;
+  const MpiLock lock;
   std::size_t sent = 0;
   for (; message.size() - sent > kLongestPiece; sent += kLongestPiece) {
     transmit(channel, to, Kind::kPiece, message.substr(sent, kLongestPiece));
@@ -85,8 +85,8 @@ void Multiplexer::broadcast(std::uint64_t channel, Kind kind, const std::string&
 }
 
 void Multiplexer::transmit(std::uint64_t channel, int to, Kind kind, std::string text) {
-  const MpiLock turn;
-  if (!turn) return;
+  const MpiLock lock;
+  if (!lock) return;
   text.append(reinterpret_cast<const char*>(&channel), sizeof channel);
   text.push_back(static_cast<char>(kind));
   Transfer& transfer = outgoing_.emplace_back(Transfer{std::move(text)});
@@ -95,8 +95,8 @@ void Multiplexer::transmit(std::uint64_t channel, int to, Kind kind, std::string
 }
 
 bool Multiplexer::progress() {
-  const MpiLock turn;
-  if (!turn) return false;
+  const MpiLock lock;
+  if (!lock) return false;
   const auto sent = outgoing_.remove_if([](Transfer& out) { return is_complete(out.request); });
   begin_receiving();
   const bool busy = sent > 0 || !incoming_.empty();
@@ -111,9 +111,9 @@ bool Multiplexer::progress() {
 
 void Multiplexer::flush() {
   ranks::linger_until([this] {
-    const MpiLock turn;
+    const MpiLock lock;
     if (!outgoing_.empty()) progress();
-    return !turn || outgoing_.empty();
+    return !lock || outgoing_.empty();
   });
 }
 

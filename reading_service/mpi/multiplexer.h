@@ -13,7 +13,7 @@
 
 namespace feedline::mpi {
 
-/// What has come in on one channel. All but the mailbox needs a MpiLock.
+/// What has come in on one channel. Using any member but the mailbox needs an MpiLock.
 struct Inbox {
   ranks::Mailbox mailbox;
   std::map<int, std::string> cards;       // each rank's latest
@@ -23,7 +23,7 @@ struct Inbox {
 
 /// A private duplicate of one of the program's communicators, which carries the channels of all
 /// loaders on it. It is never freed: Open MPI would hand messages that were still on their way to
-/// the next communicator made. No method blocks, and each takes its own MpiLock.
+/// the next communicator made. Thread-safe, since each method takes the MpiLock. None blocks.
 class Multiplexer {
  public:
   /// The first call for a communicator is collective.

@@ -38,13 +38,13 @@ class TorchGroup:
         self._name = name
         self._store = store
 
-    def open(self, timeout: float) -> Board:
+    def open(self, timeout: float) -> StoreRendezvous:
         prefix = f"feedline/{self._name}/{next(_channels[self._name])}"
         store = _launchers_store(self.rank, timeout) if self._store is None else self._store
-        return Board(store, [f"{prefix}/{rank}" for rank in range(self.size)], self.rank)
+        return StoreRendezvous(store, [f"{prefix}/{rank}" for rank in range(self.size)], self.rank)
 
 
-class Board:
+class StoreRendezvous:
     """One channel's keys in the store.
 
     They do not include torchrun's restart count, in which machines may differ. They are removed

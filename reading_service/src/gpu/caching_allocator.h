@@ -7,7 +7,8 @@
 
 namespace feedline::gpu {
 
-/// Reuses blocks that are slow to make and slower to free, as pinned and device memory are.
+/// Reuses blocks of pinned or device memory, which are slow to allocate and to free. Thread-safe.
+/// Its buffers may outlive it.
 class CachingAllocator final : public Allocator {
  public:
   /// Makes a block of whole pages. It throws Error if there is no room.

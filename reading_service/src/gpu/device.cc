@@ -68,8 +68,8 @@ std::shared_ptr<void> Device::own(void* handle, Release release) const {
 }
 
 void Device::release(std::function<void()> action) const {
-  if (const std::lock_guard lock(mutex_); waiters_ > 0)
-    return put_off_.push_back(std::move(action));
+  if (const std::lock_guard lock(mutex_); waiting_threads_ > 0)
+    return deferred_.push_back(std::move(action));
   const Scope scope(*this);
   action();
 }
@@ -115,14 +115,14 @@ Event Device::make_event() const {
   return own(event, driver_.event_destroy);
 }
 
-Event Device::mark(CudaStream stream) const {
+Event Device::record(CudaStream stream) const {
   const Scope scope(*this);
   Event event = make_event();
   driver_.check(driver_.event_record(event.get(), stream), "record an event on a stream");
   return event;
 }
 
-Event Device::mark_all() const {
+Event Device::record_all() const {
   if (driver_.context_record_event == nullptr) return nullptr;
   const Scope scope(*this);
   Event event = make_event();
@@ -130,7 +130,7 @@ Event Device::mark_all() const {
   return event;
 }
 
-void Device::hold(CudaStream stream, const Event& event) const {
+void Device::wait_on_stream(CudaStream stream, const Event& event) const {
   const Scope scope(*this);
   driver_.check(driver_.stream_wait_event(stream, event.get(), 0), "order a stream after a copy");
 }
@@ -170,23 +170,25 @@ void Device::release_after(std::vector<Event> events, std::shared_ptr<void> owne
     const Scope scope(*this);
     return driver_.event_query(event.get()) == Driver::kNotReady;
   };
-  std::unique_lock lock(mutex_);
-  const auto deadline = Clock::now() + std::chrono::seconds(waiters_ > 0 ? 0 : 1);
-  lock.unlock();
+  auto deadline = Clock::now();
+  if (const std::lock_guard lock(mutex_); waiting_threads_ == 0)
+    deadline += std::chrono::seconds(1);
   while (std::ranges::any_of(events, is_ahead) && Clock::now() < deadline) {
     std::this_thread::sleep_for(std::chrono::microseconds(200));
   }
   if (std::ranges::none_of(events, is_ahead)) return;
-  lock.lock();
+  const std::lock_guard lock(mutex_);
   std::thread([self = shared_from_this(), events = std::move(events), owner = std::move(owner)] {
     self->wait(events);
-    std::unique_lock held(self->mutex_);
-    --self->waiters_;
-    auto actions = std::exchange(self->put_off_, {});
-    held.unlock();
+    std::vector<std::function<void()>> actions;
+    {
+      const std::lock_guard held(self->mutex_);
+      --self->waiting_threads_;
+      actions.swap(self->deferred_);
+    }
     for (auto& action : actions) self->release(std::move(action));
   }).detach();
-  ++waiters_;
+  ++waiting_threads_;
 }
 
 }  // namespace feedline::gpu

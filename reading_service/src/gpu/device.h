@@ -14,7 +14,7 @@
 
 namespace feedline::gpu {
 
-/// A point in a GPU's work. Copies refer to the same one.
+/// A shared handle to a CUDA event.
 using Event = std::shared_ptr<void>;
 
 /// One GPU, through its primary context, which it shares with the trainer's framework. Thread-safe,
@@ -39,18 +39,18 @@ class Device : public std::enable_shared_from_this<Device> {
   /// The same whole pages, pinned for as long as the result exists.
   Buffer pin(const Buffer& pages) const;
 
-  /// A stream that runs beside all others.
+  /// A non-blocking stream, which does not synchronise with the default one.
   std::shared_ptr<void> make_stream() const;
   void upload(const Buffer& to, const Buffer& from, CudaStream stream) const;
 
-  /// The end of the work that is now queued on `stream`.
-  Event mark(CudaStream stream) const;
+  /// An event at the end of the work that is now queued on `stream`.
+  Event record(CudaStream stream) const;
 
-  /// The end of the work that is now queued on any stream. Null if the driver is too old to tell.
-  Event mark_all() const;
+  /// The same for the work on all streams. Null if the driver is too old for that.
+  Event record_all() const;
 
-  /// Holds back `stream`'s later work, and not the host, until `event`.
-  void hold(CudaStream stream, const Event& event) const;
+  /// Makes the later work on `stream` wait for `event`. The host does not wait.
+  void wait_on_stream(CudaStream stream, const Event& event) const;
   bool reached(const Event& event) const;
 
   /// Adds to `known` the other GPUs that this process works on. It makes no context.
@@ -80,8 +80,8 @@ class Device : public std::enable_shared_from_this<Device> {
   Birthplace birthplace_;
 
   mutable std::mutex mutex_;  // guards the rest
-  int waiters_ = 0;
-  mutable std::vector<std::function<void()>> put_off_;
+  int waiting_threads_ = 0;
+  mutable std::vector<std::function<void()>> deferred_;
 };
 
 }  // namespace feedline::gpu

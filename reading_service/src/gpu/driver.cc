@@ -6,55 +6,22 @@
 #include "feedline/core/errors.h"
 
 namespace feedline::gpu {
-namespace {
 
-Driver load() {
-  void* library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr)
+Driver::Symbol Driver::find(const char* name) {
+  static void* const library = [] {
+    if (void* opened = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL)) return opened;
     throw Error(fmt::format("the CUDA driver is not installed ({})", dlerror()));
-  const auto find = [&]<class Function>(Function& function, const char* name) {
-    function = reinterpret_cast<Function>(dlsym(library, name));
-  };
-  const auto need = [&](auto& function, const char* name) {
-    find(function, name);
-    if (function == nullptr)
-      throw Error(fmt::format("the CUDA driver is too old to have {}", name));
-  };
-
-  Driver driver{};
-  need(driver.init, "cuInit");
-  need(driver.get_error_name, "cuGetErrorName");
-  need(driver.device_get_count, "cuDeviceGetCount");
-  need(driver.device_get, "cuDeviceGet");
-  need(driver.primary_context_retain, "cuDevicePrimaryCtxRetain");
-  need(driver.primary_context_release, "cuDevicePrimaryCtxRelease_v2");
-  need(driver.primary_context_get_state, "cuDevicePrimaryCtxGetState");
-  need(driver.context_push, "cuCtxPushCurrent_v2");
-  need(driver.context_pop, "cuCtxPopCurrent_v2");
-  need(driver.context_get_device, "cuCtxGetDevice");
-  need(driver.exchange_capture_mode, "cuThreadExchangeStreamCaptureMode");
-  need(driver.stream_create, "cuStreamCreate");
-  need(driver.stream_destroy, "cuStreamDestroy_v2");
-  need(driver.stream_wait_event, "cuStreamWaitEvent");
-  need(driver.event_create, "cuEventCreate");
-  need(driver.event_destroy, "cuEventDestroy_v2");
-  need(driver.event_record, "cuEventRecord");
-  need(driver.event_query, "cuEventQuery");
-  need(driver.event_synchronize, "cuEventSynchronize");
-  need(driver.host_register, "cuMemHostRegister_v2");
-  need(driver.host_unregister, "cuMemHostUnregister");
-  need(driver.device_allocate, "cuMemAlloc_v2");
-  need(driver.device_free, "cuMemFree_v2");
-  need(driver.copy_to_device, "cuMemcpyHtoDAsync_v2");
-  find(driver.context_record_event, "cuCtxRecordEvent");
-  driver.check(driver.init(0), "find a GPU");
-  return driver;
+  }();
+  return {dlsym(library, name)};
 }
 
-}  // namespace
+Driver::Symbol Driver::need(const char* name) {
+  if (const Symbol symbol = find(name); symbol.address != nullptr) return symbol;
+  throw Error(fmt::format("the CUDA driver is too old to have {}", name));
+}
 
 const Driver& Driver::get() {
-  static const Driver driver = load();
+  static const Driver driver;
   return driver;
 }
 

@@ -25,32 +25,46 @@ struct Driver {
   /// Throws the Error for a call that failed while trying to do `action`.
   void check(int result, std::string_view action) const;
 
-  int (*init)(unsigned flags);
-  int (*get_error_name)(int result, const char** name);
-  int (*device_get_count)(int* count);
-  int (*device_get)(int* device, int ordinal);
-  int (*primary_context_retain)(Handle* context, int device);
-  int (*primary_context_release)(int device);
-  int (*primary_context_get_state)(int device, unsigned* flags, int* active);
-  int (*context_push)(Handle context);
-  int (*context_pop)(Handle* context);
-  int (*context_get_device)(int* device);
-  int (*exchange_capture_mode)(int* mode);
-  int (*stream_create)(Handle* stream, unsigned flags);
-  int (*stream_destroy)(Handle stream);
-  int (*stream_wait_event)(Handle stream, Handle event, unsigned flags);
-  int (*event_create)(Handle* event, unsigned flags);
-  int (*event_destroy)(Handle event);
-  int (*event_record)(Handle event, Handle stream);
-  int (*event_query)(Handle event);
-  int (*event_synchronize)(Handle event);
-  int (*host_register)(void* memory, std::size_t size, unsigned flags);
-  int (*host_unregister)(void* memory);
-  int (*device_allocate)(Address* memory, std::size_t size);
-  int (*device_free)(Address memory);
-  int (*copy_to_device)(Address to, const void* from, std::size_t size, Handle stream);
+  int (*init)(unsigned flags) = need("cuInit");
+  int (*get_error_name)(int result, const char** name) = need("cuGetErrorName");
+  int (*device_get_count)(int* count) = need("cuDeviceGetCount");
+  int (*device_get)(int* device, int ordinal) = need("cuDeviceGet");
+  int (*primary_context_retain)(Handle* context, int device) = need("cuDevicePrimaryCtxRetain");
+  int (*primary_context_release)(int device) = need("cuDevicePrimaryCtxRelease_v2");
+  int (*primary_context_get_state)(int, unsigned*, int*) = need("cuDevicePrimaryCtxGetState");
+  int (*context_push)(Handle context) = need("cuCtxPushCurrent_v2");
+  int (*context_pop)(Handle* context) = need("cuCtxPopCurrent_v2");
+  int (*context_get_device)(int* device) = need("cuCtxGetDevice");
+  int (*exchange_capture_mode)(int* mode) = need("cuThreadExchangeStreamCaptureMode");
+  int (*stream_create)(Handle* stream, unsigned flags) = need("cuStreamCreate");
+  int (*stream_destroy)(Handle stream) = need("cuStreamDestroy_v2");
+  int (*stream_wait_event)(Handle stream, Handle event, unsigned) = need("cuStreamWaitEvent");
+  int (*event_create)(Handle* event, unsigned flags) = need("cuEventCreate");
+  int (*event_destroy)(Handle event) = need("cuEventDestroy_v2");
+  int (*event_record)(Handle event, Handle stream) = need("cuEventRecord");
+  int (*event_query)(Handle event) = need("cuEventQuery");
+  int (*event_synchronize)(Handle event) = need("cuEventSynchronize");
+  int (*host_register)(void*, std::size_t, unsigned flags) = need("cuMemHostRegister_v2");
+  int (*host_unregister)(void* memory) = need("cuMemHostUnregister");
+  int (*device_allocate)(Address* memory, std::size_t size) = need("cuMemAlloc_v2");
+  int (*device_free)(Address memory) = need("cuMemFree_v2");
+  int (*copy_to_device)(Address, const void*, std::size_t, Handle) = need("cuMemcpyHtoDAsync_v2");
   /// Null before CUDA 12.5.
-  int (*context_record_event)(Handle context, Handle event);
+  int (*context_record_event)(Handle context, Handle event) = find("cuCtxRecordEvent");
+
+ private:
+  /// Converts to any function pointer.
+  struct Symbol {
+    template <class Function>
+    operator Function*() const {
+      return reinterpret_cast<Function*>(address);
+    }
+    void* address;
+  };
+
+  Driver() { check(init(0), "find a GPU"); }
+  static Symbol find(const char* name);
+  static Symbol need(const char* name);
 };
 
 }  // namespace feedline::gpu

@@ -19,9 +19,9 @@ void add_once(std::vector<CudaStream>& streams, CudaStream stream) {
 
 /// The deleter of a lent buffer.
 struct PendingFrees::Loan {
-  void operator()(std::byte* /*bytes*/) { custody->take_back(std::move(buffer), counted); }
+  void operator()(std::byte* /*bytes*/) { owner->take_back(std::move(buffer), counted); }
 
-  std::shared_ptr<PendingFrees> custody;
+  std::shared_ptr<PendingFrees> owner;
   Buffer buffer;
   Event filled;
   std::size_t counted;
@@ -39,9 +39,9 @@ Buffer PendingFrees::lend(Buffer buffer, Event filled) {
 void PendingFrees::share(const Buffer& lent, CudaStream stream) {
   auto* loan = std::get_deleter<Loan>(lent.owner());
   if (loan == nullptr) return;
-  if (loan->filled) loan->custody->device_->hold(stream, loan->filled);
-  const std::lock_guard lock(loan->custody->mutex_);
-  add_once(loan->custody->streams_, stream);
+  if (loan->filled) loan->owner->device_->wait_on_stream(stream, loan->filled);
+  const std::lock_guard lock(loan->owner->mutex_);
+  add_once(loan->owner->streams_, stream);
 }
 
 void PendingFrees::take_back(Buffer buffer, std::size_t counted) noexcept {
@@ -50,11 +50,12 @@ void PendingFrees::take_back(Buffer buffer, std::size_t counted) noexcept {
     std::ignore = new (std::nothrow) Buffer(std::move(buffer));
     return;
   }
-  std::unique_lock lock(mutex_);
-  dropped_.lent_bytes += counted;
-  dropped_.buffers.push_back(std::move(buffer));
-  if (!closed_) return;
-  lock.unlock();
+  {
+    const std::lock_guard lock(mutex_);
+    dropped_.lent_bytes += counted;
+    dropped_.buffers.push_back(std::move(buffer));
+    if (!closed_) return;
+  }
   close();
 }
 
@@ -65,21 +66,21 @@ void PendingFrees::keep(std::vector<Buffer> buffers, Event event) {
 
 void PendingFrees::fence_dropped() {
   if (dropped_.buffers.empty()) return;
-  if (Event everything = device_->mark_all()) {
+  if (Event everything = device_->record_all()) {
     dropped_.events.push_back(std::move(everything));
   } else {
-    for (CudaStream stream : streams_) dropped_.events.push_back(device_->mark(stream));
+    for (CudaStream stream : streams_) dropped_.events.push_back(device_->record(stream));
   }
   if (on_host_) device_->find_others(other_devices_);
   for (const auto& other : other_devices_) {
-    const Event everything = other->mark_all();
-    dropped_.events.push_back(everything ? everything : other->mark(nullptr));
+    const Event everything = other->record_all();
+    dropped_.events.push_back(everything ? everything : other->record(nullptr));
   }
   fences_.push_back(std::exchange(dropped_, {}));
 }
 
 std::size_t PendingFrees::release_passed() {
-  // They end after the lock, as a buffer's owner may be an interpreter's, or another loan.
+  // Destroyed after the lock is released: a buffer's owner may be a Python object or another loan.
   std::vector<Fence> passed;
   const std::lock_guard lock(mutex_);
   const auto reached = [&](const Event& event) { return device_->reached(event); };

@@ -23,7 +23,7 @@ class PendingFrees : public std::enable_shared_from_this<PendingFrees> {
   PendingFrees(std::shared_ptr<Device> device, bool on_host)
       : device_(std::move(device)), on_host_(on_host) {}
 
-  /// The same bytes, in custody. For device memory, `filled` is the end of the copy into it.
+  /// The same bytes, whose release is deferred. For device memory, `filled` ends the copy into it.
   Buffer lend(Buffer buffer, Event filled = nullptr);
 
   /// Orders `stream` after the filling of a buffer that `lend` returned. Ignores other buffers.
@@ -39,7 +39,7 @@ class PendingFrees : public std::enable_shared_from_this<PendingFrees> {
   /// Waits until no more than `count` fences are ahead of the GPU.
   void throttle(std::size_t count, const Poll& poll);
 
-  /// The host memory that is lent, or was dropped too recently.
+  /// The host memory that is lent, or was dropped and is not yet released.
   std::size_t lent_bytes() const noexcept { return lent_bytes_; }
 
   /// Hands every fence to `Device::release_after`. From then on, so does dropping a buffer.

@@ -10,8 +10,8 @@
 
 namespace feedline::gpu {
 
-/// Host memory that a GPU can read by itself: a pool of its own, and the blocks that worker
-/// processes keep sending. Thread-safe.
+/// Owns a loader's page-locked host memory: a pool, and the registrations of the shared blocks in
+/// which workers send batches. Thread-safe.
 class PinnedMemory {
  public:
   explicit PinnedMemory(const std::shared_ptr<Device>& device);
@@ -19,13 +19,13 @@ class PinnedMemory {
   Allocator& pool() noexcept { return pool_; }
 
   /// Pins a worker's block, as in `BatchMemory::adopt`, unless it is pinned already or not
-  /// `wanted`. Returns a share in the pinning, which is empty if there is none.
+  /// `wanted`. It stays pinned while the result exists. That is empty if it is not pinned.
   Buffer pin_block(const Buffer& block, std::uint64_t generation, bool wanted);
 
   /// Whether `bytes` are pinned here.
   bool holds(const Buffer& bytes);
 
-  /// Counts a step, and unpins the workers' blocks that have not come for very many.
+  /// Counts a step, and unpins the workers' blocks that have gone unused for many steps.
   void age();
 
  private:

@@ -15,8 +15,7 @@
 namespace feedline::gpu {
 namespace {
 
-/// The pool has room for this many batches beside those in the making, and never for less than
-/// this.
+/// The pool has room for this many batches that the consumer holds, beside those being made.
 constexpr std::size_t kHeldBatches = 8;
 constexpr std::size_t kSmallestPool = std::size_t{16} << 20U;
 
@@ -70,7 +69,7 @@ Value with_tensors(const Value& value, Framework tensors, const TensorMap& chang
 }
 
 /// A batch whose copies to the device are queued.
-struct Shipment final : Object {
+struct PendingUpload final : Object {
   std::string type_name() const override { return "a batch on its way to a GPU"; }
 
   Value pinned;
@@ -81,9 +80,9 @@ struct Shipment final : Object {
 
 struct NoRoomAhead {};
 
-const Shipment* as_shipment(const Value& value) {
+const PendingUpload* as_upload(const Value& value) {
   if (!value.is(Value::Kind::kObject)) return nullptr;
-  return dynamic_cast<const Shipment*>(value.as_object().get());
+  return dynamic_cast<const PendingUpload*>(value.as_object().get());
 }
 
 }  // namespace
@@ -151,13 +150,13 @@ Buffer Prefetcher::allocate(std::size_t size) {
 Buffer Prefetcher::adopt(const Buffer& bytes, const Buffer& block, std::uint64_t generation) {
   const Buffer pinned = pinned_.pin_block(block, generation, !is_exhausted());
   if (pinned.empty()) return bytes;
-  // Members end in reverse order, so the worker gets its block back last.
-  struct Both {
+  // Members are destroyed in reverse order, so the worker gets its block back last.
+  struct PinnedBytes {
     Buffer borrowed;
     Buffer pinned;
   };
   return pending_frees_->lend(
-      {std::make_shared<Both>(Both{bytes, pinned}), bytes.data(), bytes.size()});
+      {std::make_shared<PinnedBytes>(PinnedBytes{bytes, pinned}), bytes.data(), bytes.size()});
 }
 
 Value Prefetcher::pin(const Value& batch) {
@@ -197,17 +196,17 @@ Buffer Prefetcher::device_buffer(std::size_t size, Need need) {
 
 Value Prefetcher::send(const Value& pinned) {
   try {
-    return ship(pinned, Need::kAhead);
+    return start_upload(pinned, Need::kAhead);
   } catch (const NoRoomAhead&) {
     return pinned;
   }
 }
 
-Value Prefetcher::ship(const Value& pinned, Need need) {
-  if (!stream_ || as_shipment(pinned) != nullptr) return pinned;
-  const auto shipment = std::make_shared<Shipment>();
-  shipment->pinned = pinned;
-  std::vector<Buffer>& targets = shipment->targets;
+Value Prefetcher::start_upload(const Value& pinned, Need need) {
+  if (!stream_ || as_upload(pinned) != nullptr) return pinned;
+  const auto upload = std::make_shared<PendingUpload>();
+  upload->pinned = pinned;
+  std::vector<Buffer>& targets = upload->targets;
   std::vector<Buffer> sources;
   // All memory is found first, so that running out of it leaves no copy under way.
   map_tensors(pinned, [&](const Tensor& tensor) {
@@ -218,20 +217,20 @@ Value Prefetcher::ship(const Value& pinned, Need need) {
   for (std::size_t i = 0; i < sources.size(); ++i) {
     if (!sources[i].empty()) device_->upload(targets[i], sources[i], stream_.get());
   }
-  shipment->copied = device_->mark(stream_.get());
+  upload->copied = device_->record(stream_.get());
   sources.insert(sources.end(), targets.begin(), targets.end());
-  pending_frees_->keep(std::move(sources), shipment->copied);
-  return ObjectPtr(shipment);
+  pending_frees_->keep(std::move(sources), upload->copied);
+  return ObjectPtr(upload);
 }
 
 Value Prefetcher::deliver(const Value& batch) {
   if (!stream_) return batch;
-  const Value sent = ship(batch, Need::kNow);
-  const Shipment& shipment = *as_shipment(sent);
-  device_->hold(consumer_stream_(device_->ordinal()), shipment.copied);
+  const Value sent = start_upload(batch, Need::kNow);
+  const PendingUpload& upload = *as_upload(sent);
+  device_->wait_on_stream(consumer_stream_(device_->ordinal()), upload.copied);
   std::size_t next = 0;
-  return with_tensors(shipment.pinned, tensors_, [&](const Tensor& tensor) {
-    Tensor copy(pending_frees_->lend(shipment.targets.at(next++), shipment.copied), tensor.dtype(),
+  return with_tensors(upload.pinned, tensors_, [&](const Tensor& tensor) {
+    Tensor copy(pending_frees_->lend(upload.targets.at(next++), upload.copied), tensor.dtype(),
                 tensor.shape());
     copy.set_device(device_->ordinal());
     return copy;

@@ -25,13 +25,12 @@ struct Destination {
   std::optional<int> ordinal{};
 };
 
-/// Brings one loader's batches into pinned memory, and from there to a GPU. Each goes through
-/// `pin`, perhaps `send`, and `deliver`. The first, and the batch memory, are for any thread; the
-/// rest is for the consumer's. Batches may outlive it. Methods throw Error.
+/// Brings one loader's batches into pinned memory, and from there to a GPU. A batch goes through
+/// `pin`, perhaps `send`, and `deliver`. Any thread may call `expect`, `allocate`, `adopt` and
+/// `pin`, and only the consumer the rest. Batches may outlive it. Methods throw Error.
 class Prefetcher final : public engine::BatchMemory {
  public:
-  /// Null for ordinary memory, which is also what `pin_memory` alone gets, with a warning, without
-  /// CUDA.
+  /// Null if batches stay in ordinary memory. Without CUDA, `pin_memory` alone warns and does so.
   static std::shared_ptr<Prefetcher> make(const LoaderOptions& options);
 
   Prefetcher(const std::shared_ptr<Device>& device, bool on_device, const LoaderOptions& options);
@@ -60,15 +59,14 @@ class Prefetcher final : public engine::BatchMemory {
   /// and `deliver` take the result.
   Value send(const Value& pinned);
 
-  /// Sends the batch if need be, and makes it ready for work that is queued on the consumer's
-  /// stream.
+  /// Sends the batch if that was not done, and makes the consumer's stream wait for the copy.
   Value deliver(const Value& batch);
 
  private:
   enum class Need : std::uint8_t { kAhead, kNow };
 
   bool is_exhausted() const;
-  Value ship(const Value& pinned, Need need);
+  Value start_upload(const Value& pinned, Need need);
   Buffer device_buffer(std::size_t size, Need need);
 
   std::shared_ptr<Device> device_;

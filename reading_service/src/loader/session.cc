@@ -88,12 +88,12 @@ std::shared_ptr<Feeder> Session::start(const Pipe& pipe, const engine::PlanPtr& 
   if (!warning.empty()) warn(warning);
   if (meets) {
     const double recovered_by = engine::steady_seconds() + kSecondsToRecover;
-    agree_on(terms_of(*plan, layout, position), *peers.channel, ranks.rank, peers.run,
-             [&, waiter = peers.waiter()](const std::vector<int>& missing) {
-               waiter(missing);
-               if (engine::steady_seconds() > recovered_by)
-                 peers.channel->check_earlier_failure(missing);
-             });
+    peers.channel->agree_on(terms_of(*plan, layout, position), peers.run,
+                            [&, waiter = peers.waiter()](const std::vector<int>& missing) {
+                              waiter(missing);
+                              if (engine::steady_seconds() > recovered_by)
+                                peers.channel->check_earlier_failure(missing);
+                            });
   }
   check_policy(*plan, layout, position);
   if (previous && previous->proceed_to(position)) return previous;

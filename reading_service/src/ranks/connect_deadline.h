@@ -9,7 +9,7 @@
 
 namespace feedline::ranks {
 
-/// The wait for other ranks while a channel opens. One deadline covers all of its stages.
+/// One timeout, from construction on, for all waits for other ranks while a channel opens.
 class ConnectDeadline {
  public:
   ConnectDeadline(double timeout, Poll poll) : timeout_(timeout), poll_(std::move(poll)) {}

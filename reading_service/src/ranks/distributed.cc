@@ -52,8 +52,8 @@ void demand_torch(Ranks& ranks) {
       "before iterating, or start the job with torchrun.");
 }
 
-/// Ranks that talk find out for themselves whether the others exist.
-void voice_doubts(const ranks::Launch& launch, Ranks& ranks) {
+/// Ranks that communicate need no warning, since connecting shows whether the others exist.
+void report_doubts(const ranks::Launch& launch, Ranks& ranks) {
   if (ranks.connect) return;
   if (!launch.refusal.empty()) refuse_to_start(ranks, launch.refusal);
   static std::atomic<bool> warned{false};
@@ -107,7 +107,7 @@ DistributedReadingService::DistributedReadingService(DistributedOptions options)
 }
 
 std::optional<Ranks> DistributedReadingService::ranks() const {
-  ranks::warn_if_pinned();
+  ranks::warn_if_bound_to_one_core();
   Ranks found{.local_size = ranks::local_size(), .timeout = options_.timeout};
   if (options_.rank) {
     found.rank = *options_.rank;
@@ -121,7 +121,7 @@ std::optional<Ranks> DistributedReadingService::ranks() const {
     const ranks::Launch launch = ranks::read_launch();
     if (torch && torch->size() > 1 && !launch.offers_mpi) refuse_mpi(torch->size());
     use_launcher(launch, options_.backend, found);
-    voice_doubts(launch, found);
+    report_doubts(launch, found);
   }
   return found;
 }

@@ -1,6 +1,6 @@
 #include <atomic>
-#include <map>
 #include <mutex>
+#include <queue>
 #include <stdexcept>
 
 #include "feedline/reading_service/distributed.h"
@@ -10,62 +10,54 @@
 namespace feedline {
 namespace {
 
-struct Seat {
+struct Endpoint {
   ranks::Mailbox mailbox;
-  std::atomic<bool> taken{false};
+  std::atomic<bool> connected{false};
 };
 
-/// One seat for each rank.
-using Channel = std::vector<Seat>;
+/// The ends of one loader's channel, by rank.
+using Endpoints = std::shared_ptr<std::vector<Endpoint>>;
 
-class End final : public Communicator {
+class InMemoryCommunicator final : public Communicator {
  public:
-  End(std::shared_ptr<Channel> channel, int rank) : channel_(std::move(channel)), rank_(rank) {
-    seat(rank_).taken = true;
+  InMemoryCommunicator(Endpoints ends, int rank) : ends_(std::move(ends)), rank_(rank) {
+    ends_->at(rank_).connected = true;
   }
 
-  ~End() override {
-    seat(rank_).mailbox.close();
-    for (Seat& other : *channel_) other.mailbox.report_closed(rank_, ranks::kClosedItsLoader);
+  ~InMemoryCommunicator() override {
+    ends_->at(rank_).mailbox.close();
+    for (Endpoint& other : *ends_) other.mailbox.report_closed(rank_, ranks::kClosedItsLoader);
   }
 
-  void listen(Listener& listener) override { seat(rank_).mailbox.open(listener); }
-
-  void send(int to, std::string message) override {
-    seat(to).mailbox.deliver(rank_, std::move(message));
+  void listen(Listener& listener) override { ends_->at(rank_).mailbox.open(listener); }
+  void send(int to, std::string text) override {
+    ends_->at(to).mailbox.deliver(rank_, std::move(text));
   }
-
-  Seat& seat(int rank) const { return channel_->at(static_cast<std::size_t>(rank)); }
 
  private:
-  std::shared_ptr<Channel> channel_;
+  Endpoints ends_;
   int rank_;
 };
 
-/// Hands the nth channel to each rank's nth request.
-class Switchboard {
+/// Gives the same channel to the nth request of each rank. Thread-safe.
+class ChannelRegistry {
  public:
-  explicit Switchboard(std::size_t size) : requests_(size) {}
+  explicit ChannelRegistry(int world_size) : unclaimed_(world_size) {}
 
-  std::shared_ptr<Channel> next_channel(int rank) {
+  Endpoints next(int rank) {
     const std::lock_guard lock(mutex_);
-    const std::size_t number = requests_[static_cast<std::size_t>(rank)]++;
-    Opening& opening = openings_[number];
-    if (!opening.channel) opening.channel = std::make_shared<Channel>(requests_.size());
-    std::shared_ptr<Channel> channel = opening.channel;
-    if (++opening.arrived == requests_.size()) openings_.erase(number);
-    return channel;
+    if (unclaimed_[rank].empty()) {
+      const auto ends = std::make_shared<std::vector<Endpoint>>(unclaimed_.size());
+      for (auto& queue : unclaimed_) queue.push(ends);
+    }
+    Endpoints ends = std::move(unclaimed_[rank].front());
+    unclaimed_[rank].pop();
+    return ends;
   }
 
  private:
-  struct Opening {
-    std::shared_ptr<Channel> channel;
-    std::size_t arrived = 0;
-  };
-
-  std::mutex mutex_;  // guards all below
-  std::vector<std::size_t> requests_;
-  std::map<std::size_t, Opening> openings_;
+  std::mutex mutex_;
+  std::vector<std::queue<Endpoints>> unclaimed_;  // by rank
 };
 
 class InMemoryRank final : public ReadingService {
@@ -83,15 +75,16 @@ class InMemoryRank final : public ReadingService {
 
 std::vector<Service> in_memory_ranks(int world_size, double timeout) {
   if (world_size < 1) throw std::invalid_argument("world_size must be at least 1");
-  const auto switchboard = std::make_shared<Switchboard>(static_cast<std::size_t>(world_size));
+  const auto registry = std::make_shared<ChannelRegistry>(world_size);
   std::vector<Service> services;
   for (int rank = 0; rank < world_size; ++rank) {
     const auto connect = [=](const Poll& poll) -> std::unique_ptr<Communicator> {
-      auto end = std::make_unique<End>(switchboard->next_channel(rank), rank);
+      const Endpoints ends = registry->next(rank);
+      auto communicator = std::make_unique<InMemoryCommunicator>(ends, rank);
       ranks::ConnectDeadline(timeout, poll).wait_for_all(world_size, [&](int other) {
-        return end->seat(other).taken.load();
+        return ends->at(other).connected.load();
       });
-      return end;
+      return communicator;
     };
     services.emplace_back(InMemoryRank({rank, world_size, world_size, timeout, connect}));
   }

@@ -18,7 +18,7 @@
 namespace feedline::ranks {
 namespace {
 
-std::optional<Place> place_in(const char* rank_name, const char* size_name) {
+std::optional<JobRank> place_in(const char* rank_name, const char* size_name) {
   if (!is_set(rank_name) || !is_set(size_name)) return std::nullopt;
   const std::optional<int> rank = number_in(rank_name);
   const std::optional<int> size = number_in(size_name);
@@ -28,14 +28,14 @@ std::optional<Place> place_in(const char* rank_name, const char* size_name) {
         "DistributedReadingService a rank and a world_size.",
         rank_name, variable(rank_name), size_name, variable(size_name)));
   }
-  return Place{*rank, *size};
+  return JobRank{*rank, *size};
 }
 
 Launch slurm_launch() {
   const SlurmRole role = slurm_role();
   if (role == SlurmRole::kNone) return {};
   const char* size = is_set("SLURM_STEP_NUM_TASKS") ? "SLURM_STEP_NUM_TASKS" : "SLURM_NTASKS";
-  const std::optional<Place> place = place_in("SLURM_PROCID", size);
+  const std::optional<JobRank> place = place_in("SLURM_PROCID", size);
   if (!place || place->size == 1) return {.place = place};
   if (role == SlurmRole::kShellCommand) {
     return {.warning = fmt::format(
@@ -72,7 +72,7 @@ Launch outer_launch() {
 }
 
 /// Whether `place` is that of task 0, which Slurm also tells processes that are no task.
-bool repeats_idle_slurm_place(const Place& place) {
+bool repeats_idle_slurm_place(const JobRank& place) {
   return place.rank == 0 && variable("SLURM_PROCID") == "0" &&
          number_in("SLURM_NTASKS") == place.size;
 }
@@ -96,7 +96,7 @@ bool confined_to_one_core() {
 
 Launch read_launch() {
   Launch outer = outer_launch();
-  const std::optional<Place> inner = place_in("RANK", "WORLD_SIZE");
+  const std::optional<JobRank> inner = place_in("RANK", "WORLD_SIZE");
   if (!inner) return outer;
   // Scripts often copy mpirun's or srun's variables to the names that torch reads.
   if (is_set("TORCHELASTIC_RUN_ID")) return {.place = inner};
@@ -126,12 +126,12 @@ int local_rank() {
   return 0;
 }
 
-void warn_if_pinned() {
+void warn_if_bound_to_one_core() {
   if (!is_set("OMPI_COMM_WORLD_SIZE") || !confined_to_one_core()) return;
   static std::once_flag once;
   std::call_once(once, [] {
     warn(
-        "mpirun has pinned this rank, with all its threads and workers, to one core. Pass "
+        "mpirun has bound this rank, with all its threads and workers, to one core. Pass "
         "--bind-to none to mpirun to let the loader use more.");
   });
 }

@@ -6,21 +6,21 @@
 namespace feedline::ranks {
 
 /// A process's place in its job, as a launcher's variables give it.
-struct Place {
+struct JobRank {
   int rank = 0;
   int size = 1;
 
-  bool operator==(const Place&) const = default;
+  bool operator==(const JobRank&) const = default;
 };
 
 /// What the environment says about how this process was started.
 struct Launch {
   /// From the innermost launcher: torchrun, then mpirun, then srun. Nothing outside all three.
-  std::optional<Place> place{};
+  std::optional<JobRank> place{};
   /// Whether MPI_Init would give this process that same place.
   bool offers_mpi = false;
-  /// What to tell the user if the place is in doubt, and no contact with other ranks will prove it.
-  /// A refusal is for a doubt under which no loader should start.
+  /// Set if the variables may be wrong about the place. Unless connecting to the other ranks will
+  /// test it, the loader logs `warning`, or throws `refusal` when it starts.
   std::string warning{};
   std::string refusal{};
 };
@@ -35,6 +35,6 @@ int local_size();
 int local_rank();
 
 /// Warns, once in a process, if mpirun has confined it to a single core.
-void warn_if_pinned();
+void warn_if_bound_to_one_core();
 
 }  // namespace feedline::ranks

@@ -2,37 +2,54 @@
 
 #include <mutex>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "feedline/reading_service/communicator.h"
 
 namespace feedline::ranks {
 
-/// Stands between a transport and its listener, and keeps what arrives too early. Thread-safe.
+/// Passes a transport's messages to its listener, and keeps those that arrive before there is one.
+/// Thread-safe. It does not own the listener, which must live until `close`.
 class Mailbox {
  public:
-  void deliver(int from, std::string message) { put({from, false, std::move(message)}); }
+  void deliver(int from, std::string text) { put({from, false, std::move(text)}); }
   void report_closed(int from, std::string reason) { put({from, true, std::move(reason)}); }
 
-  void open(Communicator::Listener& listener);
+  void open(Communicator::Listener& listener) {
+    const std::lock_guard lock(mutex_);
+    listener_ = &listener;
+    for (Message& message : std::exchange(early_, {})) hand_over(std::move(message));
+  }
 
   /// Drops everything from now on. Once it has returned, the listener is not being called.
-  void close();
+  void close() {
+    const std::lock_guard lock(mutex_);
+    closed_ = true;
+    early_.clear();
+  }
 
  private:
-  struct Letter {
+  struct Message {
     int from;
-    bool last;
+    bool closes;
     std::string text;
   };
 
-  void put(Letter letter);
-  void hand_over(Letter letter);
+  void put(Message message) {
+    const std::lock_guard lock(mutex_);
+    if (!closed_) listener_ ? hand_over(std::move(message)) : early_.push_back(std::move(message));
+  }
 
-  std::mutex mutex_;  // guards all below, and is held while the listener runs
+  void hand_over(Message message) {
+    if (message.closes) return listener_->on_closed(message.from, message.text);
+    listener_->on_message(message.from, std::move(message.text));
+  }
+
+  std::mutex mutex_;  // guards the rest, and is held while the listener runs
   Communicator::Listener* listener_ = nullptr;
   bool closed_ = false;
-  std::vector<Letter> early_;
+  std::vector<Message> early_;
 };
 
 /// The reason given when a rank's end of a channel was destroyed in good order.

@@ -66,7 +66,7 @@ Deal first_pieces(const StepRule& rule, std::size_t lanes, std::span<const Group
       ++deal.counts[group.lane];
     }
   }
-  deal.moves = level_out(rule, deal.counts);
+  deal.moves = balancing_moves(rule, deal.counts);
   return deal;
 }
 

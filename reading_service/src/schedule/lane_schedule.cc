@@ -82,7 +82,8 @@ Deal merge(const StepRule& rule, Lanes lanes) {
   return {Outcome::kStep, take(lanes, size)};
 }
 
-Deal deal_at_home(const StepRule& rule, Lanes lanes) {
+/// Each rank delivers only its own lanes, so the epoch ends when the first rank runs dry.
+Deal deal_own_lanes(const StepRule& rule, Lanes lanes) {
   const StepRule alone{.batch = rule.batch, .uneven = Uneven::kAllow, .drop_last = rule.drop_last};
   Deal deal{Outcome::kStep, Counts(lanes.size())};
   std::vector<LaneCount> own;
@@ -105,7 +106,7 @@ Deal deal_at_home(const StepRule& rule, Lanes lanes) {
 }  // namespace
 
 /// Each rank keeps as many of its own as it may, and the surplus fills the others in order.
-std::vector<Move> level_out(const StepRule& rule, const Counts& counts) {
+std::vector<Move> balancing_moves(const StepRule& rule, const Counts& counts) {
   Counts own(rule.world);
   for (std::size_t l = 0; l < counts.size(); ++l) own[l % rule.world] += counts[l];
   const std::uint64_t size = std::accumulate(own.begin(), own.end(), std::uint64_t{0});
@@ -138,14 +139,12 @@ std::vector<Move> level_out(const StepRule& rule, const Counts& counts) {
   return moves;
 }
 
-bool stays_home(const StepRule& rule, std::size_t lanes) {
-  return rule.uneven == Uneven::kDrop && rule.world > 1 && lanes % rule.world == 0;
-}
-
 Deal deal_step(const StepRule& rule, Lanes lanes) {
-  if (stays_home(rule, lanes.size())) return deal_at_home(rule, lanes);
+  const bool keeps_own_lanes = rule.uneven == Uneven::kDrop && lanes.size() % rule.world == 0;
+  if (keeps_own_lanes && rule.world > 1) return deal_own_lanes(rule, lanes);
   Deal deal = merge(rule, lanes);
-  if (deal.outcome == Outcome::kStep && rule.world > 1) deal.moves = level_out(rule, deal.counts);
+  if (deal.outcome == Outcome::kStep && rule.world > 1)
+    deal.moves = balancing_moves(rule, deal.counts);
   return deal;
 }
 

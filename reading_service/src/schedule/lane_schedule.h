@@ -9,8 +9,7 @@
 // Which samples of which lanes make each step, and which rank delivers them. These are pure
 // functions of counts that all ranks know, so all derive the same schedule.
 //
-// The lanes form one sequence: sample 0 of each lane, then sample 1 of each that has one, and so
-// on.
+// The lanes form one sequence: sample 0 of each lane, then sample 1 of each that has one, etc.
 
 namespace feedline::schedule {
 
@@ -44,6 +43,7 @@ struct Piece {
   friend bool operator==(const Piece&, const Piece&) = default;
 };
 
+/// One step's samples, by lane and by rank, or else the reason why there is no step.
 struct Deal {
   enum class Outcome : std::uint8_t {
     kStep,
@@ -66,9 +66,6 @@ struct Deal {
 Deal deal_step(const StepRule& rule, std::span<const LaneCount> lanes);
 
 /// The moves that give each rank its share of a step that takes `counts` from the lanes.
-std::vector<Move> level_out(const StepRule& rule, const std::vector<std::uint64_t>& counts);
-
-/// Whether each rank delivers only its own lanes, so that the epoch ends when the first runs dry.
-bool stays_home(const StepRule& rule, std::size_t lanes);
+std::vector<Move> balancing_moves(const StepRule& rule, const std::vector<std::uint64_t>& counts);
 
 }  // namespace feedline::schedule

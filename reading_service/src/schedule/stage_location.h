@@ -8,15 +8,13 @@
 
 namespace feedline::schedule {
 
-/// What a loader has to run its stages on.
+/// The threads and the executor that a loader runs its stages on.
 struct ExecutorInfo {
-  /// Of the rank's own process.
-  std::size_t threads = 0;
+  std::size_t threads = 0;  ///< in the rank's own process
   bool serial_interpreter = true;
   /// The service's executor in words, or empty if the rank's own threads do all.
   std::string executor{};
-  /// The executor's, once it exists.
-  engine::Capacity capacity{};
+  engine::Capacity capacity{};  ///< the executor's, once it exists
 };
 
 /// Where one stage runs.
@@ -30,9 +28,8 @@ struct StageLocation {
   };
 
   Kind kind = Kind::kInOrder;
-  std::string words;
-  /// How many can work on it at once.
-  std::size_t width = 1;
+  std::string words;      ///< for `explain()` and `stats()`
+  std::size_t width = 1;  ///< how many threads or workers can run it at once
 };
 
 StageLocation location_of(const engine::Plan& plan, engine::StageId id,

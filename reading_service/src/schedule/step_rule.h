@@ -7,8 +7,7 @@
 namespace feedline::schedule {
 
 /// How a sequence is cut into steps. A step always takes the next samples of the sequence, and how
-/// many depends only on how many are left. So any prefix is a position to resume from, under any
-/// rule.
+/// many depends only on how many are left. So any rule can resume after any prefix.
 struct StepRule {
   /// The samples of a full step, over all ranks.
   std::uint64_t full() const { return world * batch; }

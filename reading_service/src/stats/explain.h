@@ -6,8 +6,7 @@
 
 namespace feedline::stats {
 
-/// A line for each stage: its inputs, whether it is indexed, where it runs, and what the planner
-/// made of it.
+/// A line for each stage: whether it is indexed, where it runs, and what the planner made of it.
 std::string explain_stages(const engine::Plan& plan, const schedule::ExecutorInfo& executors);
 
 }  // namespace feedline::stats

@@ -9,14 +9,15 @@
 
 namespace feedline::stats {
 
-/// Where one plan's time has gone, added up from the spans of the steps delivered.
+/// Where one plan's time has gone, summed over the steps delivered. Not thread-safe.
 class Profile {
  public:
   explicit Profile(engine::PlanPtr plan);
 
+  const engine::Plan& plan() const noexcept { return *plan_; }
   void add(const engine::Span& span);
 
-  /// The consumer found the queue of steps `fill` finished.
+  /// `fill` is the share of the step queue that was finished when the consumer came to it.
   void add_fill(double fill) { fill_.add(fill); }
 
   /// The consumer, which got its last step at `got`, has asked for another and gets it `now`.
@@ -41,8 +42,7 @@ class Profile {
     std::uint64_t samples = 0;
     double busy = 0;
     double waited = 0;
-    /// Of those two: in its cursor.
-    double serial = 0;
+    double serial = 0;  // the part of both that was spent in its cursor
     Mean fill;
   };
 

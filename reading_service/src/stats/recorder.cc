@@ -1,12 +1,24 @@
 #include "stats/recorder.h"
 
+#include <algorithm>
+
 namespace feedline::stats {
 
-void Recorder::set_plan(engine::PlanPtr plan) {
+void Recorder::AfterStartUp::add(engine::Span span) {
+  const bool is_first = span.process != 0 && warm.insert({span.process, span.stage}).second;
+  if (is_first || span.start < began_at) return;
+  // A task waits before its start, and so perhaps during the start-up.
+  if (span.kind != engine::Span::Kind::kCursor) {
+    span.waited = std::min(span.waited, span.start - began_at);
+  }
+  profile.add(span);
+  has_work = true;
+}
+
+void Recorder::set_plan(const engine::PlanPtr& plan) {
   const std::lock_guard lock(mutex_);
-  plan_ = std::move(plan);
-  profile_ = Profile(plan_);
-  later_ = ProfileAfterStartUp(plan_);
+  profile_ = Profile(plan);
+  later_ = {Profile(plan)};
 }
 
 void Recorder::add(const Measurements& measurements) {
@@ -18,9 +30,9 @@ void Recorder::add(const Measurements& measurements) {
   }
   if (measurements.fill >= 0) {
     profile_.add_fill(measurements.fill);
-    later_.add_fill(measurements.fill);
+    if (later_.steps > 1) later_.profile.add_fill(measurements.fill);
   }
-  if (trace_) trace_->add(*plan_, measurements.spans);
+  if (trace_) trace_->add(profile_.plan(), measurements.spans);
 }
 
 void Recorder::add_step(double asked, bool is_first) {
@@ -31,7 +43,8 @@ void Recorder::add_step(double asked, bool is_first) {
   elapsed_ += now - got;
   waited_ += now - asked;
   profile_.add_step(got, asked, now);
-  later_.add_step(got, asked, now);
+  if (++later_.steps == 2) later_.began_at = asked;
+  if (later_.steps > 1) later_.profile.add_step(later_.steps == 2 ? asked : got, asked, now);
   if (trace_) trace_->add_step(steps_, got, asked, now);
   ++steps_;
 }
@@ -40,9 +53,9 @@ void Recorder::report(const schedule::ExecutorInfo& executors, Stats& stats) con
   const std::lock_guard lock(mutex_);
   stats.elapsed_seconds = elapsed_;
   stats.wait_seconds = waited_;
-  if (const Profile* later = later_.get()) {
+  if (later_.has_work) {
     auto copy = std::make_shared<Stats>(stats);
-    later->report(executors, *copy);
+    later_.profile.report(executors, *copy);
     stats.after_start_up = std::move(copy);
   }
   profile_.report(executors, stats);

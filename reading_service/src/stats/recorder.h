@@ -1,17 +1,17 @@
 #pragma once
 
+#include <limits>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <string>
-#include <vector>
 
 #include "stats/profile.h"
-#include "stats/start_up.h"
 #include "stats/trace.h"
 
 namespace feedline::stats {
 
-/// What the consumer learns about the work behind some steps, with the first of them.
+/// The timings of steps that were computed together. They are delivered with the first one.
 struct Measurements {
   engine::Spans spans{};
   /// The finished share of the queue that they were taken from, or below 0 for a later step.
@@ -21,11 +21,10 @@ struct Measurements {
 /// A loader's measurements of time, and its trace. Thread-safe.
 class Recorder {
  public:
-  explicit Recorder(engine::PlanPtr plan)
-      : plan_(std::move(plan)), profile_(plan_), later_(plan_) {}
+  explicit Recorder(const engine::PlanPtr& plan) : profile_(plan), later_{Profile(plan)} {}
 
-  /// Starts the profile again.
-  void set_plan(engine::PlanPtr plan);
+  /// Starts a new profile. The totals of elapsed and waited time go on.
+  void set_plan(const engine::PlanPtr& plan);
 
   void add(const Measurements& measurements);
 
@@ -41,10 +40,22 @@ class Recorder {
   void stop_trace();
 
  private:
+  /// The profile without the start-up, in which functions load what they need, workers start and
+  /// buffers fill. That lasts until the consumer asks for its second step, and also includes each
+  /// worker's first task of each stage.
+  struct AfterStartUp {
+    void add(engine::Span span);
+
+    Profile profile;
+    std::uint64_t steps = 0;
+    double began_at = std::numeric_limits<double>::infinity();
+    std::set<std::pair<std::uint32_t, engine::StageId>> warm{};  // workers and their stages
+    bool has_work = false;
+  };
+
   mutable std::mutex mutex_;  // guards the rest
-  engine::PlanPtr plan_;
   Profile profile_;
-  ProfileAfterStartUp later_;
+  AfterStartUp later_;
   std::unique_ptr<Trace> trace_;
   std::uint64_t steps_ = 0;
   double got_at_ = 0;

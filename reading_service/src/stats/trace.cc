@@ -68,7 +68,8 @@ void Trace::close() {
 }
 
 void Trace::name_track(Track track, const std::string& name) {
-  if (processes_.insert(track.first).second) {
+  const auto first = tracks_.lower_bound({track.first, 0});
+  if (first == tracks_.end() || first->first.first != track.first) {
     const std::string process = track.first == 0
                                     ? fmt::format("rank {}", rank_)
                                     : fmt::format("rank {}, worker {}", rank_, track.first - 1);

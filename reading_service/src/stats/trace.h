@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <fstream>
 #include <map>
-#include <set>
 #include <string>
 #include <utility>
 
@@ -40,9 +39,7 @@ class Trace {
   int rank_;
   std::ofstream file_;
   bool has_events_ = false;
-  std::set<std::uint32_t> processes_;
-  /// With the end of the last sum on each.
-  std::map<Track, double> tracks_;
+  std::map<Track, double> tracks_;  // those named so far, with the end of their last summed slice
 };
 
 }  // namespace feedline::stats

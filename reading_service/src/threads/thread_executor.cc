@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "threads/unlocked.h"
+
 namespace feedline::threads {
 
 using Venue = engine::Job::Venue;
@@ -89,10 +91,11 @@ void ThreadExecutor::complete(Entries::iterator entry) {
   ++completing_;
   // A job that failed early may have been holding others back.
   if (!interpreters_.empty() && !entries_.empty()) interpreter_needed_.notify_one();
-  lock.unlock();
-  entry->done(std::move(*entry->job).finish());
-  finished.clear();
-  lock.lock();
+  {
+    const Unlocked unlocked(lock);
+    entry->done(std::move(*entry->job).finish());
+    finished.clear();
+  }
   if (--completing_ == 0 && entries_.empty()) emptied_.notify_all();
 }
 
@@ -121,7 +124,7 @@ void ThreadExecutor::interpret() {
       continue;
     }
     entry->waits_for_interpreter = false;
-    lock.unlock();
+    const Unlocked unlocked(lock);
     {
       std::unique_lock turn(turn_, std::defer_lock);
       blocked = serial_ && !turn.try_lock() &&
@@ -129,7 +132,6 @@ void ThreadExecutor::interpret() {
       entry->job->advance();
     }
     drive(entry, Venue::kInterpreter);
-    lock.lock();
   }
 }
 

@@ -13,9 +13,11 @@
 #include <mutex>
 #include <optional>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "feedline/core/internal/fork.h"
+#include "threads/unlocked.h"
 
 namespace feedline::threads {
 namespace {
@@ -68,10 +70,8 @@ struct ThreadPool::Impl {
       if (queue.empty()) break;
       std::function<void()> work = std::move(queue.front());
       queue.pop_front();
-      lock.unlock();
-      work();
-      work = nullptr;
-      lock.lock();
+      const Unlocked unlocked(lock);
+      std::exchange(work, nullptr)();
     }
     served_here = nullptr;
     --servers;
@@ -119,13 +119,14 @@ ThreadPool::~ThreadPool() {
 
 void ThreadPool::post(std::function<void()> work) {
   if (size_ == 0) return work();
-  std::unique_lock lock(impl_->mutex);
-  impl_->queue.insert(served_here == impl_.get() ? impl_->queue.begin() : impl_->queue.end(),
-                      std::move(work));
-  if (!impl_->arena) return impl_->changed.notify_one();
-  if (impl_->servers == size_) return;
-  ++impl_->servers;
-  lock.unlock();
+  {
+    const std::lock_guard lock(impl_->mutex);
+    auto& queue = impl_->queue;
+    queue.insert(served_here == impl_.get() ? queue.begin() : queue.end(), std::move(work));
+    if (!impl_->arena) return impl_->changed.notify_one();
+    if (impl_->servers == size_) return;
+    ++impl_->servers;
+  }
   impl_->handed_over.store(true, std::memory_order_release);
   impl_->arena->enqueue([impl = impl_.get()] {
     if (impl->handed_over.load(std::memory_order_acquire)) impl->serve(false);

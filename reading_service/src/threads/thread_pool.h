@@ -6,7 +6,7 @@
 
 namespace feedline::threads {
 
-/// Runs work that never waits for other work, on threads that one loader has to itself.
+/// One loader's own threads. The work that they run must never wait for other work in the pool.
 class ThreadPool {
  public:
   /// With no threads, `post` runs the work itself.

@@ -10,15 +10,15 @@ namespace feedline::threads {
 namespace {
 
 /// A task that completes once, however often it is run.
-class Errand {
+class SubmittedTask {
  public:
-  Errand(std::shared_ptr<engine::Runner> runner, engine::Task task,
-         engine::Executor::Completion done)
+  SubmittedTask(std::shared_ptr<engine::Runner> runner, engine::Task task,
+                engine::Executor::Completion done)
       : runner_(std::move(runner)), task_(std::move(task)), done_(std::move(done)) {}
-  Errand(const Errand&) = delete;
-  Errand& operator=(const Errand&) = delete;
+  SubmittedTask(const SubmittedTask&) = delete;
+  SubmittedTask& operator=(const SubmittedTask&) = delete;
 
-  ~Errand() {
+  ~SubmittedTask() {
     if (taken_ || (task_.cancellation && task_.cancellation->cancelled())) return;
     fail(std::make_exception_ptr(Error("the reading service's executor dropped a task unrun")));
   }
@@ -50,11 +50,12 @@ class UserExecutor final : public engine::Executor {
   engine::Capacity capacity() const override { return {.parallelism = concurrency_}; }
 
   void submit(engine::Task task, Completion done) override {
-    const auto errand = std::make_shared<Errand>(runner_, std::move(task), std::move(done));
+    const auto submitted =
+        std::make_shared<SubmittedTask>(runner_, std::move(task), std::move(done));
     try {
-      executor_->submit([errand] { errand->run(); });
+      executor_->submit([submitted] { submitted->run(); });
     } catch (const std::exception&) {
-      errand->fail(std::current_exception());
+      submitted->fail(std::current_exception());
     }
   }
 

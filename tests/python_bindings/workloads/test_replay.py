@@ -221,6 +221,17 @@ def test_a_state_on_a_tasks_last_step_leads_on_to_the_whole_next_task():
     assert (replaying.epoch, len(flat(replaying))) == (1, 40)
 
 
+def test_a_skip_from_an_epochs_end_enters_the_next_epoch_of_the_updated_buffer():
+    buffer = buffer_of([])
+    loader = fl.DataLoader(training(task(1), buffer))
+    loader.skip(len(loader))
+    buffer.update(task(0))
+    loader.skip(1)
+    whole = fl.DataLoader(training(task(1), buffer))
+    whole.set_epoch(1)
+    assert (loader.epoch, flat(loader)) == (1, flat(list(whole)[1:]))
+
+
 def test_a_later_stream_has_its_own_lanes():
     stream = task(0).filter(bool).shuffle(buffer_size=4)
     loader = fl.DataLoader(stream.sharding_filter(lanes=3).batch(4))

@@ -64,8 +64,8 @@ class Combiner {
     return !batched_ || length_of(part) == from.size || length_of(part) == from.places.size();
   }
 
-  /// Tuples of arrays are structure. Lists are so only if they cannot be one entry for each sample,
-  /// or could not at an earlier step, as when a batch of two columns comes to have two samples.
+  /// Whether `parts` hold columns, and not one entry for each sample. Tuples of arrays do. Lists do
+  /// if their length has ever differed from the batch size, which it may later equal by chance.
   bool is_structure(const List& parts, const std::string& path) const {
     if (!parts[0].is_sequence()) return false;
     const auto holds_arrays = [](const Value& part) {
@@ -225,9 +225,10 @@ Gatherer Gatherer::next_call() {
 
 Value Gatherer::gather(const Value& outputs, const Peers& peers, bool in_epoch) {
   using IfLeft = PeerChannel::IfLeft;
-  const auto rank = static_cast<int>(layout_.rank);
-  std::vector<Contribution> all{{rank, step_.number - layout_.rank, step_.size, step_.places(),
-                                 outputs, !columns_.empty() && specs_in(outputs) == columns_}};
+  Contribution own{static_cast<int>(layout_.rank), step_.number - layout_.rank, step_.size,
+                   step_.places(), outputs};
+  own.has_columns = !columns_.empty() && specs_in(outputs) == columns_;
+  std::vector<Contribution> all{own};
   if (layout_.rule.world > 1) {
     if (!peers.channel) {
       throw DistributedError("gather() needs ranks that communicate, and these cannot");
@@ -237,17 +238,15 @@ Value Gatherer::gather(const Value& outputs, const Peers& peers, bool in_epoch) 
                            : layout_.rule.uneven == Uneven::kAllow ? IfLeft::kDoWithout
                                                                    : IfLeft::kFail;
     const PeerChannel::Tag tag{peers.run, PeerChannel::Topic::kGather, calls_};
-    const std::vector<int>& others = peers.channel->peers();
-    peers.channel->send_to_all(tag, encode(all[0]));
-    const auto messages = peers.channel->receive(others, tag, peers.waiter(), if_left);
-    for (std::size_t i = 0; i < messages.size(); ++i) {
-      if (!messages[i]) continue;
-      all.push_back(decode(others[i], *messages[i]));
-      if (all.back().step == all[0].step) continue;
+    const auto messages = peers.channel->all_gather(tag, encode(own), peers.waiter(), if_left);
+    all.clear();
+    for (int from = 0; from < std::ssize(messages); ++from) {
+      if (!messages[from]) continue;
+      all.push_back(from == own.rank ? own : decode(from, *messages[from]));
+      if (all.back().step == own.step) continue;
       throw DistributedError(
-          fmt::format("rank {} called gather() at another step than rank {}", others[i], rank));
+          fmt::format("rank {} called gather() at another step than rank {}", from, own.rank));
     }
-    std::ranges::sort(all, {}, &Contribution::rank);
   }
   List parts;
   for (const Contribution& contribution : all) {

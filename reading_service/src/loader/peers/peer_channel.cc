@@ -15,10 +15,15 @@ namespace {
 
 constexpr auto kWaiterInterval = std::chrono::milliseconds(50);
 
-std::string envelope(const PeerChannel::Tag& tag, std::string_view payload) {
-  WireWriter writer;
-  writer.number(tag.run).number(static_cast<std::uint64_t>(tag.topic)).number(tag.number);
-  return std::move(writer.text(payload)).finish();
+void expect_equal(const std::string& name, const std::vector<std::string_view>& values) {
+  std::map<std::string_view, int> votes;
+  for (const std::string_view value : values) ++votes[value];
+  if (votes.size() == 1) return;
+  const auto usual = std::ranges::max_element(values, {}, [&](auto value) { return votes[value]; });
+  const auto odd = std::ranges::find_if(values, [&](auto value) { return value != *usual; });
+  throw DistributedError(fmt::format("rank {} has another {} than rank {}: {}, against {}",
+                                     odd - values.begin(), name, usual - values.begin(), *odd,
+                                     *usual));
 }
 
 }  // namespace
@@ -33,11 +38,9 @@ PeerChannel::PeerChannel(std::unique_ptr<Communicator> communicator, int rank, i
   communicator_->listen(*this);
 }
 
-PeerChannel::~PeerChannel() { communicator_.reset(); }
-
 void PeerChannel::begin_run() {
   const std::lock_guard lock(mutex_);
-  mailbox_.erase(mailbox_.begin(), mailbox_.lower_bound({.run = ++run_}));
+  inbox_.erase(inbox_.begin(), inbox_.lower_bound({.run = ++run_}));
 }
 
 void PeerChannel::fail(std::uint64_t batches, const std::string& message) {
@@ -46,7 +49,9 @@ void PeerChannel::fail(std::uint64_t batches, const std::string& message) {
 }
 
 void PeerChannel::send(int to, const Tag& tag, std::string_view payload) {
-  std::string message = envelope(tag, payload);
+  WireWriter out;
+  out.number(tag.run).number(static_cast<std::uint64_t>(tag.topic)).number(tag.number);
+  std::string message = std::move(out.text(payload)).finish();
   bytes_sent_ += message.size();
   communicator_->send(to, std::move(message));
 }
@@ -66,13 +71,13 @@ void PeerChannel::on_message(int from, std::string message) {
     return on_closed(from, damaged.what());
   }
   const std::lock_guard lock(mutex_);
-  Peer& peer = status_.at(static_cast<std::size_t>(from));
+  PeerStatus& peer = status_.at(static_cast<std::size_t>(from));
   if (tag.topic == Topic::kLeft || tag.topic == Topic::kFault) {
     (tag.topic == Topic::kLeft ? peer.left : peer.fault) = {tag.run, tag.number,
                                                             std::move(payload)};
     if (tag.topic == Topic::kFault) troubled_ = true;
   } else if (tag.run >= run_) {
-    auto& received = mailbox_[tag];
+    auto& received = inbox_[tag];
     received[from] = std::move(payload);
     // Most waits are for all ranks, so spare the waiter a wake-up for each.
     const bool is_from_all = tag.topic == Topic::kHello || tag.topic == Topic::kReport;
@@ -93,23 +98,22 @@ std::vector<std::optional<std::string>> PeerChannel::receive(const std::vector<i
                                                              IfLeft if_left) {
   std::unique_lock lock(mutex_);
   const auto find_missing = [&] {
-    const auto& received = mailbox_[tag];
+    const auto& received = inbox_[tag];
     std::vector<int> missing;
     for (const int rank : ranks) {
-      const bool excused = if_left == IfLeft::kDoWithout &&
-                           status_[static_cast<std::size_t>(rank)].left.run >= tag.run;
+      const bool excused = if_left == IfLeft::kDoWithout && status_[rank].left.run >= tag.run;
       if (!received.contains(rank) && !excused) missing.push_back(rank);
     }
     return missing;
   };
   for (auto missing = find_missing(); !missing.empty(); missing = find_missing()) {
-    throw_if_hopeless(missing, tag.run, if_left);
+    throw_if_never_coming(missing, tag.run, if_left);
     if (changed_.wait_for(lock, kWaiterInterval) == std::cv_status::no_timeout) continue;
     missing = find_missing();
     const threads::Unlocked unlocked(lock);
     if (!missing.empty()) waiter(missing);
   }
-  auto received = std::move(mailbox_.extract(tag).mapped());
+  auto received = std::move(inbox_.extract(tag).mapped());
   std::vector<std::optional<std::string>> messages(ranks.size());
   for (std::size_t i = 0; i < ranks.size(); ++i) {
     if (auto message = received.extract(ranks[i])) messages[i] = std::move(message.mapped());
@@ -117,36 +121,56 @@ std::vector<std::optional<std::string>> PeerChannel::receive(const std::vector<i
   return messages;
 }
 
+std::vector<std::optional<std::string>> PeerChannel::all_gather(const Tag& tag, std::string own,
+                                                                const Waiter& waiter,
+                                                                IfLeft if_left) {
+  send_to_all(tag, own);
+  auto messages = receive(peers_, tag, waiter, if_left);
+  messages.insert(messages.begin() + rank_, std::move(own));
+  return messages;
+}
+
+void PeerChannel::agree_on(const Terms& terms, std::uint64_t run, const Waiter& waiter) {
+  WireWriter out;
+  for (const auto& term : terms) out.text(term.second);
+  const auto messages = all_gather({run, Topic::kHello}, std::move(out).finish(), waiter);
+  std::vector<WireReader> readers;
+  readers.reserve(messages.size());
+  for (const auto& message : messages) readers.emplace_back(message.value());
+  std::vector<std::string_view> values(readers.size());
+  for (const auto& term : terms) {
+    std::ranges::transform(readers, values.begin(), &WireReader::text);
+    expect_equal(term.first, values);
+  }
+}
+
 std::optional<std::string> PeerChannel::try_receive(int rank, const Tag& tag) {
   const std::lock_guard lock(mutex_);
-  const auto received = mailbox_.find(tag);
-  if (received == mailbox_.end() || !received->second.contains(rank)) return std::nullopt;
-  return std::move(mailbox_.extract(received).mapped()[rank]);
+  const auto received = inbox_.find(tag);
+  if (received == inbox_.end() || !received->second.contains(rank)) return std::nullopt;
+  return std::move(inbox_.extract(received).mapped()[rank]);
 }
 
 /// A failure makes other ranks leave in turn, so causes are looked for before their effects.
-void PeerChannel::throw_if_hopeless(const std::vector<int>& missing, std::uint64_t run,
-                                    IfLeft if_left) const {
-  const auto peer = [&](int rank) -> const Peer& {
-    return status_[static_cast<std::size_t>(rank)];
-  };
+void PeerChannel::throw_if_never_coming(const std::vector<int>& missing, std::uint64_t run,
+                                        IfLeft if_left) const {
   for (const int rank : missing) {
-    if (peer(rank).fault.run >= run) throw DistributedError(peer(rank).fault.text);
+    if (status_[rank].fault.run >= run) throw DistributedError(status_[rank].fault.text);
   }
   for (const int rank : missing) {
-    if (peer(rank).closed && peer(rank).left.run < run) throw_closed(rank);
+    if (status_[rank].closed && status_[rank].left.run < run) throw_closed(rank);
   }
   for (const int rank : missing) {
-    if (peer(rank).left.run >= run && if_left == IfLeft::kFail) {
+    if (status_[rank].left.run >= run && if_left == IfLeft::kFail) {
       throw DistributedError(
-          fmt::format("rank {} {}, and this rank still needs it", rank, peer(rank).left.text));
+          fmt::format("rank {} {}, and this rank still needs it", rank, status_[rank].left.text));
     }
-    if (peer(rank).closed) throw_closed(rank);
+    if (status_[rank].closed) throw_closed(rank);
   }
 }
 
 void PeerChannel::throw_closed(int rank) const {
-  const Peer& peer = status_[static_cast<std::size_t>(rank)];
+  const PeerStatus& peer = status_[rank];
   if (peer.fault.run > peer.left.run) throw DistributedError(peer.fault.text);
   throw DistributedError(
       fmt::format("rank {} has died, exited or shut its loader down: {}", rank, *peer.closed));
@@ -157,7 +181,7 @@ void PeerChannel::check(std::uint64_t batches) const {
   const std::lock_guard lock(mutex_);
   const std::uint64_t run = run_;
   for (const int rank : peers_) {
-    const Peer& peer = status_[static_cast<std::size_t>(rank)];
+    const PeerStatus& peer = status_[rank];
     // A peer may learn of this rank's failure first. This rank then goes on to the original.
     if (peer.fault.run == run && peer.fault.batches <= batches &&
         !peer.fault.text.starts_with(failure_of(rank_, ""))) {
@@ -170,7 +194,7 @@ void PeerChannel::check(std::uint64_t batches) const {
 void PeerChannel::check_earlier_failure(const std::vector<int>& ranks) const {
   const std::lock_guard lock(mutex_);
   for (const int rank : ranks) {
-    const RunEnd& fault = status_[static_cast<std::size_t>(rank)].fault;
+    const RunEnd& fault = status_[rank].fault;
     if (fault.run + 1 == run_ && fault.run > failed_run_) throw DistributedError(fault.text);
   }
 }

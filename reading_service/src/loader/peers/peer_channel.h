@@ -9,12 +9,15 @@
 #include <mutex>
 #include <optional>
 #include <string>
-#include <tuple>
+#include <utility>
 #include <vector>
 
 #include "feedline/reading_service/communicator.h"
 
 namespace feedline::loading {
+
+/// What must be the same on all ranks: names, such as "seed", and this rank's values.
+using Terms = std::vector<std::pair<std::string, std::string>>;
 
 /// A loader's messages to and from the other ranks. It files incoming ones by tag, and turns a wait
 /// that can never end into an error that names the rank. Sending never waits. Thread-safe.
@@ -40,7 +43,6 @@ class PeerChannel final : private Communicator::Listener {
   enum class IfLeft : std::uint8_t { kFail, kDoWithout, kKeepWaiting };
 
   PeerChannel(std::unique_ptr<Communicator> communicator, int rank, int world_size);
-  ~PeerChannel() override;
 
   void begin_run();
   std::uint64_t run() const noexcept { return run_; }
@@ -57,14 +59,21 @@ class PeerChannel final : private Communicator::Listener {
                                                   const Waiter& waiter,
                                                   IfLeft if_left = IfLeft::kFail);
 
+  /// Collective. Sends `own` to all peers, and returns all ranks' messages in the order of ranks.
+  std::vector<std::optional<std::string>> all_gather(const Tag& tag, std::string own,
+                                                     const Waiter& waiter,
+                                                     IfLeft if_left = IfLeft::kFail);
+
+  /// Collective. Throws DistributedError on every rank, naming the odd one out, unless all agree.
+  void agree_on(const Terms& terms, std::uint64_t run, const Waiter& waiter);
+
   /// The message from `rank`, if it has come.
   std::optional<std::string> try_receive(int rank, const Tag& tag);
 
   /// All other ranks.
   const std::vector<int>& peers() const noexcept { return peers_; }
 
-  /// Throws DistributedError if a peer has died in this run, or failed no later than after
-  /// `batches`.
+  /// Throws DistributedError if a peer has died in this run, or failed within `batches` batches.
   void check(std::uint64_t batches) const;
 
   /// Throws DistributedError if one of `ranks` has failed in a run that this rank got through.
@@ -78,7 +87,7 @@ class PeerChannel final : private Communicator::Listener {
     std::uint64_t batches = 0;
     std::string text;
   };
-  struct Peer {
+  struct PeerStatus {
     RunEnd left;
     RunEnd fault;
     std::optional<std::string> closed;
@@ -86,7 +95,8 @@ class PeerChannel final : private Communicator::Listener {
 
   void on_message(int from, std::string message) override;
   void on_closed(int from, const std::string& reason) override;
-  void throw_if_hopeless(const std::vector<int>& missing, std::uint64_t run, IfLeft if_left) const;
+  void throw_if_never_coming(const std::vector<int>& missing, std::uint64_t run,
+                             IfLeft if_left) const;
   [[noreturn]] void throw_closed(int rank) const;
 
   int rank_;
@@ -97,11 +107,11 @@ class PeerChannel final : private Communicator::Listener {
   std::atomic<std::uint64_t> failed_run_{0};  // the last one that failed on this rank
 
   mutable std::mutex mutex_;  // guards the next two, and changes of run_
-  std::map<Tag, std::map<int, std::string>> mailbox_;
-  std::vector<Peer> status_;
+  std::map<Tag, std::map<int, std::string>> inbox_;
+  std::vector<PeerStatus> status_;
   std::condition_variable changed_;
 
-  std::unique_ptr<Communicator> communicator_;
+  std::unique_ptr<Communicator> communicator_;  // last, so that its calls end first
 };
 
 /// What it takes to talk to the other ranks during one run.

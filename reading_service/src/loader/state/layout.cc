@@ -62,7 +62,7 @@ void check_first_buckets(const engine::Plan& plan, const Layout& layout, const P
       !plan[plan.body()].traits().signature.starts_with("bucketbatch")) {
     return;
   }
-  const std::uint64_t ranks = position.seat ? 1 : rule.world;
+  const std::uint64_t ranks = position.owner ? 1 : rule.world;
   const std::uint64_t first_window = (ranks * (rule.batch + 1)) / position.lanes->size() + 2;
   const std::uint64_t batches = position.batches / rule.world * ranks;
   const bool were_full = std::ranges::none_of(*position.lanes, &LanePosition::dry) && batches > 0 &&
@@ -99,12 +99,12 @@ Layout lay_out(const engine::Plan& plan, Uneven uneven, const Ranks& ranks, std:
   // A position of one rank's own comes from an epoch whose steps were not made equal.
   const bool has_groups = plan.groups() != engine::kNoStage;
   layout.splits = has_groups && uneven == Uneven::kBalance && rule.world > 1 && ranks.connect &&
-                  !start.seat && !plan.length(layout.lanes).endless();
+                  !start.owner && !plan.length(layout.lanes).endless();
   layout.spine =
       layout.splits || (has_groups && is_inside_group(start)) ? plan.groups() : plan.spine();
   if (!plan.any(&engine::Traits::batching)) {
     // The count in one rank's own position says nothing about what is left for all.
-    const Position counted = start.seat ? Position{} : start;
+    const Position counted = start.owner ? Position{} : start;
     if (!obstacle(plan, layout, counted).empty()) rule.uneven = Uneven::kAllow;
   }
   layout.independent = !plan.indexed() && plan.sharded() &&
@@ -214,14 +214,14 @@ void check_fit(const engine::Plan& plan, const Layout& layout, const State& stat
     throw StateError(
         fmt::format("the state has {} lanes, and the pipe asks for {}", state.lanes, layout.lanes));
   }
-  if (position.seat && *position.seat != OwnerRank{layout.rank, layout.rule.world}) {
+  if (position.owner && *position.owner != OwnerRank{layout.rank, layout.rule.world}) {
     throw StateError(fmt::format(
         "the state was saved by rank {} at world size {}, and this is rank {} at world size {}. "
         "Under uneven=\"allow\", or without communication, each rank of a stream needs its own "
         "state and the same world size.",
-        position.seat->rank, position.seat->world, layout.rank, layout.rule.world));
+        position.owner->rank, position.owner->world, layout.rank, layout.rule.world));
   }
-  if (position.seat && position.seat->world > 1 && !layout.independent) {
+  if (position.owner && position.owner->world > 1 && !layout.independent) {
     throw StateError(
         "the state holds only this rank's lanes, so this epoch needs uneven=\"allow\"");
   }

@@ -1,10 +1,9 @@
 #pragma once
 
 #include "feedline/reading_service/data_loader.h"
-#include "loader/peers/handshake.h"
 #include "loader/steps/step_source.h"
 
-// How a pipe, a policy and the ranks come together, and what is wrong if they cannot.
+// Pure functions that derive a Layout from a plan, the `uneven` policy and the ranks, and check it.
 
 namespace feedline::loading {
 

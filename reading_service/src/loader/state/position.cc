@@ -64,9 +64,9 @@ Value encode_lanes(const std::vector<LanePosition>& lanes) {
 }
 
 std::vector<LanePosition> decode_lanes(const Value& encoded, const State& state) {
-  const OwnerRank seat = state.position.seat.value_or(OwnerRank{});
+  const OwnerRank owner = state.position.owner.value_or(OwnerRank{});
   std::vector<LanePosition> lanes;
-  std::uint64_t expected = seat.rank;
+  std::uint64_t expected = owner.rank;
   for (const Value& entry : encoded.as_list()) {
     const List& fields = fields_of(entry, 3, 2);
     if (count_of(fields[0]) != expected) break;
@@ -74,7 +74,7 @@ std::vector<LanePosition> decode_lanes(const Value& encoded, const State& state)
         {expected, count_of(fields[1]), engine::Mark::decode(fields[2]), fields[2].is_none()});
     if (fields.size() > 3) lanes.back().histories = fields[3];
     if (fields.size() > 4) lanes.back().begun = count_of(fields[4]);
-    expected += seat.world;
+    expected += owner.world;
   }
   if (lanes.size() != encoded.as_list().size() || expected < state.lanes ||
       (!lanes.empty() && lanes.back().lane >= state.lanes)) {
@@ -86,9 +86,9 @@ std::vector<LanePosition> decode_lanes(const Value& encoded, const State& state)
 void decode_stream(const engine::Plan& plan, const Dict& fields, State& state) {
   Position& position = state.position;
   if (fields.find("rank") != nullptr) {
-    position.seat = {count_field(fields, "rank"), count_field(fields, "world_size")};
+    position.owner = {count_field(fields, "rank"), count_field(fields, "world_size")};
   }
-  if (state.lanes > kMostLanes || (position.seat && position.seat->world == 0)) {
+  if (state.lanes > kMostLanes || (position.owner && position.owner->world == 0)) {
     throw StateError("the state is damaged: its number of lanes or ranks is impossible");
   }
   if (const Value* lanes = fields.find("positions")) {
@@ -115,9 +115,9 @@ Dict details_of(const engine::Plan& plan, const State& state) {
   if (position.version != kStateVersion) fields.append("began_under", position.version);
   if (position.lanes) fields.append("positions", encode_lanes(*position.lanes));
   if (position.lanes && !plan.mixes().empty()) fields.append("weights", encode_weights(plan));
-  if (position.seat) {
-    fields.append("rank", position.seat->rank);
-    fields.append("world_size", position.seat->world);
+  if (position.owner) {
+    fields.append("rank", position.owner->rank);
+    fields.append("world_size", position.owner->world);
   }
   if (position.skip_steps > 0) {
     fields.append("skip_steps", position.skip_steps);

@@ -21,7 +21,7 @@ struct LanePosition {
   std::uint64_t begun = 0;
 };
 
-/// The one rank that a position is good for.
+/// The only rank that can resume from a position.
 struct OwnerRank {
   std::uint64_t rank = 0;
   std::uint64_t world = 1;
@@ -29,7 +29,7 @@ struct OwnerRank {
   friend bool operator==(const OwnerRank&, const OwnerRank&) = default;
 };
 
-/// Of the state's format.
+/// The version of the format that states are saved in.
 inline constexpr std::int64_t kStateVersion = 2;
 
 /// A place between two steps.
@@ -49,16 +49,15 @@ struct Position {
   /// Null at an epoch's start.
   std::shared_ptr<const std::vector<LanePosition>> lanes{};
   /// Set if ranks do not tell each other about their lanes. The counts are then this rank's.
-  std::optional<OwnerRank> seat{};
+  std::optional<OwnerRank> owner{};
   /// Steps still to pass over, since a stream cannot jump, and their full size over all ranks.
   std::uint64_t skip_steps = 0;
   std::uint64_t skip_size = 0;
-  /// Of the state under which the epoch began, whose rules it keeps.
+  /// The state version under which the epoch began. The epoch keeps the rules of that version.
   std::int64_t version = kStateVersion;
 };
 
-/// A position and the number of lanes, which is kept from epoch to epoch. 0 lanes for an indexed
-/// pipe.
+/// What a saved state holds. `lanes` is kept from epoch to epoch, and is 0 for an indexed pipe.
 struct State {
   Position position;
   std::uint64_t lanes = 0;

@@ -45,10 +45,10 @@ Feeder::Feeder(std::shared_ptr<Runtime> runtime, const Layout& layout, Peers pee
       prefetch_(runtime_->plan()->settings().prefetch.value_or(options_.prefetch)),
       queue_(std::make_shared<StepQueue>(runtime_->plan(), executor_for_steps(*runtime_, layout),
                                          runtime_->prefetcher, prefetch_, runtime_->budget)),
+      seed_(start.seed),
       has_thread_(runtime_->pool().size() > 0),
       goes_on_(has_thread_ && may_go_on(*runtime_->plan(), layout)),
-      start_(start),
-      current_start_(std::move(start)),
+      start_(std::move(start)),
       current_epoch_(start_.epoch) {
   peers_.waiter = [this] { return peer_waiter(); };
   if (!has_thread_) return;
@@ -294,12 +294,11 @@ Value Feeder::place(const Value& extra) const {
 bool Feeder::proceed_to(const Position& start) {
   peeked_.reset();
   if (!is_at_epoch_end() || queue_->cancellation()->cancelled() || !start.at_start() ||
-      start.seed != current_start_.seed || start.epoch != current_start_.epoch + 1) {
+      start.seed != seed_ || start.epoch != current_epoch_ + 1) {
     return false;
   }
   while (!saw_end_) next();
   at_end_ = saw_end_ = false;
-  current_start_ = start;
   const std::lock_guard lock(mutex_);
   current_epoch_ = start.epoch;
   proceeded_.notify_all();

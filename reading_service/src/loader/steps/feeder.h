@@ -42,8 +42,7 @@ class Feeder {
   /// `extra`, with its tensors moved to where a batch's are: pinned memory or a GPU.
   Value place(const Value& extra) const;
 
-  /// Moves on to the epoch that begins at `start`, if it has been making that. Returns false if
-  /// not.
+  /// Goes on with the epoch that begins at `start`. Returns false unless that is what comes next.
   bool proceed_to(const Position& start);
 
   /// Returns at once.
@@ -74,6 +73,7 @@ class Feeder {
   Peers peers_;
   std::uint64_t prefetch_;
   std::shared_ptr<StepQueue> queue_;
+  std::uint64_t seed_;
   bool has_thread_;
   bool goes_on_;  // into the next epoch
 
@@ -87,7 +87,6 @@ class Feeder {
   Steps steps_;
   std::size_t taken_ = 0;
   std::optional<Delivery> peeked_;
-  Position current_start_;
   std::atomic<bool> at_end_{false};  // also read by whichever thread drops the iterator
   bool saw_end_ = false;
 
@@ -97,7 +96,7 @@ class Feeder {
   std::atomic<double> waited_for_peer_at_{0};
   std::atomic<int> awaited_peer_{0};
 
-  std::mutex mutex_;  // guards current_epoch_
+  std::mutex mutex_;  // guards changes of current_epoch_, which only the consumer makes
   std::condition_variable proceeded_;
   std::uint64_t current_epoch_;
   std::thread thread_;

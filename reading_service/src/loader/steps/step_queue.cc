@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "threads/unlocked.h"
+
 namespace feedline::loading {
 
 using engine::Result;
@@ -40,7 +42,7 @@ std::uint64_t StepQueue::wanted_samples() const {
 
 bool StepQueue::has_room_locked() const {
   if (slots_.empty()) return true;
-  return (runs_short() || (brief_ && tasks_ < 4 * capacity_.parallelism)) && waiting_ == 0 &&
+  return (needs_more_steps() || (brief_ && tasks_ < 4 * capacity_.parallelism)) && waiting_ == 0 &&
          fits_in_memory();
 }
 
@@ -48,7 +50,7 @@ bool StepQueue::fits_in_memory() const {
   return budget_->has_room(pace_.bytes_for(std::max(pace_.chunk(), plan_->batch_size())));
 }
 
-bool StepQueue::runs_short() const {
+bool StepQueue::needs_more_steps() const {
   return batches_ < prefetch_ || tasks_ < 2 * capacity_.parallelism;
 }
 
@@ -162,8 +164,7 @@ void StepQueue::add(std::vector<StepFacts> facts, Task task, engine::Spans spans
   }
 }
 
-/// Counts a slot whose task is about to be submitted. Unless that `is_first`, it may be handed
-/// back.
+/// Counts a slot whose task is about to be submitted. Only one that `is_first` must finish.
 void StepQueue::prepare(Slot& slot, bool is_first) {
   slot.join.cancellation = cancellation_;
   slot.join.batch_memory = prefetcher_;
@@ -173,15 +174,6 @@ void StepQueue::prepare(Slot& slot, bool is_first) {
   slot.hold = engine::Hold::ahead(budget_, std::max(bytes, pace_.bytes_for(slot.samples)));
   ++batches_;
   tasks_ += slot.tasks;
-}
-
-void StepQueue::submit_whole(const SlotPtr& slot, Task task) {
-  if (task.top == task.bottom && task.refs.empty()) {
-    return finish(slot, {.samples = std::move(task.samples)});
-  }
-  executor_.submit(std::move(task), [self = shared_from_this(), slot](Result result) {
-    self->finish(slot, std::move(result));
-  });
 }
 
 /// Steps are joined in order and by one thread at a time, so that a function after the batch stage
@@ -196,15 +188,14 @@ void StepQueue::piece_done(const SlotPtr& slot, std::size_t index, Result result
   while (!unjoined_.empty() && unjoined_.front()->pieces_left == 0 && !cancellation_->cancelled()) {
     const SlotPtr front = std::move(unjoined_.front());
     unjoined_.pop_front();
-    lock.unlock();
+    const threads::Unlocked unlocked(lock);
     join(front);
-    lock.lock();
   }
   joining_ = false;
 }
 
 void StepQueue::join(const SlotPtr& slot) {
-  // What stays is the model for a task that takes up the rest of this one.
+  // The slot keeps the task's settings, for steps that come back unfinished.
   Task task = std::move(slot->join);
   slot->join = {task.top, task.bottom, task.key, task.rank, task.epoch};
   for (Result& piece : std::exchange(slot->pieces, {})) {
@@ -213,19 +204,22 @@ void StepQueue::join(const SlotPtr& slot) {
     keep_spans(piece, slot->steps);
     std::ranges::move(piece.samples, std::back_inserter(task.samples));
   }
-  submit_whole(slot, std::move(task));
-}
-
-void StepQueue::pin(Result& result) const {
-  try {
-    for (engine::Sample& batch : result.samples) batch.value = prefetcher_->pin(batch.value);
-  } catch (...) {
-    result = {.error = std::current_exception()};
+  if (task.top == task.bottom && task.refs.empty()) {
+    return finish(slot, {.samples = std::move(task.samples)});
   }
+  executor_.submit(std::move(task), [self = shared_from_this(), slot](Result result) {
+    self->finish(slot, std::move(result));
+  });
 }
 
 void StepQueue::finish(const SlotPtr& slot, Result result) {
-  if (prefetcher_ && !cancellation_->cancelled()) pin(result);
+  try {
+    if (prefetcher_ && !cancellation_->cancelled()) {
+      for (engine::Sample& batch : result.samples) batch.value = prefetcher_->pin(batch.value);
+    }
+  } catch (...) {
+    result = {.error = std::current_exception()};
+  }
   keep_spans(result, slot->steps);
   const std::size_t bytes = engine::bytes_of(result.samples);
   const std::lock_guard lock(mutex_);
@@ -304,9 +298,8 @@ std::vector<std::shared_ptr<Steps>> StepQueue::peek(std::size_t count) const {
 std::optional<Steps> StepQueue::take(std::chrono::milliseconds patience) {
   std::unique_lock lock(mutex_);
   while (const SlotPtr slot = next_to_resubmit()) {
-    lock.unlock();
+    const threads::Unlocked unlocked(lock);
     join(slot);
-    lock.lock();
   }
   const auto is_ready = [&] { return !slots_.empty() && slots_.front()->finished; };
   const double fill = static_cast<double>(std::ranges::count(slots_, true, &Slot::finished)) /
@@ -319,8 +312,8 @@ std::optional<Steps> StepQueue::take(std::chrono::milliseconds patience) {
   tasks_ -= slot->tasks;
   // The loop has let go of the steps before these, or soon will.
   taken_hold_ = std::move(slot->hold);
-  const bool wakes = runs_short();
-  lock.unlock();
+  const bool wakes = needs_more_steps();
+  lock.unlock();  // so that the adder does not wake up only to wait for it
   if (wakes) room_.notify_all();
   // All its steps were handed back.
   if (slot->steps.facts.empty() && !slot->steps.result.error) return std::nullopt;

@@ -18,24 +18,23 @@ namespace feedline::loading {
 /// Consecutive steps that were computed together.
 struct Steps {
   std::vector<StepFacts> facts;
-  /// One batch for each step. With an error here, there are none. The epoch's end has none either,
-  /// and stands alone.
+  /// A batch for each step, or an error. The epoch's end has no batch, and is alone in its Steps.
   engine::Result result;
   stats::Measurements measurements{};
 };
 
-/// Has an executor compute steps, and gives them back in order. Cheap steps share a task, and a
-/// dear one is split among threads. Steps that a task hands back
-/// wait until there is memory for them. One thread adds and one takes. Tasks keep it alive.
+/// Submits steps to an executor, and returns the results in order. Several cheap steps run in one
+/// task, and an expensive step is split across threads. Steps that a task returns unfinished are
+/// submitted again when there is memory for them. One thread may add while another takes. It must
+/// be owned by a `shared_ptr`, which running tasks share.
 class StepQueue : public std::enable_shared_from_this<StepQueue> {
  public:
-  /// `executor` must outlive every call of `add` and `take`. `prefetcher` pins the batches, unless
-  /// it is null.
+  /// `executor` must outlive every call of `add` and `take`. `prefetcher` may be null.
   StepQueue(engine::PlanPtr plan, engine::Executor& executor,
             std::shared_ptr<gpu::Prefetcher> prefetcher, std::uint64_t prefetch,
             engine::BudgetPtr budget);
 
-  /// How many samples the next call of `add` should have, at least one step's anyway.
+  /// How many samples the next task should have. It may be less than one step's.
   std::uint64_t wanted_samples() const;
 
   /// `task` holds the input of the steps in `facts`, which took the work in `spans`.
@@ -44,15 +43,14 @@ class StepQueue : public std::enable_shared_from_this<StepQueue> {
   /// Adds what needs no computing: an end or an error.
   void add(Steps steps);
 
+  /// Whether more steps should be added now. `wait_for_room` throws Cancelled.
   bool has_room() const;
-
-  /// Throws Cancelled.
   void wait_for_room();
 
   /// The oldest steps, if they are finished within `patience`.
   std::optional<Steps> take(std::chrono::milliseconds patience);
 
-  /// Up to `count` of what `take` would return at once. They are the taker's to change.
+  /// Up to `count` of what `take` would return at once. The taker's thread may change them.
   std::vector<std::shared_ptr<Steps>> peek(std::size_t count) const;
 
   /// How many steps `take` is waiting for.
@@ -68,7 +66,7 @@ class StepQueue : public std::enable_shared_from_this<StepQueue> {
     std::uint64_t samples = 0;
     std::size_t tasks = 0;
     bool finished = false;
-    /// Set if a task has handed these steps back. `join` then has their input.
+    /// Set if a task has returned these steps unfinished. `join` then has their input.
     bool waits = false;
     engine::Hold hold{};
     // The task that makes the batches. If the step is split, it joins the pieces' results.
@@ -79,15 +77,13 @@ class StepQueue : public std::enable_shared_from_this<StepQueue> {
   using SlotPtr = std::shared_ptr<Slot>;
 
   bool has_room_locked() const;
-  bool runs_short() const;
+  bool needs_more_steps() const;
   bool fits_in_memory() const;
   std::uint64_t piece_size(const engine::Task& task, std::uint64_t samples) const;
   std::vector<engine::Task> split(const engine::Task& task, engine::Samples input,
                                   std::uint64_t samples, std::uint64_t size) const;
-  void submit_whole(const SlotPtr& slot, engine::Task task);
   void piece_done(const SlotPtr& slot, std::size_t index, engine::Result result);
   void join(const SlotPtr& slot);
-  void pin(engine::Result& result) const;
   void finish(const SlotPtr& slot, engine::Result result);
   void put_back(const SlotPtr& slot, engine::Result& result);
   SlotPtr next_to_resubmit();
@@ -105,9 +101,9 @@ class StepQueue : public std::enable_shared_from_this<StepQueue> {
   std::condition_variable room_;
   std::condition_variable finished_;
   std::deque<SlotPtr> slots_;
-  std::size_t batches_ = 0;  // slots that are no end
+  std::size_t batches_ = 0;  // slots that have a task, unlike an end or an error
   std::size_t tasks_ = 0;
-  std::size_t waiting_ = 0;  // slots that wait
+  std::size_t waiting_ = 0;  // slots with `waits` set
   std::deque<SlotPtr> unjoined_;
   bool joining_ = false;
   /// Brief tasks are queued twice as deep, so that the adder wakes once for several.

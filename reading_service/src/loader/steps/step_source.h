@@ -21,7 +21,7 @@ struct StepFacts {
   Position after;
   /// Its number among all ranks' batches.
   std::uint64_t number = 0;
-  /// The batch's size, and how many of those, from the first on, are no padding.
+  /// The batch's size, and how many of its first samples are not padding.
   std::uint64_t size = 0;
   std::uint64_t valid = 0;
   /// The places are listed, or else evenly spaced.
@@ -31,11 +31,10 @@ struct StepFacts {
 
   std::uint64_t dropped = 0;
   std::uint64_t moved = 0;
-  /// The memory of its input and of these facts, if it is a stream's.
+  /// For a stream: the memory that the step's input and this struct take.
   std::size_t bytes = 0;
   std::uint64_t skipped = 0;
-  /// What to log about those, unless it has been logged already.
-  std::vector<std::string> skip_messages{};
+  std::vector<std::string> skip_messages{};  ///< those not yet logged
   /// In the order of `source_names`.
   std::vector<std::uint64_t> sources{};
 };
@@ -48,8 +47,8 @@ class StepSource {
   /// Adds the next step's input to `task`, and describes it. A size of 0 is the epoch's end.
   virtual StepFacts next(engine::Task& task) = 0;
 
-  /// Whether `next` is sure not to wait for a peer or for a user's iterator. Steps that are made
-  /// must be handed on before it may, as that wait may depend on their delivery.
+  /// Whether `next` is sure not to wait for a peer or for a user's iterator. If it is not, the
+  /// steps so far must be queued first, as that wait may depend on their delivery.
   virtual bool ready() const { return true; }
 
   /// Prepares later steps, in proportion to those taken since the last call.
@@ -61,7 +60,7 @@ struct Layout {
   /// For an unsharded pipe, rank 0 of 1.
   std::uint64_t rank = 0;
   schedule::StepRule rule;
-  /// For streams: the number of lanes, and whether each rank goes by its own alone.
+  /// For streams: the number of lanes, and whether each rank reads its own with no exchange.
   std::uint64_t lanes = 1;
   bool independent = false;
   /// Whether the last batches of varying size are split, to give equal steps.

@@ -13,7 +13,7 @@ namespace {
 /// Ranks that resume from different places leave some stretches without a match.
 constexpr std::size_t kMostUnmatched = 4096;
 
-/// A doubt is voiced only about this many items, or about all.
+/// A warning needs this many items as evidence, or all that the iterable has.
 constexpr std::uint64_t kEnoughToDoubt = 32;
 
 std::uint64_t ranks_with_lanes(const Layout& layout) {
@@ -45,7 +45,7 @@ PeerChannel::Tag IterableWatch::tag(std::uint64_t number) const {
   return {peers_.run, PeerChannel::Topic::kGlimpses, (run_.epoch << 40U) + number};
 }
 
-void IterableWatch::tell() {
+void IterableWatch::send() {
   if (sent_ > 0 && run_.glimpses->empty()) return;
   WireWriter out;
   for (const engine::Glimpse& glimpse : std::exchange(*run_.glimpses, {})) {
@@ -58,10 +58,10 @@ void IterableWatch::tell() {
   peers_.channel->send(next_, tag(sent_++), std::move(out).finish());
 }
 
-void IterableWatch::note(const std::string& message) {
+void IterableWatch::receive(const std::string& message) {
   ++received_;
   for (WireReader in(message); !in.at_end();) {
-    const Place place{in.number(), static_cast<engine::StageId>(in.number()), in.number()};
+    const StretchKey place{in.number(), static_cast<engine::StageId>(in.number()), in.number()};
     const std::uint64_t first = in.number();
     others_[place] = engine::Trail::decode(in.value(), first);
   }
@@ -71,20 +71,20 @@ void IterableWatch::compare() {
   if (std::exchange(waits_, false)) {
     const auto first = peers_.channel->receive({previous_}, tag(0), peers_.waiter(),
                                                PeerChannel::IfLeft::kDoWithout);
-    if (first[0]) note(*first[0]);
+    if (first[0]) receive(*first[0]);
   }
   while (const auto message = peers_.channel->try_receive(previous_, tag(received_)))
-    note(*message);
+    receive(*message);
 
   for (auto own = own_.begin(); own != own_.end();) {
     const auto other = others_.extract(own->first);
-    if (other) judge(own->second, other.mapped());
+    if (other) compare_stretch(own->second, other.mapped());
     own = other || own_.size() > kMostUnmatched ? own_.erase(own) : std::next(own);
   }
   while (others_.size() > kMostUnmatched) others_.erase(others_.begin());
 }
 
-void IterableWatch::judge(const engine::Glimpse& own, const engine::Trail& other) {
+void IterableWatch::compare_stretch(const engine::Glimpse& own, const engine::Trail& other) {
   using engine::Likeness;
   const engine::Traits& traits = (*run_.plan)[own.stage].traits();
   const engine::Trail& items = own.items.trail();

@@ -1,4 +1,3 @@
-// Whether the ranks' copies of a user's iterable are what the pipe takes them for.
 #pragma once
 
 #include <cstdint>
@@ -9,8 +8,9 @@
 
 namespace feedline::loading {
 
-/// Ranks that share an iterable must read the same items, and those that have one each must not.
-/// Each rank tells the next what it has read, and compares its own with that of the one before.
+/// Checks that ranks which shard one iterable read the same items, and that ranks with their own
+/// share (`sharded=True`) do not. Each rank sends digests of its items to the next rank, and
+/// compares them with those of the previous one. Not thread-safe.
 class IterableWatch {
  public:
   /// Whether this rank has anything to compare.
@@ -20,18 +20,18 @@ class IterableWatch {
   IterableWatch(engine::Run& run, const Layout& layout, Peers peers, bool in_step);
 
   /// Sends what the run has read since the last call.
-  void tell();
+  void send();
 
   /// Compares what has come, and waits only for the first message. Throws DistributedError.
   void compare();
 
  private:
   /// By where a stretch ends, then by stage and reader. The last stretch is at the largest place.
-  using Place = std::tuple<std::uint64_t, engine::StageId, std::uint64_t>;
+  using StretchKey = std::tuple<std::uint64_t, engine::StageId, std::uint64_t>;
 
   PeerChannel::Tag tag(std::uint64_t number) const;
-  void note(const std::string& message);
-  void judge(const engine::Glimpse& own, const engine::Trail& other);
+  void receive(const std::string& message);
+  void compare_stretch(const engine::Glimpse& own, const engine::Trail& other);
 
   engine::Run& run_;
   Peers peers_;
@@ -40,8 +40,8 @@ class IterableWatch {
   bool waits_;
   std::uint64_t sent_ = 0;
   std::uint64_t received_ = 0;
-  std::map<Place, engine::Glimpse> own_;
-  std::map<Place, engine::Trail> others_;
+  std::map<StretchKey, engine::Glimpse> own_;
+  std::map<StretchKey, engine::Trail> others_;
   bool warned_ = false;
 };
 

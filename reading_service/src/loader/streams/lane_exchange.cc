@@ -50,13 +50,6 @@ LaneReport read_report(WireReader& in, const schedule::LaneCount& before, std::u
 
 }  // namespace
 
-LaneExchange::LaneExchange(Peers peers, const engine::Plan& plan, const Layout& layout)
-    : peers_(std::move(peers)),
-      plan_(plan),
-      spine_(layout.spine),
-      rank_(layout.rank),
-      world_(layout.rule.world) {}
-
 void LaneExchange::post(const std::vector<LaneReport>& reports, std::uint64_t sample_bytes) const {
   WireWriter out;
   out.number(sample_bytes);
@@ -71,7 +64,7 @@ void LaneExchange::post(const std::vector<LaneReport>& reports, std::uint64_t sa
   peers_.channel->send_to_all({peers_.run, Topic::kReport, round_}, std::move(out).finish());
 }
 
-std::uint64_t LaneExchange::collect(LaneProgress& ledger, std::uint64_t most) const {
+std::uint64_t LaneExchange::collect(LaneProgress& progress, std::uint64_t most) const {
   const std::vector<int>& ranks = peers_.channel->peers();
   const auto messages =
       peers_.channel->receive(ranks, {peers_.run, Topic::kReport, round_}, peers_.waiter());
@@ -79,56 +72,58 @@ std::uint64_t LaneExchange::collect(LaneProgress& ledger, std::uint64_t most) co
   for (std::size_t i = 0; i < ranks.size(); ++i) {
     WireReader in(messages[i].value());
     sample_bytes = std::max(sample_bytes, in.number());
-    for (auto lane = static_cast<std::size_t>(ranks[i]); lane < ledger.size(); lane += world_) {
-      ledger.record(lane, read_report(in, ledger.counts()[lane], most + ledger.unchecked(lane),
-                                      !ledger.sizes().empty()));
+    for (auto lane = static_cast<std::size_t>(ranks[i]); lane < progress.size();
+         lane += layout_.rule.world) {
+      progress.record(lane,
+                      read_report(in, progress.counts()[lane], most + progress.unchecked(lane),
+                                  !progress.sizes().empty()));
     }
   }
   return sample_bytes;
 }
 
-void LaneExchange::dispatch(const std::vector<schedule::Move>& moves, PartialStep& draft) {
+void LaneExchange::dispatch(const std::vector<schedule::Move>& moves, PartialStep& step) {
   for (const schedule::Move& move : moves) {
-    if (move.to == rank_) draft.awaited.push_back(move);
-    if (move.from != rank_) continue;
-    std::vector<PlacedSample>& parcel = outgoing_[static_cast<int>(move.to)];
+    if (move.to == layout_.rank) step.awaited.push_back(move);
+    if (move.from != layout_.rank) continue;
+    std::vector<PlacedSample>& samples = outgoing_[static_cast<int>(move.to)];
     if (move.padding) {
-      parcel.push_back(draft.samples.front());
+      samples.push_back(step.samples.front());
       continue;
     }
-    const auto first = draft.samples.end() - static_cast<std::ptrdiff_t>(move.count);
-    std::move(first, draft.samples.end(), std::back_inserter(parcel));
-    draft.samples.erase(first, draft.samples.end());
+    const auto first = step.samples.end() - static_cast<std::ptrdiff_t>(move.count);
+    std::move(first, step.samples.end(), std::back_inserter(samples));
+    step.samples.erase(first, step.samples.end());
   }
 }
 
-void LaneExchange::settle(std::deque<PartialStep>& drafts) {
+void LaneExchange::finish_round(std::deque<PartialStep>& steps) {
   const PeerChannel::Tag tag{peers_.run, Topic::kSamples, round_++};
-  for (const auto& [rank, parcel] : std::exchange(outgoing_, {})) {
+  for (const auto& [rank, samples] : std::exchange(outgoing_, {})) {
     WireWriter out;
-    for (const PlacedSample& placed : parcel) write(out, placed, plan_, spine_);
+    for (const PlacedSample& placed : samples) write(out, placed, plan_, layout_.spine);
     peers_.channel->send(rank, tag, std::move(out).finish());
   }
 
   std::vector<int> senders;
-  for (const PartialStep& draft : drafts) {
-    for (const schedule::Move& move : draft.awaited) senders.push_back(static_cast<int>(move.from));
+  for (const PartialStep& step : steps) {
+    for (const schedule::Move& move : step.awaited) senders.push_back(static_cast<int>(move.from));
   }
   if (senders.empty()) return;
   std::ranges::sort(senders);
   senders.erase(std::unique(senders.begin(), senders.end()), senders.end());
-  const auto parcels = peers_.channel->receive(senders, tag, peers_.waiter());
+  const auto messages = peers_.channel->receive(senders, tag, peers_.waiter());
   std::map<std::uint64_t, WireReader> readers;
-  for (std::size_t i = 0; i < senders.size(); ++i) readers.emplace(senders[i], parcels[i].value());
+  for (std::size_t i = 0; i < senders.size(); ++i) readers.emplace(senders[i], messages[i].value());
 
-  for (PartialStep& draft : drafts) {
-    for (const schedule::Move& move : std::exchange(draft.awaited, {})) {
+  for (PartialStep& step : steps) {
+    for (const schedule::Move& move : std::exchange(step.awaited, {})) {
       for (std::uint64_t i = 0; i < move.count; ++i) {
-        draft.samples.push_back(read_placed(readers.at(move.from)));
+        step.samples.push_back(read_placed(readers.at(move.from)));
       }
       if (move.padding) continue;
-      draft.facts.valid += move.count;
-      draft.facts.moved += move.count;
+      step.facts.valid += move.count;
+      step.facts.moved += move.count;
     }
   }
 }

@@ -27,27 +27,27 @@ struct PartialStep {
 /// then sends the samples that the resulting steps move. Lane l belongs to rank l mod W.
 class LaneExchange {
  public:
-  LaneExchange(Peers peers, const engine::Plan& plan, const Layout& layout);
+  /// `plan` must outlive it. Not thread-safe.
+  LaneExchange(Peers peers, const engine::Plan& plan, const Layout& layout)
+      : peers_(std::move(peers)), plan_(plan), layout_(layout) {}
 
   /// Sends this rank's reports, in the order of its lanes, and the size of its samples.
   void post(const std::vector<LaneReport>& reports, std::uint64_t sample_bytes) const;
 
   /// Waits for the others' reports and records them. No lane may have gained over `most`
   /// samples. Returns the largest size of samples.
-  std::uint64_t collect(LaneProgress& ledger, std::uint64_t most) const;
+  std::uint64_t collect(LaneProgress& progress, std::uint64_t most) const;
 
-  /// Carries out `moves` as far as they concern `draft`, which holds its rank's own samples.
-  void dispatch(const std::vector<schedule::Move>& moves, PartialStep& draft);
+  /// Carries out `moves` as far as they concern `step`, which holds its rank's own samples.
+  void dispatch(const std::vector<schedule::Move>& moves, PartialStep& step);
 
-  /// Sends what was dispatched, waits for what `drafts` await, and ends the round.
-  void settle(std::deque<PartialStep>& drafts);
+  /// Sends what was dispatched, waits for what `steps` await, and ends the round.
+  void finish_round(std::deque<PartialStep>& steps);
 
  private:
   Peers peers_;
   const engine::Plan& plan_;
-  engine::StageId spine_;
-  std::uint64_t rank_;
-  std::uint64_t world_;
+  Layout layout_;
   std::uint64_t round_ = 0;
   std::map<int, std::vector<PlacedSample>> outgoing_;
 };

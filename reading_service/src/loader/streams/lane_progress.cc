@@ -1,12 +1,69 @@
 #include "loader/streams/lane_progress.h"
 
+#include <fmt/core.h>
+
+#include <algorithm>
+
 namespace feedline::loading {
+namespace {
 
 using End = schedule::LaneCount::End;
 
-LaneProgress::LaneProgress(std::vector<LanePosition> start, bool splits)
-    : sizes_(splits ? start.size() : 0) {
-  for (LanePosition& lane : start) {
+/// About the least memory that a lane takes on its own rank, and in each rank's LaneProgress.
+constexpr std::size_t kOwnLaneBytes = 4096;
+constexpr std::size_t kTrackedLaneBytes = 1024;
+
+/// Throws OverBudget before the memory is allocated.
+engine::Hold hold_for_lanes(const engine::BudgetPtr& budget, const Layout& layout) {
+  constexpr const char* kRemedy =
+      "Give sharding_filter() fewer lanes: a multiple of every world size that you may use is "
+      "enough.";
+  const std::string holder = fmt::format("Keeping track of lanes={}", layout.lanes);
+  const std::uint64_t lanes = std::min(layout.lanes, std::uint64_t{1} << 48U);
+  const std::size_t bytes = lanes * kTrackedLaneBytes + lanes / layout.rule.world * kOwnLaneBytes;
+  if (bytes > budget->limit()) {
+    throw engine::OverBudget(budget->limit(),
+                             fmt::format("{} would take {}. {}", holder,
+                                         engine::in_units(static_cast<double>(bytes)), kRemedy));
+  }
+  engine::Hold hold = engine::Hold::needed(budget, holder, kRemedy);
+  hold.set(bytes);
+  return hold;
+}
+
+/// The lanes that this rank keeps track of, as they stand at `start`.
+std::vector<LanePosition> starting_lanes(const engine::Plan& plan, const Layout& layout,
+                                         const Position& start) {
+  std::vector<LanePosition> lanes;
+  const auto wanted = [&](std::uint64_t lane) {
+    return !layout.independent || lane % layout.rule.world == layout.rank;
+  };
+  if (start.lanes) {
+    std::ranges::copy_if(*start.lanes, std::back_inserter(lanes), wanted, &LanePosition::lane);
+    // A run that opened its lanes after the maps of its groups has a mark within each mark.
+    for (LanePosition& lane : lanes) {
+      const engine::Mark inner = engine::Mark::decode(lane.mark.from);
+      if (layout.spine == plan.spine() || inner.from == lane.mark.from) continue;
+      lane.mark = inner.plus(lane.mark.skip);
+    }
+    return lanes;
+  }
+  // A position without lanes is the start, or comes from a run that did not skip errors and so was
+  // indexed. The cursor of an indexed pipe goes by how many of its lane's indexes it has used.
+  for (std::uint64_t lane = 0; lane < layout.lanes; ++lane) {
+    const std::uint64_t taken = schedule::dealt(start.samples, layout.lanes, lane);
+    if (wanted(lane)) lanes.push_back({lane, taken, {taken == 0 ? Value() : Value(taken)}});
+  }
+  return lanes;
+}
+
+}  // namespace
+
+LaneProgress::LaneProgress(const engine::Plan& plan, const Layout& layout, const Position& start,
+                           const engine::BudgetPtr& budget)
+    : hold_(hold_for_lanes(budget, layout)) {
+  for (LanePosition& lane : starting_lanes(plan, layout, start)) {
+    if (layout.splits) sizes_.emplace_back();
     counts_.push_back({lane.taken, lane.taken, lane.dry ? End::kDry : End::kOpen});
     entries_.push_back(
         {lane.lane, {{lane.taken, std::move(lane.mark)}}, lane.histories, lane.begun});

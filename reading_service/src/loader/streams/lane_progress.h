@@ -6,21 +6,24 @@
 #include <string>
 #include <vector>
 
+#include "loader/steps/step_source.h"
 #include "loader/streams/lane_reader.h"
 #include "schedule/group_schedule.h"
 
 namespace feedline::loading {
 
-/// What is known about a set of lanes, from their reports and from the steps so far. Ranks that
-/// exchange reports keep equal ledgers, which is why their schedules and states are equal.
+/// How far each lane has been read and delivered, from the lanes' reports and the steps so far. It
+/// is equal on all ranks that exchange reports, and so are their schedules and states. It covers
+/// all lanes, or only the rank's own if the layout is independent. Not thread-safe.
 class LaneProgress {
  public:
-  /// With `splits`, the reports give the sizes of their groups.
-  LaneProgress(std::vector<LanePosition> start, bool splits);
+  /// Throws OverBudget if there are too many lanes for `budget`.
+  LaneProgress(const engine::Plan& plan, const Layout& layout, const Position& start,
+               const engine::BudgetPtr& budget);
 
   std::size_t size() const noexcept { return counts_.size(); }
   std::span<const schedule::LaneCount> counts() const noexcept { return counts_; }
-  /// Empty unless the reports have sizes.
+  /// Empty unless the layout splits groups.
   std::span<const schedule::GroupSizes> sizes() const noexcept { return sizes_; }
 
   /// The lane that entry `index` is about, and why it failed.
@@ -32,7 +35,7 @@ class LaneProgress {
 
   void record(std::size_t index, LaneReport report);
 
-  /// Enters a step.
+  /// Counts a step's samples as delivered.
   void take(const schedule::Deal& deal);
 
   /// Where each lane stands after the steps so far.
@@ -50,6 +53,7 @@ class LaneProgress {
 
   void take(std::size_t index, std::uint64_t count);
 
+  engine::Hold hold_;
   std::vector<schedule::LaneCount> counts_;
   std::vector<Entry> entries_;
   std::vector<schedule::GroupSizes> sizes_;

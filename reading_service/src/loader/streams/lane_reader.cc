@@ -27,7 +27,7 @@ LaneReader::LaneReader(const engine::Context& context, const LanePosition& start
     restore_histories(*run_, lane_.index, start.histories);
     // Even a dry lane is opened, as a source that lanes share waits for all of them to join.
     engine::CursorPtr cursor = context.open();
-    if (start.mark.from.is_none() && start.taken == 0) coming_.start = cursor->save();
+    if (start.mark.from.is_none() && start.taken == 0) report_.start = cursor->save();
     input_.emplace(context.run(), context.stage(), std::move(cursor));
     input_->restore(start.mark);
     if (start.dry) input_.reset();
@@ -41,7 +41,7 @@ LaneReader::LaneReader(const engine::Context& context, const LanePosition& start
 }
 
 void LaneReader::close() {
-  if (input_) coming_.trail = input_->mark(~std::uint64_t{0}).trail;
+  if (input_) report_.trail = input_->mark(~std::uint64_t{0}).trail;
   input_.reset();
 }
 
@@ -76,14 +76,14 @@ void LaneReader::read(LaneGoal goal, std::uint64_t most) {
   }
 }
 
-/// No sample may be delivered before all that the restored mark knows of have proved the same.
+/// After a resume, no sample is delivered until all that are read again match the saved digest.
 void LaneReader::reread() {
   try {
     while (input_ && input_->is_unchecked()) read_one();
   } catch (const StateError&) {
     known_ -= held_.size();
     held_.clear();
-    coming_.sizes.clear();
+    report_.sizes.clear();
     throw;
   }
 }
@@ -96,23 +96,23 @@ void LaneReader::read_one() {
       engine::refuse_reread(*run_, run_->plan->groups());
     engine::split_off(*sample, begun_);
   }
-  if (splits_) coming_.sizes.push_back(engine::count_members(*sample));
+  if (splits_) report_.sizes.push_back(engine::count_members(*sample));
   ++known_;
   hold_.add(held_.emplace_back(std::move(*sample)).bytes());
 }
 
 LaneReport LaneReader::report() {
-  coming_.histories = save_histories(*run_, lane_);
+  report_.histories = save_histories(*run_, lane_);
   try {
-    if (input_) coming_.trail = input_->mark(~std::uint64_t{0}).trail;
-    if (input_) coming_.mark = input_->mark();
+    if (input_) report_.trail = input_->mark(~std::uint64_t{0}).trail;
+    if (input_) report_.mark = input_->mark();
   } catch (...) {
     fail();
   }
-  coming_.known = known_;
-  coming_.end = input_ ? End::kOpen : failure_ ? End::kFailed : End::kDry;
-  if (failure_) coming_.failure = message_of(failure_);
-  return std::exchange(coming_, {});
+  report_.known = known_;
+  report_.end = input_ ? End::kOpen : failure_ ? End::kFailed : End::kDry;
+  if (failure_) report_.failure = message_of(failure_);
+  return std::exchange(report_, {});
 }
 
 engine::Sample LaneReader::take() {

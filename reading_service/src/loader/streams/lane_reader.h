@@ -27,14 +27,13 @@ struct LaneReport {
   std::vector<std::uint64_t> sizes{};
 };
 
-/// How many samples a lane should have had: as many as the next step may need, and as many as are
-/// wanted if they fit in memory.
+/// How far to read a lane, in samples from its start.
 struct LaneGoal {
-  std::uint64_t needed = 0;
-  std::uint64_t wanted = 0;
+  std::uint64_t needed = 0;  ///< for the next step
+  std::uint64_t wanted = 0;  ///< if there is memory for them
 };
 
-/// Reads one of this rank's lanes, and holds its samples until a step takes them.
+/// Reads one of this rank's lanes, and owns its samples until a step takes them. Not thread-safe.
 class LaneReader {
  public:
   /// It reads ahead by at most `window_bytes`. With `splits`, its samples are groups.
@@ -45,7 +44,7 @@ class LaneReader {
   void read(LaneGoal goal, std::uint64_t most = ~std::uint64_t{0});
   bool reached(LaneGoal goal) const;
 
-  /// How many samples it has had.
+  /// How many samples have been read, those taken included.
   std::uint64_t known() const noexcept { return known_; }
 
   LaneReport report();
@@ -78,7 +77,7 @@ class LaneReader {
   bool splits_;
   std::uint64_t begun_;  // members that the first group has lost
   bool is_first_ = true;
-  LaneReport coming_;
+  LaneReport report_;
   std::exception_ptr failure_;
 };
 

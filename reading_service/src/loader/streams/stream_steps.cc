@@ -21,69 +21,21 @@ constexpr std::uint64_t kWindowSteps = 64;
 constexpr std::uint64_t kWindowSamples = 8192;
 constexpr std::uint64_t kWindowBytes = std::uint64_t{32} << 20U;
 
-/// About the least that a lane takes on its own rank, and in each rank's ledger.
-constexpr std::size_t kOwnLaneBytes = 4096;
-constexpr std::size_t kLedgerLaneBytes = 1024;
-
-/// It refuses before the memory is taken.
-engine::Hold hold_for_lanes(const engine::Run& run, const Layout& layout) {
-  constexpr const char* kRemedy =
-      "Give sharding_filter() fewer lanes: a multiple of every world size that you may use is "
-      "enough.";
-  const std::string holder = fmt::format("Keeping track of lanes={}", layout.lanes);
-  const std::uint64_t lanes = std::min(layout.lanes, std::uint64_t{1} << 48U);
-  const std::size_t bytes = lanes * kLedgerLaneBytes + lanes / layout.rule.world * kOwnLaneBytes;
-  if (bytes > run.budget->limit()) {
-    throw engine::OverBudget(run.budget->limit(),
-                             fmt::format("{} would take {}. {}", holder,
-                                         engine::in_units(static_cast<double>(bytes)), kRemedy));
-  }
-  engine::Hold hold = engine::Hold::needed(run.budget, holder, kRemedy);
-  hold.set(bytes);
-  return hold;
-}
-
 std::uint64_t divide_up(std::uint64_t a, std::uint64_t b) { return (a + b - 1) / b; }
 
-/// The lanes that this rank keeps a ledger of, as they stand at `start`.
-std::vector<LanePosition> starting_lanes(const engine::Plan& plan, const Layout& layout,
-                                         const Position& start) {
-  std::vector<LanePosition> lanes;
-  const auto wanted = [&](std::uint64_t lane) {
-    return !layout.independent || lane % layout.rule.world == layout.rank;
-  };
-  if (start.lanes) {
-    std::ranges::copy_if(*start.lanes, std::back_inserter(lanes), wanted, &LanePosition::lane);
-    // A run that opened its lanes after the maps of its groups has a mark within each mark.
-    for (LanePosition& lane : lanes) {
-      const engine::Mark inner = engine::Mark::decode(lane.mark.from);
-      if (layout.spine == plan.spine() || inner.from == lane.mark.from) continue;
-      lane.mark = inner.plus(lane.mark.skip);
-    }
-    return lanes;
-  }
-  // A position without lanes is the start, or comes from a run that did not skip errors and so was
-  // indexed. The cursor of an indexed pipe goes by how many of its lane's indexes it has used.
-  for (std::uint64_t lane = 0; lane < layout.lanes; ++lane) {
-    const std::uint64_t taken = schedule::dealt(start.samples, layout.lanes, lane);
-    if (wanted(lane)) lanes.push_back({lane, taken, {taken == 0 ? Value() : Value(taken)}});
-  }
-  return lanes;
-}
-
-/// Works in rounds: read the own lanes, pool the reports, and derive as many steps as they settle.
+/// Works in rounds: it reads this rank's lanes, exchanges reports with the other ranks, and derives
+/// every step that the reports determine.
 class StreamSteps final : public StepSource {
  public:
   StreamSteps(engine::Run run, const Layout& layout, const Position& start, Peers peers,
               const LoaderOptions& options)
       : run_(std::move(run)),
-        lanes_hold_(hold_for_lanes(run_, layout)),
-        drafts_hold_(engine::Hold::ahead(run_.budget)),
+        pending_hold_(engine::Hold::ahead(run_.budget)),
         layout_(layout),
         rule_(layout.rule),
         position_(start),
         to_skip_(std::exchange(position_.skip_steps, 0)),
-        progress_(starting_lanes(*run_.plan, layout, start), layout.splits),
+        progress_(*run_.plan, layout, start, run_.budget),
         skips_(static_cast<std::uint64_t>(options.max_errors), options.max_error_share),
         sources_(*run_.plan),
         live_(run_.plan->any(&engine::Traits::live)) {
@@ -93,7 +45,7 @@ class StreamSteps final : public StepSource {
     if (peers.channel != nullptr && !layout.independent)
       exchange_.emplace(std::move(peers), *run_.plan, layout);
     if (layout.independent) {
-      position_.seat = {layout.rank, rule_.world};
+      position_.owner = {layout.rank, rule_.world};
       rule_.world = 1;
     }
     if (progress_.size() == layout.lanes) claimed_ = most_claimed(*run_.plan, layout.lanes);
@@ -105,16 +57,16 @@ class StreamSteps final : public StepSource {
       samples_expected_ = length.count / layout.rule.world;
     }
     open_lanes();
-    set_targets(false);
+    set_goals(false);
   }
 
   StepFacts next(engine::Task& task) override {
-    for (; await_draft() && to_skip_ > 0; --to_skip_) {
-      take_draft();
+    for (; await_step() && to_skip_ > 0; --to_skip_) {
+      take_pending();
       skips_.take();
     }
     const std::size_t first = task.samples.size();
-    StepFacts facts = drafts_.empty() ? finish() : deliver(task);
+    StepFacts facts = pending_.empty() ? finish() : deliver(task);
     if (facts.size > 0) check_surplus(facts.after.samples);
     facts.sources = sources_.count(std::span(task.samples).subspan(first, facts.valid), run_);
     std::tie(facts.skipped, facts.skip_messages) = skips_.take();
@@ -122,14 +74,14 @@ class StreamSteps final : public StepSource {
     return facts;
   }
 
-  bool ready() const override { return !drafts_.empty() || (!exchange_ && !live_); }
+  bool ready() const override { return !pending_.empty() || (!exchange_ && !live_); }
 
   /// Reads at twice the pace of delivery, so that the next reports are out by mid-window.
   void work_ahead() override {
     if (!exchange_ || posted_ || outcome_ != Deal::Outcome::kUnknown) return;
     const std::uint64_t most = 2 * std::exchange(delivered_, 0) * step_quota_;
     bool reached = true;
-    for (Own& own : own_) {
+    for (OwnLane& own : own_) {
       own.reader.read(own.goal, most);
       reached &= own.reader.reached(own.goal);
     }
@@ -137,8 +89,8 @@ class StreamSteps final : public StepSource {
   }
 
  private:
-  struct Own {
-    std::size_t index;  // in the ledger
+  struct OwnLane {
+    std::size_t index;  // in progress_
     LaneReader reader;
     LaneGoal goal{};
   };
@@ -160,7 +112,7 @@ class StreamSteps final : public StepSource {
   }
 
   /// Decides how far each own lane is read for the next round. Output does not depend on it.
-  void set_targets(bool stuck) {
+  void set_goals(bool stuck) {
     const auto open = std::max<std::uint64_t>(
         1, std::ranges::count(progress_.counts(), End::kOpen, &schedule::LaneCount::end));
     step_quota_ = divide_up(rule_.full(), open);
@@ -172,30 +124,28 @@ class StreamSteps final : public StepSource {
       quota = std::clamp(per_rank * rule_.world / layout_.lanes, quota, window_ * quota);
       window_ = std::min(2 * window_, kWindowSteps);
     }
-    for (Own& own : own_) {
+    for (OwnLane& own : own_) {
       const schedule::LaneCount& count = progress_.counts()[own.index];
       const std::uint64_t first = (stuck ? count.known : count.taken) + lookahead;
       own.goal = {first + step_quota_, first + quota};
     }
   }
 
-  std::uint64_t largest_quota() const { return (kWindowSteps + 1) * rule_.lookahead(); }
-
   void post() {
     reports_.clear();
     sample_bytes_ = 0;
-    for (Own& own : own_) {
+    for (OwnLane& own : own_) {
       reports_.push_back(own.reader.report());
       if (exchange_) sample_bytes_ = std::max(sample_bytes_, own.reader.sample_bytes());
     }
-    if (watch_) watch_->tell();
+    if (watch_) watch_->send();
     if (exchange_) exchange_->post(reports_, sample_bytes_);
     posted_ = true;
   }
 
-  bool await_draft() {
-    while (drafts_.empty() && outcome_ == Deal::Outcome::kUnknown) run_round();
-    return !drafts_.empty();
+  bool await_step() {
+    while (pending_.empty() && outcome_ == Deal::Outcome::kUnknown) run_round();
+    return !pending_.empty();
   }
 
   /// Lanes that share a source hold on to what the slowest has not read. So they take turns, and
@@ -204,11 +154,11 @@ class StreamSteps final : public StepSource {
     constexpr std::uint64_t kNone = ~std::uint64_t{0};
     for (;;) {
       std::uint64_t slowest = kNone;
-      for (const Own& own : own_) {
+      for (const OwnLane& own : own_) {
         if (!own.reader.reached(own.goal)) slowest = std::min(slowest, own.reader.known());
       }
       if (slowest == kNone) return;
-      for (Own& own : own_) {
+      for (OwnLane& own : own_) {
         if (own.reader.known() == slowest || run_.budget->has_room()) own.reader.read(own.goal, 64);
       }
     }
@@ -225,22 +175,22 @@ class StreamSteps final : public StepSource {
       progress_.record(own_[i].index, std::move(reports_[i]));
     if (exchange_) {
       const engine::Meter::Scope waiting(*run_.meter, run_.meter->account(engine::kNoStage));
-      sample_bytes_ = std::max(sample_bytes_, exchange_->collect(progress_, largest_quota()));
+      const std::uint64_t largest_quota = (kWindowSteps + 1) * rule_.lookahead();
+      sample_bytes_ = std::max(sample_bytes_, exchange_->collect(progress_, largest_quota));
     }
-
     if (watch_) watch_->compare();
 
     Deal deal = next_deal();
-    for (; deal.outcome == Deal::Outcome::kStep; deal = next_deal()) add_draft(deal);
+    for (; deal.outcome == Deal::Outcome::kStep; deal = next_deal()) add_pending(deal);
     outcome_ = deal.outcome;
     failed_lane_ = deal.failed_lane;
-    if (exchange_) exchange_->settle(drafts_);
-    for (PartialStep& draft : drafts_) {
-      draft.facts.bytes = progress_.size() * sizeof(LanePosition);
-      for (const PlacedSample& placed : draft.samples) draft.facts.bytes += placed.sample.bytes();
-      drafts_hold_.add(draft.facts.bytes);
+    if (exchange_) exchange_->finish_round(pending_);
+    for (PartialStep& step : pending_) {
+      step.facts.bytes = progress_.size() * sizeof(LanePosition);
+      for (const PlacedSample& placed : step.samples) step.facts.bytes += placed.sample.bytes();
+      pending_hold_.add(step.facts.bytes);
     }
-    set_targets(drafts_.empty());
+    set_goals(pending_.empty());
   }
 
   Deal next_deal() const {
@@ -248,54 +198,54 @@ class StreamSteps final : public StepSource {
                           : schedule::deal_step(rule_, progress_.counts());
   }
 
-  PartialStep take_draft() {
-    PartialStep draft = std::move(drafts_.front());
-    drafts_.pop_front();
-    drafts_hold_.remove(draft.facts.bytes);
-    return draft;
+  PartialStep take_pending() {
+    PartialStep step = std::move(pending_.front());
+    pending_.pop_front();
+    pending_hold_.remove(step.facts.bytes);
+    return step;
   }
 
   /// For a share of bad samples: the records of the sources, or else what was made of them.
   std::uint64_t samples_read() const {
     std::uint64_t made = skips_.count();
-    for (const Own& own : own_) made += progress_.counts()[own.index].known;
+    for (const OwnLane& own : own_) made += progress_.counts()[own.index].known;
     return std::max(run_.records, made);
   }
 
-  void add_draft(const Deal& deal) {
-    PartialStep& draft = drafts_.emplace_back();
-    draft.samples.reserve(rule_.batch);
-    for (Own& own : own_) {
+  void add_pending(const Deal& deal) {
+    PartialStep& step = pending_.emplace_back();
+    step.samples.reserve(rule_.batch);
+    for (OwnLane& own : own_) {
       const std::uint64_t first = progress_.counts()[own.index].taken;
       for (std::uint64_t i = 0; i < deal.counts[own.index] && deal.pieces.empty(); ++i) {
-        draft.samples.push_back(
+        step.samples.push_back(
             {(first + i) * layout_.lanes + progress_.lane(own.index), own.reader.take()});
       }
       for (std::size_t place = 0; place < deal.pieces.size(); ++place) {
         if (deal.pieces[place].lane != own.index) continue;
-        draft.samples.push_back({place, own.reader.take(deal.pieces[place])});
+        step.samples.push_back({place, own.reader.take(deal.pieces[place])});
       }
     }
-    if (own_.size() > 1) std::ranges::sort(draft.samples, {}, &PlacedSample::place);
-    if (exchange_) exchange_->dispatch(deal.moves, draft);
+    if (own_.size() > 1) std::ranges::sort(step.samples, {}, &PlacedSample::place);
+    if (exchange_) exchange_->dispatch(deal.moves, step);
 
     progress_.take(deal);
     const std::uint64_t number = position_.batches + layout_.rank;
     for (const std::uint64_t count : deal.counts) position_.samples += count;
     position_.batches += layout_.rule.world;
     position_.lanes = progress_.positions();
-    draft.facts = {.after = position_, .number = number, .valid = draft.samples.size()};
+    step.facts = {.after = position_, .number = number, .valid = step.samples.size()};
   }
 
   StepFacts deliver(engine::Task& task) {
-    PartialStep draft = take_draft();
+    PartialStep step = take_pending();
     ++delivered_;
-    StepFacts& facts = draft.facts;
-    if (facts.moved > 0) std::ranges::sort(draft.samples, {}, &PlacedSample::place);
+    StepFacts& facts = step.facts;
+    if (facts.moved > 0) std::ranges::sort(step.samples, {}, &PlacedSample::place);
     facts.size = rule_.uneven == Uneven::kMask ? rule_.batch : facts.valid;
     facts.listed_places.reserve(facts.valid);
     const std::size_t first = task.samples.size();
-    for (PlacedSample& placed : draft.samples) {
+    for (PlacedSample& placed : step.samples) {
       if (facts.listed_places.size() < facts.valid) facts.listed_places.push_back(placed.place);
       task.samples.push_back(std::move(placed.sample));
     }
@@ -318,7 +268,7 @@ class StreamSteps final : public StepSource {
     }
     StepFacts facts{.after = position_};
     facts.after.skip_steps = to_skip_;
-    for (Own& own : own_) facts.dropped += own.reader.count_rest(!length.endless());
+    for (OwnLane& own : own_) facts.dropped += own.reader.count_rest(!length.endless());
     if (layout_.rank == 0) facts.dropped += run_.plan->dropped_by_arithmetic();
     check_length();
     skips_.check_share(samples_read());
@@ -327,7 +277,7 @@ class StreamSteps final : public StepSource {
 
   /// A loop that trusts the length never asks for more, so this looks for more at its last step.
   void check_surplus(std::uint64_t delivered) {
-    if (!claimed_ || delivered < *claimed_ || (delivered == *claimed_ && !await_draft())) return;
+    if (!claimed_ || delivered < *claimed_ || (delivered == *claimed_ && !await_step())) return;
     throw DataError(
         fmt::format("set_length() is wrong: the pipe has more than {} samples", *claimed_));
   }
@@ -342,7 +292,7 @@ class StreamSteps final : public StepSource {
   }
 
   [[noreturn]] void throw_failure() const {
-    for (const Own& own : own_) {
+    for (const OwnLane& own : own_) {
       if (own.index == failed_lane_) std::rethrow_exception(own.reader.failure());
     }
     throw DistributedError(
@@ -350,11 +300,10 @@ class StreamSteps final : public StepSource {
   }
 
   engine::Run run_;
-  engine::Hold lanes_hold_;
-  engine::Hold drafts_hold_;
+  engine::Hold pending_hold_;
   Layout layout_;
-  schedule::StepRule rule_;  // over the ledger's lanes
-  Position position_;        // after the last draft
+  schedule::StepRule rule_;  // over the lanes in progress_
+  Position position_;        // after the last pending step
   std::uint64_t to_skip_;
   LaneProgress progress_;
   SkipLog skips_;
@@ -364,7 +313,7 @@ class StreamSteps final : public StepSource {
   std::optional<std::uint64_t> claimed_;
   std::optional<LaneExchange> exchange_;
   std::optional<IterableWatch> watch_;
-  std::deque<Own> own_;
+  std::deque<OwnLane> own_;
 
   std::vector<LaneReport> reports_;
   bool posted_ = false;
@@ -373,8 +322,8 @@ class StreamSteps final : public StepSource {
   std::size_t sample_bytes_ = 0;
   std::uint64_t delivered_ = 0;
 
-  std::deque<PartialStep> drafts_;
-  Deal::Outcome outcome_ = Deal::Outcome::kUnknown;  // of the step after the drafts
+  std::deque<PartialStep> pending_;
+  Deal::Outcome outcome_ = Deal::Outcome::kUnknown;  // of the step after the pending ones
   std::size_t failed_lane_ = 0;
 };
 

@@ -38,7 +38,7 @@ bool starts_with_token(std::string_view text, std::string_view token) {
   return difference == 0;
 }
 
-/// What a rank posts: first only its network, and then, once it listens, the rest.
+/// What a rank publishes through the Rendezvous: first its network, and once it listens, the rest.
 struct Card {
   std::string network;
   Address address{};
@@ -107,7 +107,7 @@ class Handshake {
       }
       std::vector<int> watched{listener.descriptor()};
       for (const Caller& caller : callers) watched.push_back(caller.socket.descriptor());
-      doze(watched, POLLIN);
+      poll_briefly(watched, POLLIN);
       if (Socket socket = listener.accept()) callers.push_back({std::move(socket)});
       callers.remove_if([this](Caller& caller) { return settle(caller); });
     }
@@ -167,7 +167,7 @@ class Handshake {
     std::string answer;
     while (answer.size() < kTokenSize) {
       if (!deadline_.may_go_on()) throw std::system_error(ETIMEDOUT, std::generic_category());
-      doze(std::array{socket.descriptor()}, unsent.empty() ? POLLIN : POLLOUT);
+      poll_briefly(std::array{socket.descriptor()}, unsent.empty() ? POLLIN : POLLOUT);
       unsent.empty() ? socket.read(answer, kTokenSize) : socket.write(unsent);
     }
     if (!starts_with_token(answer, card.answer)) {

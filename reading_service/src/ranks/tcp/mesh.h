@@ -9,7 +9,7 @@
 namespace feedline::ranks {
 
 /// Carries messages over `links`, which holds a connection to each other rank at that rank's index.
-/// It has one thread, which sleeps while nothing moves.
+/// The result owns the sockets and one thread, which sleeps while there is no traffic.
 std::unique_ptr<Communicator> make_mesh(std::vector<Socket> links);
 
 }  // namespace feedline::ranks

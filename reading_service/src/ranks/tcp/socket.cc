@@ -15,7 +15,7 @@ namespace feedline::ranks {
 namespace {
 
 constexpr int kFlags = SOCK_CLOEXEC | SOCK_NONBLOCK;
-constexpr int kDozeMilliseconds = 20;
+constexpr int kPollMilliseconds = 20;
 
 using Resolved = std::unique_ptr<addrinfo, void (*)(addrinfo*)>;
 
@@ -102,10 +102,10 @@ void Socket::write(std::string_view& text) const {
   if (count > 0) text.remove_prefix(static_cast<std::size_t>(count));
 }
 
-void doze(std::span<const int> descriptors, short events) {
+void poll_briefly(std::span<const int> descriptors, short events) {
   std::vector<pollfd> watched;
   for (const int descriptor : descriptors) watched.push_back({descriptor, events, 0});
-  poll(watched.data(), watched.size(), kDozeMilliseconds);
+  poll(watched.data(), watched.size(), kPollMilliseconds);
 }
 
 }  // namespace feedline::ranks

@@ -52,6 +52,6 @@ class Socket {
 };
 
 /// Sleeps until one of `descriptors` has one of poll(2)'s `events`, or a few milliseconds pass.
-void doze(std::span<const int> descriptors, short events);
+void poll_briefly(std::span<const int> descriptors, short events);
 
 }  // namespace feedline::ranks
