@@ -17,7 +17,8 @@ thread_local int fixed_runs = 0;
 /// A user's function may or may not draw, which only running it shows.
 bool always_draws(const Stage& stage) {
   const Randomness randomness = stage.traits().randomness;
-  return randomness == Randomness::kNative || (randomness == Randomness::kOrder && !stage.pinned);
+  return randomness == Randomness::kNative ||
+         (randomness == Randomness::kOrder && !stage.fixed_order);
 }
 
 bool is_first_time_for(const NodePtr& node) {

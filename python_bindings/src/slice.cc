@@ -2,10 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <stdexcept>
-
 #include "bindings.h"
-#include "feedline/pipes/internal/cursor.h"
 #include "feedline/pipes/internal/node.h"
 
 namespace feedline::python {
@@ -37,35 +34,24 @@ struct SliceBounds {
   Py_ssize_t step = 1;
 };
 
-class SliceNode final : public Node {
+class SliceNode final : public Node, public engine::Selecting {
  public:
   SliceNode(const NodePtr& input, SliceBounds bounds)
       : Node({.name = "slice",
+              .relation = engine::Relation::kSelects,
               .signature = fmt::format("slice({})", bounds.text()),
               .length = bounds.within(input->length()).second,
               .indexed = true,
-              .selects = true,
-              .light = true},
+              .cost = engine::Cost::kLight},
              {input}),
         bounds_(bounds),
         first_(static_cast<std::uint64_t>(bounds.within(input->length()).first)) {}
 
-  void route(const engine::Work& /*work*/, const Refs& refs,
-             std::span<Refs> inputs) const override {
+  void route(const engine::TaskContext& /*context*/, const engine::Refs& refs,
+             std::span<engine::Refs> inputs) const override {
     // Unsigned, so that a negative step wraps to the right place.
     const auto step = static_cast<std::uint64_t>(bounds_.step);
     for (const engine::Ref& ref : refs) inputs[0].push_back({first_ + ref.index * step, ref.pass});
-  }
-
-  /// The planner turns batches into a stream where bad samples are skipped.
-  std::unique_ptr<engine::Cursor> open(const engine::Context& /*context*/) const override {
-    throw std::invalid_argument(
-        "with on_error=\"skip\", batches have no fixed positions to slice. Slice the pipe before "
-        "its batch().");
-  }
-
-  NodePtr remake(const std::vector<NodePtr>& inputs) const override {
-    return std::make_shared<SliceNode>(inputs[0], bounds_);
   }
 
  private:
@@ -93,7 +79,9 @@ Pipe slice_of(const Pipe& pipe, const nb::slice& slice) {
     throw nb::value_error(
         "this pipe is endless, so a slice cannot count from its end. Slice before cycle().");
   }
-  return Pipe(std::make_shared<const SliceNode>(pipe.node(), bounds));
+  return Pipe(Node::build({pipe.node()}, [bounds](const Node::Inputs& inputs) {
+    return std::make_shared<SliceNode>(inputs[0], bounds);
+  }));
 }
 
 const Binding slice_binding([](nb::module_& module) { module.def("slice", slice_of); });

@@ -4,7 +4,7 @@
 
 #include "engine/cursors.h"
 #include "feedline/core/errors.h"
-#include "feedline/pipes/internal/work.h"
+#include "feedline/pipes/internal/task_context.h"
 
 namespace feedline::engine {
 namespace {
@@ -14,18 +14,17 @@ namespace {
 bool deals_files(const Plan& plan, StageId id, std::uint64_t lanes) {
   const Stage& stage = plan[id];
   if (stage.indexed) return false;
-  if (stage.traits().files >= lanes || stage.traits().shards_inputs) return true;
-  return stage.traits().passes_lanes && std::ranges::any_of(stage.inputs, [&](StageId input) {
-           return deals_files(plan, input, lanes);
-         });
+  if (stage.traits().files() >= lanes || stage.traits().is<kind::Blend>()) return true;
+  return stage.traits().commutes_with(kWithLanes) &&
+         std::ranges::any_of(stage.inputs,
+                             [&](StageId input) { return deals_files(plan, input, lanes); });
 }
 
 /// Whether the stage can yield one lane by itself. Otherwise all of it is read, and most discarded.
 bool takes_lane(const Plan& plan, StageId id, Lane lane) {
   const Stage& stage = plan[id];
-  const Role role = stage.traits().role;
-  return lane.count == 1 || stage.indexed || stage.node->sharded() || role == Role::kMap ||
-         role == Role::kCache || deals_files(plan, id, lane.count);
+  return lane.count == 1 || stage.indexed || stage.node->sharded() ||
+         stage.traits().is<kind::Map, kind::Cache>() || deals_files(plan, id, lane.count);
 }
 
 /// Whether a later stage pairs this one's samples with another stream's.
@@ -35,7 +34,7 @@ bool is_paired(const Plan& plan, StageId id) {
   for (StageId later = id + 1; later <= plan.root(); ++later) {
     downstream[later] = std::ranges::any_of(
         plan[later].inputs, [&](StageId input) -> bool { return downstream[input]; });
-    if (downstream[later] && plan[later].traits().pairs) return true;
+    if (downstream[later] && plan[later].traits().relation == Relation::kPairs) return true;
   }
   return false;
 }
@@ -51,8 +50,7 @@ void throw_unless_skippable(const std::exception_ptr& error) {
 }
 
 bool joins_segment(const Stage& stage) {
-  const Role role = stage.traits().role;
-  return !stage.indexed && (role == Role::kMap || role == Role::kFilter || role == Role::kShard);
+  return !stage.indexed && stage.traits().is<kind::Map, kind::Filter, kind::Shard>();
 }
 
 /// Charges a cursor's own time to its stage.
@@ -114,10 +112,17 @@ CursorPtr Context::open() const {
     whole.quiet_ = quiet_ || lane.index != 0;
     return open_stride(*this, whole.open());
   }
-  if (!stage.indexed && stage.traits().role == Role::kShard) return open_input();
+  if (!stage.indexed && stage.traits().is<kind::Shard>()) return open_input();
   if (stage.indexed || joins_segment(stage)) return open_segment();
-  if (stage.traits().role == Role::kExpand) return open_expansion(*this);
-  return std::make_unique<MeteredCursor>(*this, stage.node->open(*this));
+  if (stage.traits().is<kind::Expand>()) return open_expansion(*this);
+  if (const auto* streamed = stage.find<Streamed>()) {
+    return std::make_unique<MeteredCursor>(*this, streamed->open(*this));
+  }
+  // The planner turns batches into a stream where bad samples are skipped.
+  throw std::invalid_argument(
+      fmt::format("with on_error=\"skip\", batches have no fixed positions for {0} to choose. "
+                  "Apply {0} to the pipe before its batch().",
+                  stage.traits().name));
 }
 
 CursorPtr Context::open_input(std::size_t input) const {
@@ -125,8 +130,8 @@ CursorPtr Context::open_input(std::size_t input) const {
   Context upstream = at(stage.inputs.at(input));
   // A stage that looks at positions must see its input in its own order.
   const Traits& traits = stage.traits();
-  if (!traits.passes_lanes && !traits.passes_file_order) upstream.file_order.reset();
-  if (traits.role == Role::kCache || traits.role == Role::kShard) upstream.memo = memo;
+  if (!traits.commutes_with(kWithFileOrder)) upstream.file_order.reset();
+  if (traits.is<kind::Cache, kind::Shard>()) upstream.memo = memo;
   return upstream.open();
 }
 
@@ -173,8 +178,8 @@ void Context::count_dropped(std::uint64_t count) const {
 }
 
 bool Context::may_read_ahead() const {
-  return run_->replays == 0 || std::ranges::none_of(run_->plan->mixes(), [&](StageId mix) {
-           return mix < stage_ && run_->histories[{owner_, mix}].undecided();
+  return run_->rereads == 0 || std::ranges::all_of(run_->plan->adjustables(), [&](StageId id) {
+           return id >= stage_ || run_->lane_states.at({owner_, id})->allows_reading_ahead();
          });
 }
 

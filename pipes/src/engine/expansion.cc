@@ -25,9 +25,9 @@ constexpr std::size_t kSpellBytes = std::size_t{128} << 20U;
 
 class Expander {
  public:
-  Expander(const Work& work, const Task& task)
-      : work_(work),
-        node_(*work.plan()[work.stage()].node),
+  Expander(const TaskContext& context, const Task& task)
+      : context_(context),
+        node_(*context.plan()[context.stage()].find<Expanding>()),
         wanted_(task.expansion.value()),
         allowance_(task.allowance) {}
 
@@ -35,20 +35,21 @@ class Expander {
   bool add(const Sample& input, Runner::Suspended& source, std::uint64_t first) {
     try {
       if (!source.generator) {
-        work_.begin(input.origin);
-        Call call(work_.call_setting(), input.occurrence);
+        context_.begin(input.origin);
+        Call call(context_.call_setting(), input.occurrence);
         source = {node_.expand(input.value, call), 0};
       }
       while (add_spell(input, source, first)) {
         if (source.position > first && has_enough()) return true;
       }
     } catch (...) {
-      auto error = work_.blame(std::current_exception(), input.origin, {});
+      auto error = context_.blame(std::current_exception(), input.origin, {});
       // The failure takes an item's place, and an earlier run may have gone past it.
       if (source.position + 1 != first) items_.push_back({.origin = input.origin, .error = error});
       return false;
     }
-    if (source.position < first) refuse_fewer_items(node_.traits().name);
+    if (source.position < first)
+      refuse_fewer_items(context_.plan()[context_.stage()].traits().name);
     return false;
   }
 
@@ -61,11 +62,11 @@ class Expander {
 
  private:
   bool add_spell(const Sample& input, Runner::Suspended& source, std::uint64_t first) {
-    const Call call(work_.call_setting(), derive(input.occurrence, source.position));
+    const Call call(context_.call_setting(), derive(input.occurrence, source.position));
     std::size_t made = 0;
     for (std::uint64_t left = spell_length(source.position);
          left > 0 && (made < kSpellBytes || wanted_.whole_spells); --left) {
-      work_.begin(input.origin);
+      context_.begin(input.origin);
       auto item = source.generator->next();
       if (!item) return false;
       const std::uint64_t number = source.position++;
@@ -79,8 +80,8 @@ class Expander {
     return true;
   }
 
-  const Work& work_;
-  const Node& node_;
+  const TaskContext& context_;
+  const Expanding& node_;
   const Expansion& wanted_;
   const Allowance& allowance_;
   Clock::time_point deadline_ = Clock::now() + kMostTime;
@@ -96,11 +97,11 @@ void refuse_fewer_items(const std::string& stage) {
                    "function has changed");
 }
 
-Samples expand(Runner& runner, const Work& work, const Task& task, const Samples& inputs,
+Samples expand(Runner& runner, const TaskContext& context, const Task& task, const Samples& inputs,
                Result& result) {
   const Expansion& wanted = task.expansion.value();
-  Expander expander(work, task);
-  work.plan()[work.stage()].node->enter([&] {
+  Expander expander(context, task);
+  context.plan()[context.stage()].find<Expanding>()->enter([&] {
     Runner::Suspended source = runner.resume(wanted.ticket);
     std::uint64_t first = wanted.first_item;
     if (source.position > first) source = {};

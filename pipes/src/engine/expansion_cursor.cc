@@ -139,7 +139,7 @@ class ExpansionCursor final : public Cursor {
 
   static std::size_t window_for(const Context& context) {
     const bool in_order = context.run().executor->capacity().serial_interpreter &&
-                          (*context.run().plan)[context.stage()].traits().interpreted;
+                          (*context.run().plan)[context.stage()].traits().interpreted();
     return in_order ? 1 : window_size(context);
   }
 
@@ -147,7 +147,7 @@ class ExpansionCursor final : public Cursor {
   void count_rest_of_group() const {
     const Plan& plan = *context_.run().plan;
     const Traits& input = plan[plan[context_.stage()].inputs[0]].traits();
-    if (input.role != Role::kBatch || input.batching || place_.item > 1) return;
+    if (!input.groups_for_operator() || place_.item > 1) return;
     const Value& group = strands_.front().inputs[place_.input].value;
     if (group.is_sequence()) context_.count_dropped(group.as_list().size() - 1);
   }
@@ -211,7 +211,7 @@ class ExpansionCursor final : public Cursor {
       for (std::uint64_t left = context_.may_read_ahead() ? pace_.chunk() : 1;
            left > 0 && !read_all_ && !intake_.enough(); --left) {
         // An earlier run has delivered some of the first input's items.
-        const Replay replay(context_.run(), std::exchange(rereads_input_, false));
+        const Rereading rereading(context_.run(), std::exchange(rereads_input_, false));
         auto sample = input_.next();
         intake_.took(sample);
         read_all_ = !sample;

@@ -28,8 +28,8 @@ bool maps_feed_generators(const Plan& plan) {
     const Traits& traits = plan[id].traits();
     const bool after_map =
         std::ranges::any_of(plan[id].inputs, [&](StageId input) -> bool { return mapped[input]; });
-    if (after_map && (traits.role == Role::kExpand || traits.live)) return true;
-    mapped[id] = after_map || traits.role == Role::kMap;
+    if (after_map && (traits.is<kind::Expand>() || traits.runs_reader())) return true;
+    mapped[id] = after_map || traits.is<kind::Map>();
   }
   return false;
 }
@@ -147,7 +147,7 @@ std::optional<Sample> Input::retrace() {
 }
 
 void Input::catch_up() {
-  const Replay replay(*run_);
+  const Rereading rereading(*run_);
   std::uint64_t& behind = resumed_->behind;
   const Trail& found = resumed_->found.trail();
   for (; behind > 0 && found.size() < resumed_->expected.size(); --behind) retrace();

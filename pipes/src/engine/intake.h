@@ -12,7 +12,7 @@ namespace feedline::engine {
 class Intake {
  public:
   explicit Intake(const Context& context)
-      : live_(context.run().plan->any(&Traits::live)),
+      : live_(context.run().plan->any(&Traits::runs_reader)),
         budget_(*context.run().budget),
         most_bytes_(budget_.task_bytes()) {}
 

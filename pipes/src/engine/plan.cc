@@ -7,6 +7,7 @@
 #include <span>
 
 #include "engine/planner.h"
+#include "feedline/pipes/internal/lane_state.h"
 
 namespace feedline::engine {
 namespace {
@@ -15,25 +16,25 @@ template <class Text>
 std::string join(std::span<const Stage> stages, const Text& text_of) {
   std::string result;
   for (const Stage& stage : stages) {
-    if (stage.recalled) continue;
-    const std::string text = text_of(stage.traits());
-    if (text.empty()) continue;
-    if (!result.empty()) result += ", ";
-    result += text;
+    const std::string text = stage.versioned ? "" : text_of(stage);
+    if (!text.empty()) result += (result.empty() ? "" : ", ") + text;
   }
   return result;
 }
 
 /// Whether every sample of the stage is a batch of varying size, as it was made.
 bool yields_groups(std::span<const Stage> stages, StageId id) {
-  const Traits& traits = stages[id].traits();
-  if (traits.groups) return true;
-  const bool relays = traits.passes_lanes
-                          ? traits.role != Role::kMap && traits.role != Role::kExpand
-                          : traits.role == Role::kShard || traits.selects ||
-                                (traits.passes_file_order && stages[id].inputs.size() > 1);
-  return relays && std::ranges::all_of(stages[id].inputs,
-                                       [&](StageId input) { return yields_groups(stages, input); });
+  if (stages[id].traits().is<kind::VaryingBatch>()) return true;
+  return stages[id].traits().relation == Relation::kSelects &&
+         std::ranges::all_of(stages[id].inputs,
+                             [&](StageId input) { return yields_groups(stages, input); });
+}
+
+/// Whether the stage hands on the very tensors of its input, one for each sample of its task.
+bool relays_tensors(const Stage& stage) {
+  const Traits& traits = stage.traits();
+  if (traits.is<kind::Shard>()) return true;
+  return stage.indexed && traits.keeps_origins() && !traits.is<kind::Map, kind::Cache>();
 }
 
 }  // namespace
@@ -45,20 +46,18 @@ Plan::Plan(const Pipe& pipe, PlanOptions options)
   divide();
   place();
   for (StageId id = 0; id <= root_; ++id) {
-    if (!stages_[id].traits().weights.empty()) mixes_.push_back(id);
+    if (stages_[id].find<Adjustable>() != nullptr) adjustables_.push_back(id);
   }
 }
 
 void Plan::divide() {
   StageId last = root_;
-  while (stages_[last].traits().one_to_one) last = stages_[last].inputs[0];
-  if (stages_[last].traits().role == Role::kBatch) batch_ = last;
+  while (stages_[last].traits().one_to_one()) last = stages_[last].inputs[0];
+  if (stages_[last].traits().is<kind::Batch>()) batch_ = last;
   body_ = batch_ == kNoStage ? root_ : stages_[batch_].inputs[0];
 
   StageId unmapped = body_;
-  while (!stages_[unmapped].indexed) {
-    const Role role = stages_[unmapped].traits().role;
-    if (role != Role::kMap && role != Role::kShard) break;
+  while (!stages_[unmapped].indexed && stages_[unmapped].traits().is<kind::Map, kind::Shard>()) {
     unmapped = stages_[unmapped].inputs[0];
   }
   // Where errors are skipped, any map may change the count, so none can wait.
@@ -68,30 +67,29 @@ void Plan::divide() {
 
 void Plan::place() {
   // The tail is a chain, so the stage after the batch has the next id.
-  if (options_.skip_errors || batch_ >= root_ || !stages_[batch_ + 1].traits().collates) return;
+  if (options_.skip_errors || batch_ >= root_ || !stages_[batch_ + 1].traits().collates()) return;
   List rewritten;
   StageId id = body_;
   for (; stages_[id].inputs.size() == 1; id = stages_[id].inputs[0]) {
-    const Traits& traits = stages_[id].traits();
-    if (traits.role == Role::kMap) {
-      if (std::ranges::count(rewritten, traits.column) > 0) return;
-      if (traits.output) placement_ = {id, *traits.output};
-      if (traits.output || traits.column.is_none()) return;
-      rewritten.push_back(traits.column);
-    } else if (traits.role != Role::kShard &&
-               !(traits.role == Role::kOther && traits.light && stages_[id].indexed)) {
-      return;
-    }
+    if (relays_tensors(stages_[id])) continue;
+    if (!stages_[id].traits().is<kind::Map>()) return;
+    const kind::Map& map = stages_[id].traits().as<kind::Map>();
+    if (std::ranges::count(rewritten, map.column) > 0) return;
+    if (map.output) placement_ = {id, *map.output};
+    if (map.output || map.column.is_none()) return;
+    rewritten.push_back(map.column);
   }
-  const auto& output = stages_[id].traits().output;
+  const auto& output = stages_[id].traits().as<kind::Source>().output;
   if (output && rewritten.empty()) placement_ = {id, *output};
 }
 
 std::uint64_t Plan::batch_size() const {
-  return batch_ == kNoStage ? 1 : stages_[batch_].traits().batch_size;
+  return batch_ == kNoStage ? 1 : stages_[batch_].traits().as<kind::Batch>().size;
 }
 
-bool Plan::drop_last() const { return batch_ != kNoStage && stages_[batch_].traits().drop_last; }
+bool Plan::drop_last() const {
+  return batch_ != kNoStage && stages_[batch_].traits().as<kind::Batch>().drop_last;
+}
 
 Length Plan::length(std::uint64_t lanes) const {
   const Length length = stages_[body_].traits().length;
@@ -105,7 +103,7 @@ Length Plan::length(std::uint64_t lanes) const {
 
 std::optional<std::uint64_t> Plan::claimed_batches() const {
   for (StageId id = root_; batch_ != kNoStage && id != batch_; id = stages_[id].inputs[0]) {
-    if (stages_[id].traits().claims_length) return stages_[id].traits().length.count;
+    if (stages_[id].traits().claims_length()) return stages_[id].traits().length.count;
   }
   return std::nullopt;
 }
@@ -116,16 +114,19 @@ std::uint64_t Plan::dropped_by_arithmetic() const {
   passes[body_] = 1;
   for (StageId id = body_ + 1; id-- > 0;) {
     const Stage& stage = stages_[id];
-    for (const StageId input : stage.inputs) passes[input] += passes[id] * stage.traits().passes;
-    if (!stage.indexed || stage.pinned || !stage.traits().drop_last) continue;
+    const std::uint64_t times = stage.traits().as<kind::Cycle>().passes.value_or(1);
+    for (const StageId input : stage.inputs) passes[input] += passes[id] * times;
+    const kind::Batch& batch = stage.traits().as<kind::Batch>();
+    if (!stage.indexed || stage.fixed_order || !batch.drop_last) continue;
     const Length input = stages_[stage.inputs[0]].traits().length;
-    if (input.known()) dropped += passes[id] * (input.count % stage.traits().batch_size);
+    if (input.known()) dropped += passes[id] * (input.count % batch.size);
   }
   return dropped;
 }
 
-bool Plan::any(bool Traits::* trait) const {
-  return std::ranges::any_of(stages_, [&](const Stage& stage) { return stage.traits().*trait; });
+bool Plan::any(bool (Traits::*question)() const) const {
+  return std::ranges::any_of(stages_,
+                             [&](const Stage& stage) { return (stage.traits().*question)(); });
 }
 
 std::string Plan::signature() const {
@@ -133,7 +134,7 @@ std::string Plan::signature() const {
   std::map<StageId, std::size_t> places;
   const auto add = [&](const auto& self, StageId id) -> void {
     const Stage& stage = stages_[id];
-    if (stage.recalled) return;
+    if (stage.versioned) return;
     if (places.contains(id)) return parts.push_back(fmt::format("#{}", places[id]));
     for (const StageId input : stage.inputs) self(self, input);
     if (stage.traits().signature.empty()) return;
@@ -145,38 +146,41 @@ std::string Plan::signature() const {
 }
 
 std::string Plan::data() const {
-  return join(stages_, [](const Traits& traits) { return traits.data; });
+  return join(stages_, [](const Stage& stage) { return stage.traits().data; });
 }
 
-std::string Plan::recalls() const {
+std::string Plan::versions() const {
   std::string all;
-  for (const Stage& stage : stages_) all += stage.traits().recalls;
+  for (const Stage& stage : stages_) all += stage.traits().as<kind::Lookup>().version;
   return all;
 }
 
 bool Plan::outdated() const {
-  return std::ranges::any_of(stages_, [](const Stage& stage) { return stage.node->outdated(); });
+  return std::ranges::any_of(stages_, [](const Stage& stage) {
+    return stage.traits().can_change() && stage.traits().as<kind::Changing>().has_changed();
+  });
 }
 
 std::string Plan::outline() const {
-  return join(stages_, [](const Traits& traits) {
-    if (!traits.weights.empty()) {
-      return fmt::format("{} by {}", traits.signature, fmt::join(traits.weights, " "));
+  return join(stages_, [](const Stage& stage) {
+    const Traits& traits = stage.traits();
+    if (const auto* adjustable = stage.find<Adjustable>()) {
+      return fmt::format("{} by {}", traits.signature, to_string(adjustable->settings()));
     }
-    const bool calls = traits.role == Role::kMap || traits.role == Role::kFilter ||
-                       traits.role == Role::kExpand || traits.signature.empty();
-    if (!calls) return traits.signature;
-    return traits.signature.empty() ? traits.name
-                                    : fmt::format("{} {}", traits.signature, traits.name);
+    if (traits.signature.empty()) return traits.name;
+    return traits.runs_in_tasks() ? traits.signature + " " + traits.name : traits.signature;
   });
 }
 
 std::string Plan::describe(const Origin& origin, const Column& column) const {
   if (origin.source >= stages_.size()) return {};
-  const Node& source = *stages_[origin.source].node;
-  if ((origin.record & Origin::kGrouped) == 0) return source.describe(origin, column);
-  const Origin member{origin.source, origin.file, origin.record & ~Origin::kGrouped};
-  return fmt::format("one of a group of samples that includes {}", source.describe(member, {}));
+  if ((origin.record & Origin::kGrouped) != 0) {
+    const Origin member{origin.source, origin.file, origin.record & ~Origin::kGrouped};
+    return "one of a group of samples that includes " + describe(member);
+  }
+  const Stage& source = stages_[origin.source];
+  if (const auto* own = source.find<Describing>()) return own->describe(origin, column);
+  return fmt::format("sample {} of {}", origin.record, source.traits().name);
 }
 
 std::string Plan::describe(const Progress& progress) const {

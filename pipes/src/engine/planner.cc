@@ -36,10 +36,10 @@ class Planner {
   }
 
  private:
-  /// The whole pipe, or a pinned input, whose order must be what it would be on its own.
+  /// The whole pipe, or an input of a lookup, whose order must be what it would be on its own.
   struct Scope {
-    bool pinned = false;
-    bool recalled = false;
+    bool fixed_order = false;
+    bool versioned = false;
     std::uint32_t order_streams = 0;
     std::unordered_map<const Node*, StageId> ids{};
   };
@@ -55,23 +55,26 @@ class Planner {
     const Traits& traits = node->traits();
     Stage stage{.node = node,
                 .indexed = traits.indexed,
-                .pinned = scope.pinned,
-                .recalled = scope.recalled || !traits.recalls.empty()};
+                .fixed_order = scope.fixed_order,
+                .versioned = scope.versioned || !traits.as<kind::Lookup>().version.empty()};
     for (const NodePtr& input : node->inputs()) {
-      Scope own{.pinned = true, .recalled = stage.recalled};
-      stage.inputs.push_back(
-          add(input, stage.inputs.size() < traits.first_pinned_input ? scope : own));
+      Scope own{.fixed_order = true, .versioned = stage.versioned};
+      stage.inputs.push_back(add(input, traits.is<kind::Lookup>() ? own : scope));
       stage.indexed = stage.indexed && stages_[stage.inputs.back()].indexed;
     }
-    if (!scope.pinned) merge(traits.settings, settings_);
-    if (traits.role == Role::kSetting) return scope.ids[node.get()] = stage.inputs[0];
+    if (!scope.fixed_order) {
+      merge(traits.as<Settings>(), settings_);
+      merge({.lanes = traits.as<kind::Shard>().lanes}, settings_);
+    }
+    if (traits.is<kind::Settings>()) return scope.ids[node.get()] = stage.inputs[0];
 
     // A bad sample must cost its own place, not its whole group's.
-    if (options_.skip_errors && traits.role == Role::kBatch && !scope.pinned) stage.indexed = false;
+    if (options_.skip_errors && traits.is<kind::Batch>() && !scope.fixed_order)
+      stage.indexed = false;
     std::uint32_t& used = traits.randomness == Randomness::kOrder
                               ? scope.order_streams
                               : streams_[static_cast<std::size_t>(traits.randomness)];
-    const void* sharers = traits.shared_streams.get();
+    const void* sharers = traits.as<kind::Filter>().siblings.get();
     stage.first_stream = sharers ? first_streams_.try_emplace(sharers, used).first->second : used;
     if (stage.first_stream == used) used += traits.streams;
     if (!fuse_with_last(stage)) stages_.push_back(std::move(stage));
@@ -83,10 +86,11 @@ class Planner {
       return false;
     for (const Node* input = stage.node->inputs()[0].get();; input = input->inputs()[0].get()) {
       if (uses_[input] > 1) return false;
-      if (input->traits().role != Role::kSetting) break;
+      if (!input->traits().is<kind::Settings>()) break;
     }
     Stage& last = stages_.back();
-    NodePtr fused = stage.node->fuse(*last.node);
+    const auto* fusing = stage.find<Fusing>();
+    NodePtr fused = fusing != nullptr ? fusing->fuse(*last.node) : nullptr;
     if (!fused) return false;
     if (last.traits().randomness == Randomness::kNone) last.first_stream = stage.first_stream;
     last.node = std::move(fused);
@@ -98,8 +102,10 @@ class Planner {
     std::vector<int> readers(stages_.size());
     readers.back() = 1;
     for (std::size_t id = stages_.size(); id-- > 0;) {
-      const Stage& stage = stages_[id];
-      if (stage.traits().one_shot && readers[id] > 1) {
+      Stage& stage = stages_[id];
+      stage.reader = stage.find<Indexed>();
+      stage.per_sample = stage.find<PerSample>();
+      if (stage.traits().one_shot() && readers[id] > 1) {
         throw std::invalid_argument(fmt::format(
             "{} can be read only once, but the pipe reads it in several branches. Wrap an object "
             "that starts a new iterator each time, or a list.",
@@ -107,7 +113,7 @@ class Planner {
       }
       for (const StageId input : stage.inputs) {
         readers[input] = std::min(2, readers[input] + readers[id]);
-        stages_[input].cached |= stage.cached || stage.traits().role == Role::kCache;
+        stages_[input].cached |= stage.cached || stage.traits().is<kind::Cache>();
       }
     }
   }

@@ -3,7 +3,6 @@
 
 #include "engine/cursors.h"
 #include "engine/intake.h"
-#include "engine/memo.h"
 #include "feedline/pipes/internal/input.h"
 #include "feedline/pipes/internal/pace.h"
 
@@ -12,7 +11,7 @@ namespace {
 
 bool only_maps(const Plan& plan, StageId top, StageId bottom) {
   for (StageId id = top; id != bottom; id = plan[id].inputs[0]) {
-    if (plan[id].traits().role == Role::kFilter) return false;
+    if (plan[id].traits().is<kind::Filter>()) return false;
   }
   return true;
 }

@@ -4,7 +4,7 @@
 
 #include "feedline/io/internal/paths.h"
 #include "feedline/pipes/file_sources.h"
-#include "feedline/pipes/internal/node.h"
+#include "feedline/pipes/internal/task_context.h"
 #include "files/fingerprint.h"
 
 namespace feedline {
@@ -12,22 +12,25 @@ namespace {
 
 using namespace engine;
 
-class FileLister final : public IndexedSource {
+class FileLister final : public IndexedSource, public Describing {
  public:
   explicit FileLister(std::vector<io::FileInfo> files)
       : IndexedSource(
             {.name = "FileLister",
+             .relation = Relation::kSource,
              .signature = "FileLister",
              .data = fmt::format("{} file{}, {}", files.size(), files.size() == 1 ? "" : "s",
                                  digest_listing(files).hex()),
-             .light = true},
-            files.size()),
+             .cost = Cost::kLight},
+            {files.size()}),
         files_(std::move(files)) {}
 
   /// A URL needs its query to be of use.
-  Value at(std::uint64_t index) const override {
-    const io::FileInfo& file = files_[index];
-    return io::is_url(file.path) ? file.path : file.name;
+  void fill(const TaskContext& context, const Refs& refs, Samples& samples) const override {
+    context.each(samples, {}, [&](Sample& sample, std::size_t i) {
+      const io::FileInfo& file = files_[refs[i].index];
+      sample.value = io::is_url(file.path) ? file.path : file.name;
+    });
   }
 
   std::string describe(const Origin& origin, const Column& /*column*/) const override {

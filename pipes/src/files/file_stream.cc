@@ -8,13 +8,14 @@
 namespace feedline::engine {
 namespace {
 
-class FileStream final : public Node {
+class FileStream final : public Node, public Streamed, public Describing {
  public:
   FileStream(std::vector<io::FileInfo> files, FileFormat format)
       : Node({.name = format.name,
+              .relation = Relation::kSource,
               .signature = fmt::format("{}({})", format.name, format.arguments),
               .data = fingerprint(files),
-              .files = files.size()}),
+              .kind = kind::Source{.files = files.size()}}),
         files_(std::move(files)),
         format_(std::move(format)) {}
 

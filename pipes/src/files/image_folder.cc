@@ -5,44 +5,33 @@
 #include "feedline/io/internal/interrupt.h"
 #include "feedline/io/internal/paths.h"
 #include "feedline/pipes/file_sources.h"
-#include "feedline/pipes/internal/work.h"
+#include "feedline/pipes/internal/task_context.h"
 #include "feedline/pipes/sources.h"
 #include "files/checks.h"
-#include "operators/labels.h"
+#include "operators/labels/labels.h"
 
 namespace feedline {
 namespace {
 
 using namespace engine;
 
-class ImageFolderSource final : public IndexedSource, public LabelSource {
+class ImageFolderSource final : public IndexedSource, public Describing, public LabelSource {
  public:
   ImageFolderSource(const io::FolderIndex& index, std::uint64_t limit, bool remote)
       : IndexedSource({.name = "ImageFolder",
+                       .relation = Relation::kSource,
                        .signature = "ImageFolder",
                        .data = fmt::format("{} images in {} classes, {:016x}", index.size(),
                                            index.classes().size(), index.digest()),
-                       .fetches = remote},
-                      index.size()),
+                       .kind = kind::Source{.fetches = remote}},
+                      {index.size()}),
         index_(index),
         limit_(limit) {}
 
-  Samples read(const Work& work, const Refs& refs, std::span<Samples> inputs) const override {
-    const io::InterruptScope scope([&] { work.check_cancelled(); });
-    return IndexedSource::read(work, refs, inputs);
-  }
-
-  Value at(std::uint64_t index) const override {
-    const io::FolderIndex::Entry entry = index_[index];
-    if (entry.file.size > limit_) throw io::too_large("the file", limit_);
-    const Buffer image = Buffer::allocate(entry.file.size);
-    try {
-      io::open_file(entry.file)->read_at(0, image.span());
-    } catch (const DataError&) {
-      index_.discard();
-      throw;
-    }
-    return Dict{{image_, image}, {label_, entry.label}, {key_, entry.key}};
+  void fill(const TaskContext& context, const Refs& refs, Samples& samples) const override {
+    const io::InterruptScope scope([&] { context.check_cancelled(); });
+    context.each(samples, {},
+                 [&](Sample& sample, std::size_t i) { sample.value = at(refs[i].index); });
   }
 
   std::optional<Pipe> narrowed(const Column& column) const override {
@@ -57,6 +46,19 @@ class ImageFolderSource final : public IndexedSource, public LabelSource {
   }
 
  private:
+  Value at(std::uint64_t index) const {
+    const io::FolderIndex::Entry entry = index_[index];
+    if (entry.file.size > limit_) throw io::too_large("the file", limit_);
+    const Buffer image = Buffer::allocate(entry.file.size);
+    try {
+      io::open_file(entry.file)->read_at(0, image.span());
+    } catch (const DataError&) {
+      index_.discard();
+      throw;
+    }
+    return Dict{{image_, image}, {label_, entry.label}, {key_, entry.key}};
+  }
+
   io::FolderIndex index_;
   std::uint64_t limit_;
   Value image_ = Value::interned("image");

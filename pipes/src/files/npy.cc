@@ -5,32 +5,42 @@
 #include "feedline/io/internal/paths.h"
 #include "feedline/pipes/file_sources.h"
 #include "files/checks.h"
+#include "files/file_runs.h"
 #include "files/fingerprint.h"
-#include "files/indexed_files.h"
 
 namespace feedline {
 namespace {
 
 using namespace engine;
 
-class NpyRows final : public IndexedFiles {
+class NpyRows final : public IndexedSource, public Describing {
  public:
   NpyRows(const std::vector<io::FileInfo>& files, const std::vector<std::uint64_t>& counts,
           std::vector<io::NpyHeader> headers, std::uint64_t limit)
-      : IndexedFiles({.name = "Npy", .signature = "Npy", .data = fingerprint(files)}, files,
-                     counts),
+      : IndexedSource({.name = "Npy",
+                       .relation = Relation::kSource,
+                       .signature = "Npy",
+                       .data = fingerprint(files),
+                       .kind = reading(files)},
+                      counts),
+        files_(files),
         headers_(std::move(headers)),
         limit_(limit) {}
 
   std::string describe(const Origin& origin, const Column& /*column*/) const override {
-    return fmt::format("{}, row {}", info(origin).name, origin.record);
+    return fmt::format("{}, row {}", files_.at(origin.file).name, origin.record);
+  }
+
+  void fill(const TaskContext& context, const Refs& /*refs*/, Samples& samples) const override {
+    const auto open = [&](std::uint32_t file) { return io::open_file(files_[file]); };
+    read_from_files(context, samples, open, [&](std::size_t i, const io::File& file) {
+      const Origin& origin = samples[i].origin;
+      return io::read_npy_row(file, headers_[origin.file], origin.record, limit_);
+    });
   }
 
  private:
-  Value read_sample(const Origin& origin, const io::File& file) const override {
-    return io::read_npy_row(file, headers_[origin.file], origin.record, limit_);
-  }
-
+  std::vector<io::FileInfo> files_;
   std::vector<io::NpyHeader> headers_;
   std::uint64_t limit_;
 };

@@ -5,8 +5,8 @@
 #include "feedline/io/internal/paths.h"
 #include "feedline/pipes/file_sources.h"
 #include "files/checks.h"
+#include "files/file_runs.h"
 #include "files/fingerprint.h"
-#include "files/indexed_files.h"
 #include "operators/integers.h"
 
 namespace feedline {
@@ -36,50 +36,49 @@ std::uint64_t first_token(const io::FileInfo& info, DType dtype) {
   });
 }
 
-class TokenWindows final : public IndexedFiles {
+class TokenWindows final : public IndexedSource, public Describing {
  public:
   TokenWindows(const std::vector<io::FileInfo>& files, const std::vector<std::uint64_t>& counts,
                std::vector<std::uint64_t> offsets, DType dtype, std::int64_t seq_len)
-      : IndexedFiles({.name = "TokenFile",
-                      .signature = fmt::format("TokenFile({}, {})", name_of(dtype), seq_len),
-                      .data = fingerprint(files),
-                      .output = TensorSpec{DType::kInt64, {seq_len}}},
-                     files, counts),
+      : IndexedSource({.name = "TokenFile",
+                       .relation = Relation::kSource,
+                       .signature = fmt::format("TokenFile({}, {})", name_of(dtype), seq_len),
+                       .data = fingerprint(files),
+                       .kind = reading(files, TensorSpec{DType::kInt64, {seq_len}})},
+                      counts),
+        files_(files),
         offsets_(std::move(offsets)),
         dtype_(dtype),
         seq_len_(seq_len),
         window_bytes_(item_size(dtype) * static_cast<std::size_t>(seq_len)) {}
 
   std::string describe(const Origin& origin, const Column& /*column*/) const override {
-    return fmt::format("{}, window {}", info(origin).name, origin.record);
+    return fmt::format("{}, window {}", files_.at(origin.file).name, origin.record);
+  }
+
+  void fill(const TaskContext& context, const Refs& /*refs*/, Samples& samples) const override {
+    std::vector<Tensor> slots = context.slots(samples.size());
+    const auto open = [&](std::uint32_t file) { return maps_.open(file); };
+    read_from_files(context, samples, open, [&](std::size_t i, const io::File& file) {
+      if (i + 1 < samples.size() && samples[i + 1].origin.file == samples[i].origin.file) {
+        file.expect(offset_of(samples[i + 1].origin), window_bytes_);
+      }
+      Tensor window =
+          slots.empty() ? Tensor::empty(DType::kInt64, {seq_len_}) : std::move(slots[i]);
+      const std::span<std::int64_t> out = window.values<std::int64_t>();
+      file.visit(offset_of(samples[i].origin), window_bytes_,
+                 [this, &out](const std::byte* tokens) { widen(dtype_, tokens, out); });
+      return Value(std::move(window));
+    });
   }
 
  private:
-  Value read_sample(const Origin& origin, const io::File& file) const override {
-    Tensor window = Tensor::empty(DType::kInt64, {seq_len_});
-    read_into(origin, file, window);
-    return window;
-  }
-
-  void read_into(const Origin& origin, const io::File& file, const Tensor& slot) const override {
-    const std::span<std::int64_t> out = slot.values<std::int64_t>();
-    file.visit(offset_of(origin), window_bytes_,
-               [this, &out](const std::byte* tokens) { widen(dtype_, tokens, out); });
-  }
-
-  std::unique_ptr<io::File> open_file(const Origin& origin) const override {
-    return maps_.open(origin.file);
-  }
-
-  void expect(const Origin& origin, const io::File& file) const override {
-    file.expect(offset_of(origin), window_bytes_);
-  }
-
   std::uint64_t offset_of(const Origin& origin) const {
     return offsets_[origin.file] + origin.record * window_bytes_;
   }
 
-  io::MappedFiles maps_{files()};
+  std::vector<io::FileInfo> files_;
+  io::MappedFiles maps_{files_};
   std::vector<std::uint64_t> offsets_;
   DType dtype_;
   std::int64_t seq_len_;

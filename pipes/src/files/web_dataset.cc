@@ -12,9 +12,9 @@
 #include "feedline/pipes/internal/cancellation.h"
 #include "feedline/pipes/internal/file_stream.h"
 #include "files/checks.h"
+#include "files/file_runs.h"
 #include "files/fingerprint.h"
-#include "files/indexed_files.h"
-#include "operators/labels.h"
+#include "operators/labels/labels.h"
 
 namespace feedline {
 namespace {
@@ -27,26 +27,33 @@ std::string describe_sample(const io::FileInfo& file, const std::string& key,
   return fmt::format("{}, member {}.{}", file.name, key, column.as_str());
 }
 
-class IndexedTars final : public IndexedFiles, public LabelSource {
+class IndexedTars final : public IndexedSource, public Describing, public LabelSource {
  public:
   IndexedTars(const std::vector<io::FileInfo>& files, std::vector<io::TarIndex> indexes,
               const WebDatasetOptions& options, std::string only = {})
-      : IndexedFiles(traits_of(files, indexes), files, counts_of(indexes)),
+      : IndexedSource(traits_of(files, indexes), counts_of(indexes)),
+        files_(files),
         indexes_(std::move(indexes)),
         options_(options),
         only_(std::move(only)) {}
 
+  void fill(const TaskContext& context, const Refs& /*refs*/, Samples& samples) const override {
+    const auto open = [&](std::uint32_t file) { return io::open_file(files_[file]); };
+    read_from_files(context, samples, open, [&](std::size_t i, const io::File& file) {
+      return read_sample(samples[i].origin, file);
+    });
+  }
+
   std::optional<Pipe> narrowed(const Column& column) const override {
     if (!only_.empty() || !column.is(Value::Kind::kStr) || column == "") return std::nullopt;
-    std::vector<io::FileInfo> files(indexes_.size());
-    for (std::uint32_t file = 0; file < files.size(); ++file) files[file] = info({.file = file});
     return Pipe(
-        std::make_shared<IndexedTars>(files, indexes_, options_, std::string(column.as_str())));
+        std::make_shared<IndexedTars>(files_, indexes_, options_, std::string(column.as_str())));
   }
 
   std::string describe(const Origin& origin, const Column& column) const override {
     const std::string key = indexes_.at(origin.file).key(origin.record);
-    return key.empty() ? info(origin).name : describe_sample(info(origin), key, column);
+    return key.empty() ? files_.at(origin.file).name
+                       : describe_sample(files_.at(origin.file), key, column);
   }
 
  private:
@@ -54,7 +61,11 @@ class IndexedTars final : public IndexedFiles, public LabelSource {
                           const std::vector<io::TarIndex>& indexes) {
     Digest members;
     for (const io::TarIndex& index : indexes) members.add_number(index.digest());
-    return {.name = "WebDataset", .signature = "WebDataset", .data = fingerprint(files, members)};
+    return {.name = "WebDataset",
+            .relation = Relation::kSource,
+            .signature = "WebDataset",
+            .data = fingerprint(files, members),
+            .kind = reading(files)};
   }
 
   static std::vector<std::uint64_t> counts_of(const std::vector<io::TarIndex>& indexes) {
@@ -63,14 +74,15 @@ class IndexedTars final : public IndexedFiles, public LabelSource {
     return counts;
   }
 
-  Value read_sample(const Origin& origin, const io::File& file) const override {
+  Value read_sample(const Origin& origin, const io::File& file) const {
     const io::TarIndex& index = indexes_[origin.file];
-    Value sample = index.read(origin.record, info(origin), file, options_, only_);
+    Value sample = index.read(origin.record, files_.at(origin.file), file, options_, only_);
     if (only_.empty() || sample.as_dict().find(only_) != nullptr) return sample;
     // The error for the missing field lists those that the sample has.
-    return index.read(origin.record, info(origin), file, options_);
+    return index.read(origin.record, files_.at(origin.file), file, options_);
   }
 
+  std::vector<io::FileInfo> files_;
   std::vector<io::TarIndex> indexes_;
   WebDatasetOptions options_;
   /// If not empty, the one field that is wanted.

@@ -28,7 +28,7 @@ void BlockCursor::read_one() {
 }
 
 bool BlockCursor::next_block() {
-  const Replay replay(context_.run(), restored_ > 0, true);
+  const Rereading rereading(context_.run(), restored_ > 0, true);
   while (wants_more()) read_one();
   if (failure_) std::rethrow_exception(failure_);
   if (coming_.empty() && restored_ > 0) refuse_reread(context_.run(), context_.stage());

@@ -8,19 +8,13 @@
 namespace feedline::engine {
 namespace {
 
-class StreamNode final : public Node {
+class StreamNode final : public Node, public Streamed {
  public:
   StreamNode(Traits traits, std::vector<NodePtr> inputs,
              std::function<CursorPtr(const Context&)> open)
       : Node(std::move(traits), std::move(inputs)), open_(std::move(open)) {}
 
   CursorPtr open(const Context& context) const override { return open_(context); }
-
-  NodePtr remake(const std::vector<NodePtr>& inputs) const override {
-    Traits changed = traits();
-    if (!changed.claims_length) changed.length = changed.length.blurred();
-    return std::make_shared<StreamNode>(std::move(changed), inputs, open_);
-  }
 
  private:
   std::function<CursorPtr(const Context&)> open_;
@@ -48,17 +42,28 @@ std::optional<std::int64_t> as_whole_number(const Value& answer) {
   return number;
 }
 
-Pipe make_stream(Traits traits, std::vector<NodePtr> inputs,
+Pipe make_stream(const Traits& traits, const Node::Inputs& inputs,
                  std::function<CursorPtr(const Context&)> open) {
-  return make_pipe<StreamNode>(std::move(traits), std::move(inputs), std::move(open));
+  // The length was worked out for the first inputs, and holds only for others that are as long.
+  const auto lengths_of = [](const Node::Inputs& nodes) {
+    std::vector<Length> lengths;
+    for (const NodePtr& node : nodes) lengths.push_back(node->length());
+    return lengths;
+  };
+  return Pipe(Node::build(
+      inputs, [=, open = std::move(open), lengths = lengths_of(inputs)](const Node::Inputs& over) {
+        Traits own = traits;
+        if (!own.claims_length() && lengths_of(over) != lengths) own.length = own.length.blurred();
+        return std::make_shared<StreamNode>(std::move(own), over, open);
+      }));
 }
 
 Traits calling(const Function& function, Traits traits) {
   traits.name = function.traits().name;
   traits.randomness = function.traits().randomness;
   traits.streams = function.traits().streams;
-  traits.calls_user = function.traits().randomness == Randomness::kUser;
-  traits.interpreted = function.traits().interpreted;
+  if (traits.randomness == Randomness::kUser) traits.user_code = UserCode::kFunction;
+  if (function.traits().interpreted) traits.cost = Cost::kInterpreted;
   return traits;
 }
 
@@ -83,18 +88,18 @@ const Node* find_upstream(const Node& node, const std::function<bool(const Node&
   return nullptr;
 }
 
-void expect_pinnable(const Pipe& input, const char* user) {
+void expect_fixed_positions(const Pipe& input, const char* user) {
   const auto orders = [](const Node& node) {
     return node.traits().randomness == Randomness::kOrder;
   };
   const auto reorders = [&](const Node& node) {
-    return node.traits().cycles && find_upstream(node, orders) != nullptr;
+    return node.traits().is<kind::Cycle>() && find_upstream(node, orders) != nullptr;
   };
   if (find_upstream(*input.node(), reorders) != nullptr) {
     throw std::invalid_argument(fmt::format(
         "{} refers to samples by position, so its pipe cannot cycle over a shuffle", user));
   }
-  if (input.node()->follows_buffer()) {
+  if (find_upstream(*input.node(), [](const Node& node) { return node.traits().can_change(); })) {
     throw std::invalid_argument(fmt::format(
         "{} refers to samples by position, so give it the pipe before its replay()", user));
   }

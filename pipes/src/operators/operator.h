@@ -6,12 +6,13 @@
 #include <functional>
 #include <memory>
 #include <stdexcept>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
 #include "feedline/core/errors.h"
 #include "feedline/pipes/internal/input.h"
-#include "feedline/pipes/internal/work.h"
+#include "feedline/pipes/internal/task_context.h"
 
 // What the operators' files have in common.
 
@@ -23,16 +24,25 @@ std::uint64_t at_least(std::int64_t least, std::int64_t value, const char* argum
 /// The number in a bool, an int, or a tensor with one such element.
 std::optional<std::int64_t> as_whole_number(const Value& answer);
 
+/// The pipe that ends in `N(inputs, arguments...)`, where an operator with one input takes a
+/// NodePtr. The arguments are kept, so that the engine can build the operator again over other
+/// inputs.
 template <class N, class... Arguments>
-Pipe make_pipe(Arguments&&... arguments) {
-  return Pipe(std::make_shared<const N>(std::forward<Arguments>(arguments)...));
+Pipe make_operator(const Node::Inputs& inputs, Arguments... arguments) {
+  return Pipe(Node::build(inputs, [arguments...](const Node::Inputs& over) {
+    if constexpr (std::is_constructible_v<N, Node::Inputs, Arguments...>) {
+      return std::make_shared<N>(over, arguments...);
+    } else {
+      return std::make_shared<N>(over[0], arguments...);
+    }
+  }));
 }
 
-/// An operator that is only a stream, read by what `open` returns.
-Pipe make_stream(Traits traits, std::vector<NodePtr> inputs,
+/// An operator that is only a stream, read by what `open` returns. It needs no class for its node.
+Pipe make_stream(const Traits& traits, const Node::Inputs& inputs,
                  std::function<CursorPtr(const Context&)> open);
 
-/// `traits` for a stage that runs `function`, with its name, randomness and lock.
+/// `traits` for a stage that runs `function`, with its name, randomness and cost.
 Traits calling(const Function& function, Traits traits);
 
 /// The name of a stage that calls `function`, if there is one, as in "groupby(user_id)".
@@ -43,8 +53,9 @@ std::vector<NodePtr> nodes_of(const Pipe& first, const std::vector<Pipe>& others
 /// The nearest node at or before `node` that matches, or null.
 const Node* find_upstream(const Node& node, const std::function<bool(const Node&)>& matches);
 
-/// Throws `std::invalid_argument`, naming `user`, if `input` cannot be a pinned input.
-void expect_pinnable(const Pipe& input, const char* user);
+/// Throws `std::invalid_argument`, naming `user`, if `input` cannot be the input of a
+/// `kind::Lookup`.
+void expect_fixed_positions(const Pipe& input, const char* user);
 
 /// `batch`, for an operator's own use: the lists are not meant as training steps.
 Pipe group_samples(const Pipe& input, std::uint64_t size);

@@ -14,7 +14,7 @@ class SpreadingCursor final : public Cursor {
       mark_ = input_.mark(items_.size() < 8 ? 16 : 1);
       taken_ = std::exchange(restored_, 0);
       items_.clear();
-      const Replay replay(context_.run(), taken_ > 0);
+      const Rereading rereading(context_.run(), taken_ > 0);
       auto sample = input_.next();
       if (!sample && taken_ > 0) refuse_reread(context_.run(), context_.stage());
       if (!sample) return std::nullopt;

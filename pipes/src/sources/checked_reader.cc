@@ -39,7 +39,7 @@ const std::string& CheckedReader::name() const {
 
 void CheckedReader::open(const ReaderStart& from, std::span<ReaderStart> starts,
                          std::uint64_t wanted, bool resumes) {
-  const bool replays = from.index == 0 && (context_.run().replays > 0 || resumes);
+  const bool replays = from.index == 0 && (context_.run().rereads > 0 || resumes);
   if (source_.touched && source_.touched->exchange(true) && replays) {
     throw StateError(
         "resuming must replay the pipe's iterator from its start, but it has been "

@@ -6,26 +6,20 @@ namespace {
 
 using namespace engine;
 
-class RangeSource final : public Node {
+class RangeSource final : public IndexedSource {
  public:
   RangeSource(std::int64_t start, std::int64_t step, std::uint64_t size)
-      : Node({.name = "Range",
-              .signature = "Range",
-              .data = fmt::format("{} ints from {} in steps of {}", size, start, step),
-              .length = Length::of(size),
-              .indexed = true,
-              .light = true}),
+      : IndexedSource({.name = "Range",
+                       .relation = Relation::kSource,
+                       .signature = "Range",
+                       .data = fmt::format("{} ints from {} in steps of {}", size, start, step),
+                       .cost = Cost::kLight},
+                      {size}),
         start_(static_cast<std::uint64_t>(start)),
         step_(static_cast<std::uint64_t>(step)) {}
 
-  Samples read(const Work& work, const Refs& refs, std::span<Samples> /*inputs*/) const override {
-    Samples samples(refs.size());
-    for (std::size_t i = 0; i < refs.size(); ++i) {
-      samples[i].value = start_ + refs[i].index * step_;
-      samples[i].origin.source = work.stage();
-      samples[i].origin.record = refs[i].index;
-    }
-    return samples;
+  void fill(const TaskContext& /*context*/, const Refs& refs, Samples& samples) const override {
+    for (std::size_t i = 0; i < refs.size(); ++i) samples[i].value = start_ + refs[i].index * step_;
   }
 
  private:
@@ -48,7 +42,7 @@ Pipe range(std::int64_t start, std::int64_t stop, std::int64_t step) {
   std::uint64_t size = 0;
   if (step > 0 && start < stop) size = (distance - 1) / stride + 1;
   if (step < 0 && start > stop) size = (-distance - 1) / -stride + 1;
-  return make_pipe<RangeSource>(start, step, size);
+  return Pipe(std::make_shared<RangeSource>(start, step, size));
 }
 
 }  // namespace feedline

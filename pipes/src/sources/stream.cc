@@ -140,12 +140,11 @@ Pipe stream(SourceFactory make_reader, StreamOptions options) {
   const auto touched = options.repeatable ? nullptr : std::make_shared<std::atomic<bool>>(false);
   return make_stream(
       {.name = std::move(options.name),
+       .relation = Relation::kSource,
        .signature = options.sharded ? "sharded stream" : "stream",
+       .kind = kind::Source{.own_share = options.sharded, .one_shot = !options.repeatable},
        .randomness = Randomness::kUser,
-       .own_share = options.sharded,
-       .calls_user = true,
-       .live = true,
-       .one_shot = !options.repeatable},
+       .user_code = UserCode::kReader},
       {}, [source = StreamSource{std::move(make_reader), touched}](const Context& context) {
         return std::make_unique<StreamCursor>(context, source);
       });

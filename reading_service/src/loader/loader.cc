@@ -4,8 +4,8 @@
 
 #include "feedline/core/errors.h"
 #include "feedline/core/log.h"
+#include "feedline/pipes/internal/source_counter.h"
 #include "loader/state/layout.h"
-#include "loader/steps/source_counter.h"
 #include "stats/explain.h"
 
 namespace feedline {
@@ -156,7 +156,7 @@ void Loader::follow_buffers() {
   PlannedPipe fresh = refreshed(old);
   if (fresh.plan == old.plan) return;
   Position position = epoch.next_start();
-  if (!position.at_start() && fresh.plan->recalls() != old.plan->recalls()) {
+  if (!position.at_start() && fresh.plan->versions() != old.plan->versions()) {
     if (!state_at(old, position).spent) {
       throw StateError(fmt::format(
           "the loader stands inside epoch {}, but its replay buffer has changed since. Update the "
@@ -183,7 +183,7 @@ void Loader::move_to(PlannedPipe planned, const Position& position) {
 
 void Loader::name_sources() {
   sources_.clear();
-  for (const std::string& name : source_names(*planned_.plan)) {
+  for (const std::string& name : engine::source_names(*planned_.plan)) {
     sources_.push_back(&stats_.sources[name]);
   }
 }

@@ -19,7 +19,7 @@ const char* remedy(const engine::Traits& traits, const StageLocation& location,
              "all cores, and InProcessReadingService(num_threads=n) suits those that wait or "
              "release the GIL.";
     case StageLocation::Kind::kThreads:
-      if (traits.interpreted) {
+      if (traits.interpreted()) {
         return "If it holds the GIL, use MultiProcessingReadingService. If it waits, raise "
                "num_threads.";
       }
@@ -29,7 +29,7 @@ const char* remedy(const engine::Traits& traits, const StageLocation& location,
       return "If cores are free or it waits for storage, add workers. Otherwise make it cheaper, "
              "as with the native transforms of feedline.vision.";
     case StageLocation::Kind::kFiles:
-      return traits.files < location.width
+      return traits.files() < location.width
                  ? "Each file is read from its start by one thread at a time, so split the data "
                    "into more files."
                  : "Check the storage or the network, and read only the columns that you need. "
@@ -37,7 +37,7 @@ const char* remedy(const engine::Traits& traits, const StageLocation& location,
     case StageLocation::Kind::kInOrder:
       break;
   }
-  if (!traits.live && traits.randomness != Randomness::kUser) {
+  if (!traits.runs_reader() && traits.randomness != Randomness::kUser) {
     return "It decides the order, so it runs on one thread. Put sharding_filter() before it, so "
            "that each rank does only its own part.";
   }

@@ -10,17 +10,17 @@ namespace {
 std::vector<std::string> remarks_on(const engine::Plan& plan, engine::StageId id) {
   const engine::Stage& stage = plan[id];
   std::vector<std::string> remarks;
-  if (stage.traits().interpreted) {
+  if (stage.traits().interpreted()) {
     remarks.emplace_back("Python");
   } else if (stage.traits().name.find('+') != std::string::npos) {
     remarks.emplace_back("fused into one pass");
   }
-  if (stage.pinned) remarks.emplace_back("in a fixed order");
+  if (stage.fixed_order) remarks.emplace_back("in a fixed order");
   if (plan.placement() && plan.placement()->stage == id) {
     remarks.emplace_back("writes into the batch");
   }
   if (id == plan.batch()) remarks.emplace_back("cuts the steps");
-  if (stage.recalled) {
+  if (stage.versioned) {
     remarks.push_back(fmt::format("draws from {} earlier pipes", stage.inputs.size()));
   } else if (stage.inputs.size() > 1 || (!stage.inputs.empty() && stage.inputs[0] + 1 != id)) {
     remarks.push_back(fmt::format("reads {}", fmt::join(stage.inputs, " and ")));
@@ -34,7 +34,7 @@ std::string explain_stages(const engine::Plan& plan, const schedule::ExecutorInf
   std::string text;
   for (engine::StageId id = 0; id <= plan.root(); ++id) {
     const engine::Stage& stage = plan[id];
-    if (stage.recalled && stage.pinned) continue;
+    if (stage.versioned && stage.fixed_order) continue;
     text += fmt::format("{:>3}  {:<7}  {:<13}  {}", id, stage.indexed ? "indexed" : "stream",
                         location_of(plan, id, executors).words, stage.traits().name);
     const std::vector<std::string> remarks = remarks_on(plan, id);

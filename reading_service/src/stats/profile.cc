@@ -14,7 +14,8 @@ constexpr double kNegligibleWait = 0.05;
 }  // namespace
 
 std::string label_of(const engine::Stage& stage) {
-  return stage.recalled && stage.pinned ? stage.traits().name + " (replayed)" : stage.traits().name;
+  return stage.versioned && stage.fixed_order ? stage.traits().name + " (replayed)"
+                                              : stage.traits().name;
 }
 
 Profile::Profile(engine::PlanPtr plan) : plan_(std::move(plan)), totals_(plan_->stages().size()) {}
@@ -60,8 +61,8 @@ void Profile::report(const ExecutorInfo& executors, Stats& stats) const {
   for (engine::StageId id = 0; id < totals_.size(); ++id) {
     const engine::Stage& stage = (*plan_)[id];
     const StageLocation location = location_of(*plan_, id, executors);
-    auto row = stage.recalled ? std::ranges::find(stats.stages, label_of(stage), &StageStats::name)
-                              : stats.stages.end();
+    auto row = stage.versioned ? std::ranges::find(stats.stages, label_of(stage), &StageStats::name)
+                               : stats.stages.end();
     if (row == stats.stages.end()) {
       std::string name = label_of(stage);
       if (const int number = ++uses[name]; number > 1) name += " #" + std::to_string(number);

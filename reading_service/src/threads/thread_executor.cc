@@ -8,7 +8,7 @@
 
 namespace feedline::threads {
 
-using Venue = engine::Job::Venue;
+using engine::Cost;
 
 ThreadExecutor::ThreadExecutor(engine::PlanPtr plan, ThreadPool& pool, bool serial,
                                std::function<void()> poll)
@@ -43,10 +43,10 @@ void ThreadExecutor::submit(engine::Task task, Completion done) {
     const std::lock_guard lock(mutex_);
     entries_.splice(entries_.end(), fresh);
   }
-  if (starts_here) return drive(entry, Venue::kAnywhere);
+  if (starts_here) return drive(entry, Cost::kLight);
   pool_.post([this, entry, task = std::move(task)]() mutable {
     entry->job.emplace(runner_, std::move(task), &entry->progress);
-    drive(entry, Venue::kNative);
+    drive(entry, Cost::kNative);
   });
 }
 
@@ -62,14 +62,14 @@ engine::Result ThreadExecutor::run_here(engine::Task task) {
   return runner_.run(std::move(task));
 }
 
-void ThreadExecutor::drive(Entries::iterator entry, Venue here) {
-  engine::Job& job = *entry->job;
+void ThreadExecutor::drive(Entries::iterator entry, Cost here) {
+  engine::RunningTask& job = *entry->job;
   while (!job.done() &&
-         (job.venue() == Venue::kAnywhere || (here == Venue::kNative && job.venue() == here))) {
+         (job.cost() == Cost::kLight || (here == Cost::kNative && job.cost() == here))) {
     job.advance();
   }
   if (job.done()) return complete(entry);
-  const bool native = job.venue() == Venue::kNative;
+  const bool native = job.cost() == Cost::kNative;
   {
     const std::lock_guard lock(mutex_);
     entry->passed = job.position();
@@ -81,7 +81,7 @@ void ThreadExecutor::drive(Entries::iterator entry, Venue here) {
       interpreter_needed_.notify_one();
     }
   }
-  if (native) pool_.post([this, entry] { drive(entry, Venue::kNative); });
+  if (native) pool_.post([this, entry] { drive(entry, Cost::kNative); });
 }
 
 void ThreadExecutor::complete(Entries::iterator entry) {
@@ -131,7 +131,7 @@ void ThreadExecutor::interpret() {
                 (blocked || !turn.try_lock_until(std::chrono::system_clock::now() + kLongestTurn));
       entry->job->advance();
     }
-    drive(entry, Venue::kInterpreter);
+    drive(entry, Cost::kInterpreted);
   }
 }
 

@@ -37,7 +37,7 @@ class ThreadExecutor final : public engine::Executor {
     explicit Entry(Completion completion) : done(std::move(completion)) {}
 
     engine::Progress progress;
-    std::optional<engine::Job> job;  // made before any interpreter looks at it
+    std::optional<engine::RunningTask> job;  // made before any interpreter looks at it
     Completion done;
     // Guarded by mutex_.
     std::size_t passed = 0;  // no interpreted stage before this position is still to run
@@ -46,7 +46,7 @@ class ThreadExecutor final : public engine::Executor {
   using Entries = std::list<Entry>;
 
   /// Runs the job for as long as `here` suits it, then hands it on or completes it.
-  void drive(Entries::iterator entry, engine::Job::Venue here);
+  void drive(Entries::iterator entry, engine::Cost here);
   engine::Result run_here(engine::Task task);
   void complete(Entries::iterator entry);
   void interpret();

@@ -24,7 +24,7 @@ bool only_reads_input(const Task& task, const engine::Plan& plan) {
   bool safe = true;
   for (engine::StageId id = task.top; id != task.bottom; id = plan[id].inputs.front()) {
     if (plan[id].inputs.empty()) return false;
-    if (plan[id].traits().role != engine::Role::kBatch) safe = plan[id].traits().collates;
+    if (!plan[id].traits().is<engine::kind::Batch>()) safe = plan[id].traits().collates();
   }
   return safe;
 }

@@ -27,8 +27,8 @@ Enum read_enum(WireReader& in, Enum last) {
 std::string after_stage(const engine::Plan& plan, engine::StageId stage) {
   if (stage >= plan.stages().size()) return {};
   const auto makes_values = [](const engine::Traits& traits) {
-    return (traits.role == engine::Role::kMap && !traits.collates) ||
-           traits.role == engine::Role::kExpand || traits.live;
+    return (traits.is<engine::kind::Map>() && !traits.collates()) ||
+           traits.is<engine::kind::Expand>() || traits.runs_reader();
   };
   while (plan[stage].inputs.size() == 1 && !makes_values(plan[stage].traits())) {
     stage = plan[stage].inputs[0];

@@ -17,7 +17,7 @@ namespace {
 
 std::string spec_for(const engine::Plan& plan, const Program& program) {
   return encode(WorkerSpec{program.command, plan.options(), plan.outline(),
-                           plan.data() + plan.recalls(), program.recipe,
+                           plan.data() + plan.versions(), program.recipe,
                            program.libraries.value_or("")});
 }
 

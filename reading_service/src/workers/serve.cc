@@ -23,11 +23,11 @@ engine::PlanPtr build_plan(const WorkerHooks& hooks, const WorkerSpec& spec) {
                     "The pipe must depend on nothing that differs between processes.",
                     plan->outline(), spec.outline));
   }
-  if (plan->data() + plan->recalls() != spec.data) {
+  if (plan->data() + plan->versions() != spec.data) {
     throw WorkerError(
         fmt::format("a worker sees other data than the loader: [{}] instead of [{}]. If the data "
                     "has changed since the pipe was built, build it again.",
-                    plan->data() + plan->recalls(), spec.data));
+                    plan->data() + plan->versions(), spec.data));
   }
   return plan;
 }

@@ -8,7 +8,7 @@
 
 namespace feedline {
 namespace engine {
-struct Memory;
+struct BufferContents;
 }
 
 enum class ReplayPolicy : std::uint8_t {
@@ -42,7 +42,7 @@ class ReplayBuffer {
   void load_state_dict(const Value& state, const std::vector<Pipe>& pipes = {});
 
   /// The contents as they stand, which later calls leave alone.
-  std::shared_ptr<const engine::Memory> snapshot() const;
+  std::shared_ptr<const engine::BufferContents> snapshot() const;
 
  private:
   struct Shared;

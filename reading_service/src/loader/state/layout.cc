@@ -250,7 +250,7 @@ Terms terms_of(const engine::Plan& plan, const Layout& layout, const Position& s
   return {{"seed", std::to_string(start.seed)},
           {"pipe", plan.outline()},
           {"dataset or file list", plan.data()},
-          {"replay buffer", plan.recalls()},
+          {"replay buffer", plan.versions()},
           {"epoch", std::to_string(start.epoch)},
           {"uneven policy", name_of(layout.rule.uneven)},
           {"on_error", plan.options().skip_errors ? "skip" : "raise"},

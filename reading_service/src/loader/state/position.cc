@@ -6,7 +6,6 @@
 #include "feedline/core/internal/digest.h"
 #include "feedline/core/json.h"
 #include "feedline/core/object.h"
-#include "loader/state/mix_weights.h"
 
 namespace feedline::loading {
 namespace {
@@ -55,9 +54,8 @@ Value encode_lanes(const std::vector<LanePosition>& lanes) {
     // With nothing to pass over, it does not matter what follows the mark.
     const bool rereads = lane.mark.skip > 0 || lane.begun > 0;
     const engine::Mark mark = rereads ? lane.mark : engine::Mark{lane.mark.from};
-    List entry{lane.lane, lane.taken, lane.dry ? Value() : mark.encode(), lane.histories,
-               lane.begun};
-    if (lane.begun == 0) entry.resize(lane.dry || lane.histories.is_none() ? 3 : 4);
+    List entry{lane.lane, lane.taken, lane.dry ? Value() : mark.encode(), lane.states, lane.begun};
+    if (lane.begun == 0) entry.resize(lane.dry || lane.states.is_none() ? 3 : 4);
     encoded.emplace_back(std::move(entry));
   }
   return encoded;
@@ -72,7 +70,7 @@ std::vector<LanePosition> decode_lanes(const Value& encoded, const State& state)
     if (count_of(fields[0]) != expected) break;
     lanes.push_back(
         {expected, count_of(fields[1]), engine::Mark::decode(fields[2]), fields[2].is_none()});
-    if (fields.size() > 3) lanes.back().histories = fields[3];
+    if (fields.size() > 3) lanes.back().states = fields[3];
     if (fields.size() > 4) lanes.back().begun = count_of(fields[4]);
     expected += owner.world;
   }
@@ -81,6 +79,16 @@ std::vector<LanePosition> decode_lanes(const Value& encoded, const State& state)
     throw StateError("the state is damaged: its positions do not match its lanes");
   }
   return lanes;
+}
+
+void adjust(const engine::Plan& plan, const Value& old_settings, std::uint64_t lane_count,
+            std::vector<LanePosition>& lanes) {
+  std::vector<std::pair<Value*, bool>> states;
+  states.reserve(lanes.size());
+  for (LanePosition& lane : lanes) states.emplace_back(&lane.states, lane.dry);
+  if (!engine::adjust_lane_states(plan, old_settings, lane_count, states)) return;
+  // What had been read ahead is drawn anew.
+  for (LanePosition& lane : lanes) lane.mark.forget_beyond();
 }
 
 void decode_stream(const engine::Plan& plan, const Dict& fields, State& state) {
@@ -93,7 +101,7 @@ void decode_stream(const engine::Plan& plan, const Dict& fields, State& state) {
   }
   if (const Value* lanes = fields.find("positions")) {
     std::vector<LanePosition> decoded = decode_lanes(*lanes, state);
-    if (!plan.mixes().empty()) change_weights(plan, field(fields, "weights"), state.lanes, decoded);
+    if (!plan.adjustables().empty()) adjust(plan, field(fields, "weights"), state.lanes, decoded);
     position.lanes = std::make_shared<std::vector<LanePosition>>(std::move(decoded));
   }
   if (fields.find("began_under") != nullptr) position.version = 1;
@@ -106,15 +114,17 @@ void decode_stream(const engine::Plan& plan, const Dict& fields, State& state) {
 Dict details_of(const engine::Plan& plan, const State& state) {
   const Position& position = state.position;
   Dict fields;
-  if (const std::string recalls = plan.recalls(); !recalls.empty() && !position.at_start()) {
-    fields.append("replay", recalls);
+  if (const std::string versions = plan.versions(); !versions.empty() && !position.at_start()) {
+    fields.append("replay", versions);
   }
-  if (state.spent && plan[plan.root()].node->follows_buffer()) fields.append("spent", true);
+  if (state.spent && plan.any(&engine::Traits::can_change)) fields.append("spent", true);
   if (plan.indexed()) return fields;
   if (plan.options().skip_errors) fields.append("skips_errors", true);
   if (position.version != kStateVersion) fields.append("began_under", position.version);
   if (position.lanes) fields.append("positions", encode_lanes(*position.lanes));
-  if (position.lanes && !plan.mixes().empty()) fields.append("weights", encode_weights(plan));
+  if (position.lanes && !plan.adjustables().empty()) {
+    fields.append("weights", engine::settings_of(plan));
+  }
   if (position.owner) {
     fields.append("rank", position.owner->rank);
     fields.append("world_size", position.owner->world);
@@ -154,12 +164,13 @@ State decode_fields(const engine::Plan& plan, const Dict& fields) {
 
   const engine::Stage& body = plan[plan.body()];
   const Position& position = state.position;
-  const Value* recalls = details.find("replay");
-  const bool recalls_differ = (recalls != nullptr ? *recalls : Value("")) != Value(plan.recalls());
-  if (recalls_differ && details.find("spent") != nullptr) {
+  const Value* versions = details.find("replay");
+  const bool versions_differ =
+      (versions != nullptr ? *versions : Value("")) != Value(plan.versions());
+  if (versions_differ && details.find("spent") != nullptr) {
     return {position.start_of(position.epoch + 1)};
   }
-  if (recalls_differ && !position.at_start()) {
+  if (versions_differ && !position.at_start()) {
     throw StateError(
         "the state was saved inside an epoch that began with other samples in the replay buffer. "
         "Restore the buffer first, as it was at that epoch's start.");

@@ -15,8 +15,8 @@ struct LanePosition {
   engine::Mark mark{};
   /// Nothing follows, so there is no need to read up to the mark.
   bool dry = false;
-  /// As in mix_weights.h.
-  Value histories{};
+  /// As in lane_state.h.
+  Value states{};
   /// How many members of the next group have been delivered, where steps split groups.
   std::uint64_t begun = 0;
 };

@@ -24,7 +24,7 @@ std::uint64_t ranks_with_lanes(const Layout& layout) {
 
 bool IterableWatch::is_needed(const engine::Plan& plan, const Layout& layout, const Peers& peers) {
   const auto is_iterable = [](const engine::Stage& stage) {
-    return stage.traits().live && stage.inputs.empty();
+    return stage.traits().runs_reader() && stage.inputs.empty();
   };
   const std::uint64_t ranks = ranks_with_lanes(layout);
   return peers.channel != nullptr && ranks > 1 && layout.rank < ranks &&
@@ -91,7 +91,7 @@ void IterableWatch::compare_stretch(const engine::Glimpse& own, const engine::Tr
   const bool is_enough = own.last || items.size() >= kEnoughToDoubt;
   const std::string ranks = fmt::format("ranks {} and {}", std::min(previous_, run_.rank),
                                         std::max(previous_, run_.rank));
-  if (traits.own_share) {
+  if (traits.own_share()) {
     if (items == other && is_enough && own.items.varies() && !std::exchange(warned_, true)) {
       warn(fmt::format(
           "{} has sharded=True, but it yields the same items on {}. Unless those stand for other "

@@ -44,7 +44,7 @@ LaneReport read_report(WireReader& in, const schedule::LaneCount& before, std::u
   report.sizes.resize(splits ? known - before.known : 0);
   for (std::uint64_t& size : report.sizes) size = std::clamp<std::uint64_t>(in.number(), 1, ~0U);
   if (report.end == End::kFailed) report.failure = in.text();
-  report.histories = in.value();
+  report.states = in.value();
   return report;
 }
 
@@ -59,7 +59,7 @@ void LaneExchange::post(const std::vector<LaneReport>& reports, std::uint64_t sa
     out.value(report.trail.encode()).value(report.start);
     for (const std::uint64_t size : report.sizes) out.number(size);
     if (report.end == End::kFailed) out.text(report.failure);
-    out.value(report.histories);
+    out.value(report.states);
   }
   peers_.channel->send_to_all({peers_.run, Topic::kReport, round_}, std::move(out).finish());
 }

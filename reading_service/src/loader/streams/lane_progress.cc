@@ -65,8 +65,7 @@ LaneProgress::LaneProgress(const engine::Plan& plan, const Layout& layout, const
   for (LanePosition& lane : starting_lanes(plan, layout, start)) {
     if (layout.splits) sizes_.emplace_back();
     counts_.push_back({lane.taken, lane.taken, lane.dry ? End::kDry : End::kOpen});
-    entries_.push_back(
-        {lane.lane, {{lane.taken, std::move(lane.mark)}}, lane.histories, lane.begun});
+    entries_.push_back({lane.lane, {{lane.taken, std::move(lane.mark)}}, lane.states, lane.begun});
   }
 }
 
@@ -86,7 +85,7 @@ void LaneProgress::record(std::size_t index, LaneReport report) {
   counts_[index].known = report.known;
   counts_[index].end = report.end;
   entries_[index].failure = std::move(report.failure);
-  entries_[index].histories = std::move(report.histories);
+  entries_[index].states = std::move(report.states);
   if (report.end == End::kOpen)
     entries_[index].marks.emplace_back(report.known, std::move(report.mark));
 }
@@ -117,7 +116,7 @@ std::shared_ptr<const std::vector<LanePosition>> LaneProgress::positions() const
     const schedule::LaneCount& count = counts_[index];
     const auto& [at, mark] = entries_[index].marks.front();
     positions->push_back({entries_[index].lane, count.taken, mark.plus(count.taken - at),
-                          count.end == End::kDry && count.stock() == 0, entries_[index].histories,
+                          count.end == End::kDry && count.stock() == 0, entries_[index].states,
                           entries_[index].begun});
   }
   return positions;

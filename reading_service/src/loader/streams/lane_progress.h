@@ -46,7 +46,7 @@ class LaneProgress {
     std::uint64_t lane = 0;
     /// The reported marks that may still be needed, with the sample that each stands before.
     std::deque<std::pair<std::uint64_t, engine::Mark>> marks;
-    Value histories{};
+    Value states{};
     std::uint64_t begun = 0;
     std::string failure{};
   };

@@ -7,7 +7,6 @@
 #include "feedline/core/errors.h"
 #include "feedline/core/log.h"
 #include "feedline/pipes/internal/groups.h"
-#include "loader/state/mix_weights.h"
 
 namespace feedline::loading {
 
@@ -24,7 +23,7 @@ LaneReader::LaneReader(const engine::Context& context, const LanePosition& start
       splits_(splits),
       begun_(start.begun) {
   try {
-    restore_histories(*run_, lane_.index, start.histories);
+    engine::load_lane_states(*run_, lane_.index, start.states);
     // Even a dry lane is opened, as a source that lanes share waits for all of them to join.
     engine::CursorPtr cursor = context.open();
     if (start.mark.from.is_none() && start.taken == 0) report_.start = cursor->save();
@@ -102,7 +101,7 @@ void LaneReader::read_one() {
 }
 
 LaneReport LaneReader::report() {
-  report_.histories = save_histories(*run_, lane_);
+  report_.states = engine::save_lane_states(*run_, lane_.index, lane_.count);
   try {
     if (input_) report_.trail = input_->mark(~std::uint64_t{0}).trail;
     if (input_) report_.mark = input_->mark();

@@ -17,7 +17,7 @@ struct LaneReport {
   /// Where sample number `known` begins, if the lane is open.
   engine::Mark mark{};
   std::string failure{};
-  Value histories{};
+  Value states{};
   /// Of all that was read since the last report's mark.
   engine::Trail trail{};
   /// In a lane's first report: the position that stands for None in that mark. A cursor may have

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "feedline/core/errors.h"
+#include "feedline/pipes/internal/source_counter.h"
 #include "loader/state/layout.h"
 #include "loader/steps/bad_samples.h"
-#include "loader/steps/source_counter.h"
 #include "loader/streams/iterable_watch.h"
 #include "loader/streams/lane_exchange.h"
 
@@ -38,7 +38,7 @@ class StreamSteps final : public StepSource {
         progress_(*run_.plan, layout, start, run_.budget),
         skips_(static_cast<std::uint64_t>(options.max_errors), options.max_error_share),
         sources_(*run_.plan),
-        live_(run_.plan->any(&engine::Traits::live)) {
+        live_(run_.plan->any(&engine::Traits::runs_reader)) {
     if (IterableWatch::is_needed(*run_.plan, layout, peers)) {
       watch_.emplace(run_, layout, peers, !layout.independent || to_skip_ == 0);
     }
@@ -308,7 +308,7 @@ class StreamSteps final : public StepSource {
   LaneProgress progress_;
   SkipLog skips_;
   std::uint64_t samples_expected_ = 0;
-  SourceCounter sources_;
+  engine::SourceCounter sources_;
   bool live_;
   std::optional<std::uint64_t> claimed_;
   std::optional<LaneExchange> exchange_;

@@ -13,10 +13,10 @@
 #include <vector>
 
 #include "feedline/pipes/internal/executor.h"
+#include "feedline/pipes/internal/lane_state.h"
 #include "feedline/pipes/internal/meter.h"
 #include "feedline/pipes/internal/plan.h"
 #include "feedline/pipes/internal/trail.h"
-#include "feedline/pipes/internal/weight_history.h"
 
 namespace feedline::engine {
 
@@ -40,7 +40,15 @@ class Cursor {
   virtual std::uint64_t skip(std::uint64_t count);
 };
 
-class Memo;
+/// Where the maps and filters of a stream keep their results, by occurrence, for a later epoch.
+struct Memo {
+  virtual ~Memo() = default;
+
+  virtual bool has(const Sample& input) const = 0;
+
+  /// Keeps `result` if there is room, or replaces it with what was kept before.
+  virtual void exchange(Sample& result, const BudgetPtr& budget) = 0;
+};
 
 using CursorPtr = std::unique_ptr<Cursor>;
 
@@ -89,7 +97,7 @@ struct Run {
   /// Samples that an operator's own policy left out, and that the loader has not counted yet.
   std::uint64_t dropped = 0;
   /// Above 0 while cursors read again what an earlier run has delivered, and counted.
-  int replays = 0;
+  int rereads = 0;
   /// Whether the innermost of those fills a block, most of which may be still to come.
   bool refills = false;
   /// How many records the sources have given, as far as they count.
@@ -102,10 +110,8 @@ struct Run {
   std::map<std::uint64_t, std::map<std::uint64_t, std::uint64_t>> anchors{};
 
   std::shared_ptr<Meter> meter = std::make_shared<Meter>();
-  /// By `mix`: the samples drawn from each input that the loader has not counted yet.
-  std::map<StageId, std::vector<std::uint64_t>> drawn{};
-  /// By lane and `mix`.
-  std::map<std::pair<std::uint64_t, StageId>, WeightHistory> histories{};
+  /// By lane and `Adjustable` stage.
+  std::map<std::pair<std::uint64_t, StageId>, std::unique_ptr<LaneState>> lane_states{};
 
   /// What lanes share, by stage, pass and number of opening.
   std::map<std::tuple<StageId, std::uint64_t, std::uint64_t>, std::shared_ptr<void>> shared{};
@@ -146,13 +152,13 @@ class Context {
   void count_dropped(std::uint64_t count) const;
 
   /// Whether what is read now counts, as it does not in a replay or in a lane's copy of the input.
-  bool counts() const noexcept { return !quiet_ && run_->replays == 0; }
+  bool counts() const noexcept { return !quiet_ && run_->rereads == 0; }
 
   /// As `counts`, but also while a block is filled again.
-  bool counts_draws() const noexcept { return !quiet_ && (run_->replays == 0 || run_->refills); }
+  bool counts_draws() const noexcept { return !quiet_ && (run_->rereads == 0 || run_->refills); }
 
-  /// Whether the cursor may read more than it is asked for. It may not during a replay whose extent
-  /// decides where a mix's old weights end.
+  /// Whether the cursor may read more than it is asked for. While a resume reads samples again,
+  /// the `LaneState` of an earlier stage may forbid that.
   bool may_read_ahead() const;
 
   /// For what the stage cannot do without. `remedy` is a sentence that names its option.

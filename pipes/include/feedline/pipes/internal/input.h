@@ -38,20 +38,20 @@ struct Mark {
   static Mark decode(const Value& position);
 };
 
-/// Sets `Run::replays` while it exists, and `Run::refills` if it `refills`.
-class Replay {
+/// Sets `Run::rereads` while it exists, and `Run::refills` if it `refills`.
+class Rereading {
  public:
-  explicit Replay(Run& run, bool active = true, bool refills = false)
+  explicit Rereading(Run& run, bool active = true, bool refills = false)
       : run_(run), step_(active ? 1 : 0), outer_refills_(run.refills) {
-    run_.replays += step_;
+    run_.rereads += step_;
     if (active || refills) run_.refills = refills;
   }
-  ~Replay() {
-    run_.replays -= step_;
+  ~Rereading() {
+    run_.rereads -= step_;
     run_.refills = outer_refills_;
   }
-  Replay(const Replay&) = delete;
-  Replay& operator=(const Replay&) = delete;
+  Rereading(const Rereading&) = delete;
+  Rereading& operator=(const Rereading&) = delete;
 
  private:
   Run& run_;

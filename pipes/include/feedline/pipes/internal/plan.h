@@ -22,13 +22,23 @@ struct Stage {
   /// The first of its random streams, counted within its family.
   std::uint32_t first_stream = 0;
   bool indexed = false;
-  /// Whether an `in_memory_cache` keeps its results.
+  /// Whether a `kind::Cache` keeps its results.
   bool cached = false;
-  /// Whether it is read through a pinned input, and whether on behalf of a replay buffer.
-  bool pinned = false;
-  bool recalled = false;
+  /// Whether a `kind::Lookup` reads it, so that its order is the same in every epoch.
+  bool fixed_order = false;
+  /// Whether it is a lookup that has a version, or is read by one.
+  bool versioned = false;
+  /// The node's interfaces that every task asks for, or null.
+  const Indexed* reader = nullptr;
+  const PerSample* per_sample = nullptr;
 
   const Traits& traits() const noexcept { return node->traits(); }
+
+  /// One of the node's interfaces, or null.
+  template <class Interface>
+  const Interface* find() const noexcept {
+    return dynamic_cast<const Interface*>(node.get());
+  }
 };
 
 /// The stage whose results go straight into their batch.
@@ -47,7 +57,7 @@ struct Progress {
 
 /// A pipe as it is run: its stages in order of dependence, fused and numbered, and divided into
 /// the body, which yields samples, and the tail, which turns a step's samples into its batch. It is
-/// a function of the pipe, its replay buffers' contents and the options alone. Immutable.
+/// a function of the pipe, its lookups' versions and the options alone. Immutable.
 class Plan {
  public:
   /// Throws `std::invalid_argument` for a pipe that cannot run.
@@ -87,19 +97,19 @@ class Plan {
   bool sharded() const { return stages_[root_].node->sharded(); }
   const std::optional<Placement>& placement() const noexcept { return placement_; }
 
-  /// Whether any stage has the trait, as in `any(&Traits::live)`.
-  bool any(bool Traits::* trait) const;
+  /// Whether it holds for any stage, as in `any(&Traits::collates)`.
+  bool any(bool (Traits::*question)() const) const;
 
   /// The body's signatures, and its sources' data: what a position in the sequence depends on.
   std::string signature() const;
   std::string data() const;
 
-  /// What its replay buffers held when it was made, and whether that has changed.
-  std::string recalls() const;
+  /// The versions of its lookups when it was made, and whether a new plan would differ.
+  std::string versions() const;
   bool outdated() const;
 
-  /// The stages that are a `mix`.
-  const std::vector<StageId>& mixes() const noexcept { return mixes_; }
+  /// The stages that are `Adjustable`.
+  const std::vector<StageId>& adjustables() const noexcept { return adjustables_; }
 
   /// All stages by name, which ranks compare.
   std::string outline() const;
@@ -117,7 +127,7 @@ class Plan {
   PlanOptions options_;
   Settings settings_;
   std::vector<Stage> stages_;
-  std::vector<StageId> mixes_;
+  std::vector<StageId> adjustables_;
   StageId root_ = kNoStage;
   StageId body_ = kNoStage;
   StageId batch_ = kNoStage;

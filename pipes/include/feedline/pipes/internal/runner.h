@@ -7,7 +7,7 @@
 
 #include "feedline/pipes/internal/plan.h"
 #include "feedline/pipes/internal/task.h"
-#include "feedline/pipes/internal/work.h"
+#include "feedline/pipes/internal/task_context.h"
 
 namespace feedline::engine {
 
@@ -41,26 +41,23 @@ class Runner {
   std::map<std::uint64_t, Suspended> suspended_;
 };
 
-/// A task as a list of operations, one for each stage that it needs. An executor may run them on
-/// different threads, one after the other.
-class Job {
+/// A task that has been started: a list of operations, one for each stage that it needs. An
+/// executor may run them on different threads, one after the other.
+class RunningTask {
  public:
-  /// Where an operation is best run.
-  enum class Venue : std::uint8_t { kAnywhere, kNative, kInterpreter };
+  /// `runner` and `progress` must outlive it.
+  RunningTask(Runner& runner, Task task, Progress* progress = nullptr) noexcept;
+  ~RunningTask();
+  RunningTask(const RunningTask&) = delete;
+  RunningTask& operator=(const RunningTask&) = delete;
 
-  /// `runner` and `progress` must outlive the job.
-  Job(Runner& runner, Task task, Progress* progress = nullptr) noexcept;
-  ~Job();
-  Job(const Job&) = delete;
-  Job& operator=(const Job&) = delete;
-
-  /// The stages that the job runs, in order, and how many of them are behind it.
+  /// The stages that it runs, in order, and how many of them are behind it.
   const std::vector<StageId>& stages() const noexcept { return stages_; }
   std::size_t position() const noexcept { return position_; }
   bool done() const noexcept { return position_ == stages_.size(); }
 
-  /// Of the next operation. The job must not be done.
-  Venue venue() const;
+  /// Of the next operation. It must not be done.
+  Cost cost() const { return runner_.plan()[stages_[position_]].traits().cost; }
   void advance() noexcept;
 
   Result finish() && noexcept;
@@ -82,7 +79,7 @@ class Job {
   std::vector<Operation> operations_;
   std::size_t position_ = 0;
   std::size_t reads_ = 0;  // how many operations it takes to read the task's refs
-  Load load_;
+  TaskMemory memory_;
   bool has_put_off_ = false;
   std::vector<Samples> stack_;
   Result result_;

@@ -1,0 +1,106 @@
+#include <algorithm>
+
+#include "engine/group.h"
+#include "operators/counting_cursor.h"
+
+namespace feedline {
+namespace {
+
+using namespace engine;
+
+class BatchCursor final : public CountingCursor {
+ public:
+  BatchCursor(const Context& context, const kind::Batch& batch)
+      : CountingCursor(context),
+        context_(context),
+        batch_(batch),
+        hold_(context.hold("Lower its batch_size.")) {}
+
+  std::optional<Sample> next() override {
+    Samples members;
+    while (members.size() < batch_.size) {
+      auto sample = input.next();
+      if (!sample) break;
+      hold_.add(members.emplace_back(std::move(*sample)).bytes());
+    }
+    hold_.set(0);
+    if (members.size() < batch_.size && batch_.drop_last) {
+      context_.count_dropped(members.size());
+      return std::nullopt;
+    }
+    if (members.empty()) return std::nullopt;
+    Sample batch = traced_group(members);
+    batch.occurrence = occurrence_in(context_.lane, count++);
+    return batch;
+  }
+
+ private:
+  Context context_;
+  kind::Batch batch_;
+  Hold hold_;
+};
+
+Length batches_in(Length samples, std::uint64_t size, bool drop_last) {
+  if (!samples.known()) return samples;
+  return Length::of(samples.count / size + (!drop_last && samples.count % size != 0 ? 1 : 0));
+}
+
+class BatchNode final : public Node, public Indexed, public Streamed {
+ public:
+  BatchNode(const NodePtr& input, std::uint64_t size, bool drop_last, bool for_training)
+      : Node({.name = "batch",
+              .relation = Relation::kGroups,
+              .signature = fmt::format("batch({}{})", size, drop_last ? ", drop_last" : ""),
+              .length = batches_in(input->length(), size, drop_last),
+              .length_by_lane = true,
+
+              // An operator's own groups are a stream's, made within each lane.
+              .indexed = for_training || !input->sharded(),
+              .kind = kind::Batch{size, drop_last, for_training},
+              .commutes = for_training ? kWithNothing : kWithFileOrder,
+              .cost = Cost::kLight},
+             {input}) {}
+
+  void route(const TaskContext& /*context*/, const Refs& refs,
+             std::span<Refs> inputs) const override {
+    for (const Ref& ref : refs) {
+      const std::uint64_t first = ref.index * traits().as<kind::Batch>().size;
+      for (std::uint64_t i = 0, size = size_of(ref); i < size; ++i) {
+        inputs[0].push_back({first + i, ref.pass});
+      }
+    }
+  }
+
+  Samples read(const TaskContext& /*context*/, const Refs& refs,
+               std::span<Samples> inputs) const override {
+    Samples batches;
+    std::span<Sample> rest(inputs[0]);
+    for (const Ref& ref : refs) {
+      batches.push_back(group(rest.first(size_of(ref))));
+      rest = rest.subspan(size_of(ref));
+    }
+    return batches;
+  }
+
+  CursorPtr open(const Context& context) const override {
+    return std::make_unique<BatchCursor>(context, traits().as<kind::Batch>());
+  }
+
+ private:
+  std::uint64_t size_of(const Ref& ref) const {
+    const std::uint64_t size = traits().as<kind::Batch>().size;
+    return std::min(size, inputs()[0]->length().count - ref.index * size);
+  }
+};
+
+}  // namespace
+
+Pipe engine::group_samples(const Pipe& input, std::uint64_t size) {
+  return make_operator<BatchNode>({input.node()}, size, false, false);
+}
+
+Pipe Pipe::batch(std::int64_t batch_size, bool drop_last) const {
+  return make_operator<BatchNode>({node_}, at_least(1, batch_size, "batch_size"), drop_last, true);
+}
+
+}  // namespace feedline

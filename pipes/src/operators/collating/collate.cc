@@ -1,0 +1,55 @@
+#include "operators/collating/collation.h"
+#include "operators/operator.h"
+
+namespace feedline {
+namespace {
+
+using namespace engine;
+
+class CollateNode final : public Node, public PerSample {
+ public:
+  CollateNode(const NodePtr& input, std::optional<long double> pad_value)
+      : Node({.name = "collate",
+              .relation = Relation::kTransforms,
+              .length = input->length(),
+              .indexed = true,
+              .kind = kind::Map{.collates = true},
+              .commutes = kWithLanes | kWithSplit},
+             {input}),
+        pad_value_(pad_value) {}
+
+  void process(const TaskContext& context, Samples& samples) const override {
+    const auto& placement = context.plan().placement();
+    const bool cuts_steps = context.plan()[context.stage()].inputs[0] == context.plan().batch();
+    const Collation collation{context.batch_allocator(), pad_value_,
+                              placement && cuts_steps ? &placement->spec : nullptr};
+    context.each(samples, {}, [&](Sample& sample, std::size_t /*index*/) {
+      if (!sample.value.is_sequence() || sample.value.as_list().empty()) {
+        throw TypeError(fmt::format(
+            "collate() takes batches, but got {}. Call batch() before it.",
+            sample.value.is_sequence() ? "an empty list" : "a " + sample.value.type_name()));
+      }
+      // The batch's origin is its first sample's, which need not be the one at fault.
+      sample.origin = {};
+      // An object that is repacked learns from the call which library shows its tensors.
+      const Call call(context.call_setting(), sample.occurrence);
+      sample.value = collation(std::move(sample.value).take_list());
+    });
+  }
+
+ private:
+  std::optional<long double> pad_value_;
+};
+
+}  // namespace
+
+Pipe Pipe::collate(const CollateOptions& options) const {
+  if (!options.collate_fn) return make_operator<CollateNode>({node_}, options.pad_value);
+  if (options.pad_value) {
+    throw std::invalid_argument(
+        "pad_value belongs to the default rules, which collate_fn replaces");
+  }
+  return map(options.collate_fn);
+}
+
+}  // namespace feedline

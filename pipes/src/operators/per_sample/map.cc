@@ -1,0 +1,66 @@
+#include "operators/columns.h"
+#include "operators/operator.h"
+
+namespace feedline {
+namespace {
+
+using namespace engine;
+
+class MapNode final : public Node, public PerSample, public Fusing {
+ public:
+  MapNode(const NodePtr& input, FunctionPtr function, Columns columns)
+      : Node(calling(*function, {.name = {},
+                                 .relation = Relation::kTransforms,
+                                 .length = input->length(),
+                                 .indexed = true,
+                                 .kind = kind::Map{columns.written(), function->traits().output},
+                                 .commutes = kWithLanes | kWithSplit}),
+             {input}),
+        function_(std::move(function)),
+        columns_(std::move(columns)) {}
+
+  void process(const TaskContext& context, Samples& samples) const override {
+    const std::vector<Tensor> slots = context.slots(samples.size());
+    function_->enter([&] {
+      context.each(samples, columns_.input(), [&](Sample& sample, std::size_t i) {
+        Call call(context.call_setting(), sample.occurrence, slots.empty() ? nullptr : &slots[i]);
+        sample.value = columns_.apply(*function_, std::move(sample.value), call);
+      });
+    });
+  }
+
+  NodePtr fuse(const Node& previous) const override {
+    const auto* first = dynamic_cast<const MapNode*>(&previous);
+    if (first == nullptr || !columns_.in_place() || first->columns_.written() != columns_.input() ||
+        first->columns_.written() == Value(-1)) {
+      return nullptr;
+    }
+    FunctionPtr both = first->function_->fuse(*function_);
+    if (!both) return nullptr;
+    return std::make_shared<MapNode>(first->inputs()[0], std::move(both), first->columns_);
+  }
+
+  const Columns& columns() const noexcept { return columns_; }
+
+ private:
+  FunctionPtr function_;
+  Columns columns_;
+};
+
+}  // namespace
+
+const Columns* engine::columns_of_map(const Node& node) {
+  const auto* map = dynamic_cast<const MapNode*>(&node);
+  return map == nullptr ? nullptr : &map->columns();
+}
+
+Pipe Pipe::map(const Callable& fn, const Column& input_col, const Column& output_col) const {
+  const Columns columns(input_col, output_col);
+  const std::vector<FunctionPtr> parts = fn.get()->parts();
+  if (parts.empty()) return make_operator<MapNode>({node_}, fn.get(), columns);
+  Pipe result = map(parts[0], input_col, output_col);
+  for (std::size_t i = 1; i < parts.size(); ++i) result = result.map(parts[i], columns.written());
+  return result;
+}
+
+}  // namespace feedline
