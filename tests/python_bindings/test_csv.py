@@ -103,6 +103,8 @@ def test_a_single_column_keeps_its_header(tmp_path):
         ("Price\n1,5\n2,5\n", "skip_lines"),
         ("Details,,Values\nname,city,amount\nAnn,Oslo,12\n", "skip_lines"),
         ("a,b\n1,2,3\n4,5,6\n", "line 2 .*3 fields, but the header has 2"),
+        ("```csv\na,b\n1,2\n3,4\n```\n", r"line 5 .*header has 2 \(in `````\)"),
+        ("a,b\n1,2\nx" + "é" * 40 + "\n", r"in `xé{29}\.\.\.`"),
         ('a,b\n"x\ny",2\n3\n', "line 4 .*1 fields"),
         ('a,b\n1,2\n3,"cut', "line 3 .*inside a quoted field"),
         ('a,b\n"x" y,2\n', "line 2 .*quoting=False"),

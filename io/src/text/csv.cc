@@ -79,7 +79,8 @@ class CsvReader final : public RecordReader {
     // Empty fields at the right are padding. Below a single name, they may be a value's last comma.
     const bool may_be_padded = names_.size() > 1 || options_.fieldnames;
     while (may_be_padded && used > columns_ && fields[used - 1].empty()) --used;
-    if (used < named_ || used > names_.size()) throw wrong_width(fields.size());
+    if (used < named_ || used > names_.size())
+      throw wrong_width(record.bytes.view(), fields.size());
     Dict row;
     row.reserve(columns_);
     for (std::size_t i = 0; i < used; ++i) row.append(names_[i], fields[i]);
@@ -90,16 +91,18 @@ class CsvReader final : public RecordReader {
  private:
   static constexpr std::size_t kSampleSize = std::size_t{128} << 10U;
 
-  DataError wrong_width(std::size_t width) const {
+  DataError wrong_width(std::string_view row, std::size_t width) const {
     constexpr std::ptrdiff_t kMostShown = 20;
     const List shown(names_.begin(), names_.begin() + std::min(std::ssize(names_), kMostShown));
-    return DataError(fmt::format(
-        "the row has {} fields, but the header has {}. Quote fields that hold the delimiter, or "
-        "pass delimiter or skip_lines if the header was misread as {}{}{}",
-        width, names_.size(), to_string(Value(shown)), shown.size() < names_.size() ? "..." : "",
-        names_.size() == 1 && syntax_.delimiter != '\t'
-            ? R"(. If each line is one value, pass delimiter="\t")"
-            : ""));
+    return DataError(
+        fmt::format("the row has {} fields, but the header has {} (in {}). Quote fields that hold "
+                    "the delimiter, or "
+                    "pass delimiter or skip_lines if the header was misread as {}{}{}",
+                    width, names_.size(), excerpt(row), to_string(Value(shown)),
+                    shown.size() < names_.size() ? "..." : "",
+                    names_.size() == 1 && syntax_.delimiter != '\t'
+                        ? R"(. If each line is one value, pass delimiter="\t")"
+                        : ""));
   }
 
   void start() {

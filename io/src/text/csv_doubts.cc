@@ -6,6 +6,7 @@
 #include <string>
 
 #include "feedline/core/errors.h"
+#include "text/encoding.h"
 
 namespace feedline::io {
 namespace {
@@ -60,9 +61,7 @@ bool starts_with_lone_title(Rows table) {
 }
 
 [[noreturn]] void doubt(const RowShape& row, std::string_view question, std::string_view remedy) {
-  constexpr std::size_t kShown = 60;
-  throw DataError(fmt::format("`{}{}` {}. {}", row.text.substr(0, kShown),
-                              row.text.size() > kShown ? "..." : "", question, remedy));
+  throw DataError(fmt::format("{} {}. {}", excerpt(row.text), question, remedy));
 }
 
 std::uint64_t lines_above(const TrialReading& reading, const RowShape& row) {

@@ -5,6 +5,7 @@
 #include <simdjson.h>
 #include <unicode/ucnv.h>
 #include <unicode/ucsdet.h>
+#include <unicode/utf8.h>
 
 #include <algorithm>
 #include <cctype>
@@ -137,6 +138,12 @@ StreamPtr transcode(StreamPtr input, const std::string& encoding) {
 }
 
 bool is_utf8(std::string_view text) { return simdjson::validate_utf8(text.data(), text.size()); }
+
+std::string excerpt(std::string_view text) {
+  std::size_t shown = std::min<std::size_t>(text.size(), 60);
+  while (shown > 0 && shown < text.size() && U8_IS_TRAIL(text[shown])) --shown;
+  return fmt::format("`{}{}`", text.substr(0, shown), shown < text.size() ? "..." : "");
+}
 
 void expect_utf8(std::string_view text) {
   if (is_utf8(text)) return;

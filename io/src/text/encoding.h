@@ -20,6 +20,9 @@ bool is_utf8(std::string_view text);
 /// Throws a DataError that shows the first bad byte and names the `encoding` option.
 void expect_utf8(std::string_view text);
 
+/// The start of `text` in backticks, for an error. It is not cut inside a character.
+std::string excerpt(std::string_view text);
+
 /// `text` without UTF-8's byte-order mark.
 inline std::string_view without_bom(std::string_view text) {
   return text.starts_with("\xef\xbb\xbf") ? text.substr(3) : text;

@@ -124,9 +124,7 @@ class JsonLineReader final : public LineReader {
     } catch (const DataError& error) {
       expect_utf8(text);
       expect_whole_value(text);
-      constexpr std::size_t kShown = 40;
-      throw DataError(fmt::format("{} (in `{}{}`)", error.problem(), text.substr(0, kShown),
-                                  text.size() > kShown ? "..." : ""));
+      throw DataError(fmt::format("{} (in {})", error.problem(), excerpt(text)));
     }
   }
 
