@@ -73,7 +73,7 @@ std::uint64_t Cursor::skip(std::uint64_t count) {
   return skipped;
 }
 
-void refuse_reread(const Run& run, StageId stage) {
+void refuse_reread(const EpochRun& run, StageId stage) {
   throw StateError(fmt::format(
       "to resume, stage {} reads some samples again, and they are not the ones that it had when "
       "the state was saved. Going on would lose some and repeat others. The data has changed, or a "
@@ -83,7 +83,7 @@ void refuse_reread(const Run& run, StageId stage) {
       (*run.plan)[stage].traits().name));
 }
 
-void check_reread(Run& run, StageId stage, const Retrace& found, const Trail& expected) {
+void check_reread(EpochRun& run, StageId stage, const Retrace& found, const Trail& expected) {
   const Likeness likeness = expected.size() == 0 ? Likeness::kSame : found.compare(expected);
   if (likeness == Likeness::kSame) return;
   if (likeness == Likeness::kOtherSamples ||

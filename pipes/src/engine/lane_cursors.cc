@@ -130,7 +130,7 @@ CursorPtr open_stride(const Context& context, CursorPtr whole) {
   return std::make_unique<StrideCursor>(context, std::move(whole));
 }
 
-void note_anchors(Run& run, const Value& position) {
+void note_anchors(EpochRun& run, const Value& position) {
   if (!position.is_sequence()) return;
   const List& fields = position.as_list();
   const auto is_int = [](const Value& field) { return field.is(Value::Kind::kInt); };

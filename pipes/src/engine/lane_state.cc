@@ -27,7 +27,7 @@ Value settings_of(const Plan& plan) {
   return settings;
 }
 
-void load_lane_states(Run& run, std::uint64_t lane, const Value& states) {
+void load_lane_states(EpochRun& run, std::uint64_t lane, const Value& states) {
   const Plan& plan = *run.plan;
   const List each = unpack_states(plan, states);
   for (std::size_t i = 0; i < each.size(); ++i) {
@@ -36,7 +36,7 @@ void load_lane_states(Run& run, std::uint64_t lane, const Value& states) {
   }
 }
 
-Value save_lane_states(const Run& run, std::uint64_t lane, std::uint64_t lane_count) {
+Value save_lane_states(const EpochRun& run, std::uint64_t lane, std::uint64_t lane_count) {
   List states;
   for (const StageId id : run.plan->adjustables()) {
     // A lane whose states could not be loaded has failed, and still reports that.

@@ -10,7 +10,7 @@
 namespace feedline::engine {
 namespace {
 
-void merge(const Settings& from, Settings& into) {
+void merge(const LoaderSettings& from, LoaderSettings& into) {
   if (from.lanes && into.lanes && *from.lanes != *into.lanes) {
     throw std::invalid_argument(fmt::format("the pipe's shard points ask for {} and for {} lanes",
                                             *into.lanes, *from.lanes));
@@ -24,7 +24,7 @@ void merge(const Settings& from, Settings& into) {
 
 class Planner {
  public:
-  Planner(const PlanOptions& options, Settings& settings)
+  Planner(const PlanOptions& options, LoaderSettings& settings)
       : options_(options), settings_(settings) {}
 
   std::vector<Stage> plan(const NodePtr& root) && {
@@ -63,10 +63,10 @@ class Planner {
       stage.indexed = stage.indexed && stages_[stage.inputs.back()].indexed;
     }
     if (!scope.fixed_order) {
-      merge(traits.as<Settings>(), settings_);
+      merge(traits.as<LoaderSettings>(), settings_);
       merge({.lanes = traits.as<kind::Shard>().lanes}, settings_);
     }
-    if (traits.is<kind::Settings>()) return scope.ids[node.get()] = stage.inputs[0];
+    if (traits.is<kind::LoaderSettings>()) return scope.ids[node.get()] = stage.inputs[0];
 
     // A bad sample must cost its own place, not its whole group's.
     if (options_.skip_errors && traits.is<kind::Batch>() && !scope.fixed_order)
@@ -86,7 +86,7 @@ class Planner {
       return false;
     for (const Node* input = stage.node->inputs()[0].get();; input = input->inputs()[0].get()) {
       if (uses_[input] > 1) return false;
-      if (!input->traits().is<kind::Settings>()) break;
+      if (!input->traits().is<kind::LoaderSettings>()) break;
     }
     Stage& last = stages_.back();
     const auto* fusing = stage.find<Fusing>();
@@ -119,7 +119,7 @@ class Planner {
   }
 
   const PlanOptions& options_;
-  Settings& settings_;
+  LoaderSettings& settings_;
   std::vector<Stage> stages_;
   std::unordered_map<const Node*, int> uses_;
   std::unordered_map<const void*, std::uint32_t> first_streams_;
@@ -128,7 +128,7 @@ class Planner {
 
 }  // namespace
 
-std::vector<Stage> plan_stages(const Pipe& pipe, const PlanOptions& options, Settings& settings) {
+std::vector<Stage> plan_stages(const Pipe& pipe, const PlanOptions& options, LoaderSettings& settings) {
   return Planner(options, settings).plan(up_to_date(pipe.node()));
 }
 

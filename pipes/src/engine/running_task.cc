@@ -34,7 +34,7 @@ Samples cut_steps(const std::vector<StepSpec>& steps, Samples& samples) {
 
 }  // namespace
 
-/// Each takes its inputs from the top of the job's stack, and leaves its result there.
+/// Each takes its inputs from the top of the task's stack, and leaves its result there.
 struct RunningTask::Operation {
   enum class Kind : std::uint8_t { kRead, kProcess, kCutSteps, kExpand };
 
@@ -204,9 +204,9 @@ Runner::Runner(PlanPtr plan, Allocator& allocator)
       connections_(plan_->any(&Traits::fetches) ? io::keep_connections() : nullptr) {}
 
 Result Runner::run(Task task, Progress* progress) noexcept {
-  RunningTask job(*this, std::move(task), progress);
-  while (!job.done()) job.advance();
-  return std::move(job).finish();
+  RunningTask running(*this, std::move(task), progress);
+  while (!running.done()) running.advance();
+  return std::move(running).finish();
 }
 
 }  // namespace feedline::engine

@@ -161,7 +161,7 @@ class FileCursor final : public Cursor {
   }
 
   void open(Slot& slot) const {
-    const Run& run = context_.run();
+    const EpochRun& run = context_.run();
     slot.buffers = run.lanes_here > kFewLanes
                        ? context_.hold("Each lane has files open, so use fewer lanes.")
                        : Hold::ahead(run.budget);

@@ -10,7 +10,7 @@ class SpreadingCursor final : public Cursor {
 
   std::optional<Sample> next() override {
     while (taken_ >= items_.size()) {
-      // Small inputs are replayed instead of being marked one by one.
+      // Small inputs are not marked one by one. A resume reads a few of them again.
       mark_ = input_.mark(items_.size() < 8 ? 16 : 1);
       taken_ = std::exchange(restored_, 0);
       items_.clear();

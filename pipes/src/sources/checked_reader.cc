@@ -39,8 +39,8 @@ const std::string& CheckedReader::name() const {
 
 void CheckedReader::open(const ReaderStart& from, std::span<ReaderStart> starts,
                          std::uint64_t wanted, bool resumes) {
-  const bool replays = from.index == 0 && (context_.run().rereads > 0 || resumes);
-  if (source_.touched && source_.touched->exchange(true) && replays) {
+  const bool rereads = from.index == 0 && (context_.run().rereads > 0 || resumes);
+  if (source_.touched && source_.touched->exchange(true) && rereads) {
     throw StateError(
         "resuming must replay the pipe's iterator from its start, but it has been "
         "read already. Build the pipe with a fresh one.");
@@ -99,8 +99,8 @@ Likeness CheckedReader::attempt(const ReaderStart& from, std::span<const ReaderS
   }
 
   // What an attempt that fails has seen is of no use to other ranks.
-  auto& glimpses = context_.run().glimpses;
-  const std::size_t told = glimpses ? glimpses->size() : 0;
+  auto& iterable_digests = context_.run().iterable_digests;
+  const std::size_t told = iterable_digests ? iterable_digests->size() : 0;
   while (end() < stops_.rbegin()->first && read()) release_before(std::min(wanted, end()));
   Likeness worst = Likeness::kSame;
   for (const ReaderStart& start : starts) {
@@ -109,7 +109,7 @@ Likeness CheckedReader::attempt(const ReaderStart& from, std::span<const ReaderS
     worst = std::max(worst,
                      after ? after->since(*before).compare(start.items) : Likeness::kOtherSamples);
   }
-  if (glimpses && worst > Likeness::kDoubtful) glimpses->resize(told);
+  if (iterable_digests && worst > Likeness::kDoubtful) iterable_digests->resize(told);
   return worst;
 }
 
@@ -142,7 +142,7 @@ bool CheckedReader::read() {
         const Call call(setting_, occurrence_in(context_.lane, end()));
         auto item = reader_->next();
         ended_ = !item;
-        if (ended_) return glimpse(true);
+        if (ended_) return digest(true);
         add(std::move(*item));
       } while (end() < last && hold_.bytes() < most_bytes &&
                std::chrono::steady_clock::now() < deadline);
@@ -164,15 +164,15 @@ void CheckedReader::add(Value value) {
   items_.add(item);
   item.occurrence = occurrence_in(context_.lane, item.occurrence);
   if (const auto stop = stops_.find(end()); stop != stops_.end()) stop->second = items_;
-  if (end() % kStretch == 0 || (end() < kStretch && std::has_single_bit(end()))) glimpse(false);
+  if (end() % kStretch == 0 || (end() < kStretch && std::has_single_bit(end()))) digest(false);
   ++context_.run().records;
   hold_.add(held_.emplace_back(std::move(item)).bytes());
 }
 
-void CheckedReader::glimpse(bool last) {
-  auto& glimpses = context_.run().glimpses;
-  if (glimpses && stretch_) {
-    glimpses->push_back({context_.stage(), number_, items_.since(*stretch_), last});
+void CheckedReader::digest(bool last) {
+  auto& iterable_digests = context_.run().iterable_digests;
+  if (iterable_digests && stretch_) {
+    iterable_digests->push_back({context_.stage(), number_, items_.since(*stretch_), last});
   }
   if (end() % kStretch == 0) stretch_ = items_;
 }

@@ -62,7 +62,7 @@ class CheckedReader {
   Likeness attempt(const ReaderStart& from, std::span<const ReaderStart> starts,
                    std::uint64_t wanted);
   void add(Value value);
-  void glimpse(bool last);
+  void digest(bool last);
   [[noreturn]] void refuse() const;
   const std::string& name() const;
 

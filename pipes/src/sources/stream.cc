@@ -104,7 +104,7 @@ class StreamCursor final : public Cursor {
   StreamCursor(const Context& context, const StreamSource& source) {
     // Each lane's nth opening of this stage shares a reader with the others' nth. A lane on its own
     // keeps no count of a cycle's later passes, which may be endless.
-    Run& run = context.run();
+    EpochRun& run = context.run();
     const bool counts = run.lanes_here > 1 || context.pass == 0;
     const std::uint64_t opening =
         counts ? run.openings[{context.stage(), context.pass, context.owner()}]++ : 0;

@@ -28,7 +28,7 @@ LoaderOptions checked(LoaderOptions options, const engine::Plan& plan) {
   expect(plan.sharded() || !options.reading_service || !options.reading_service->distributes(),
          "a distributed reading service needs a pipe with a sharding_filter(), or every rank would "
          "get every sample");
-  const engine::Settings& settings = plan.settings();
+  const engine::LoaderSettings& settings = plan.settings();
   options.pin_memory = options.pin_memory || settings.pin_memory;
   gpu::Destination::parse(options);
   if (settings.fullsync) {

@@ -38,14 +38,14 @@ void ThreadExecutor::submit(engine::Task task, Completion done) {
   const auto entry = fresh.emplace(fresh.end(), std::move(done));
   // Finding a task's samples is work too. Only interpreted stages need it done here, in order.
   const bool starts_here = interprets_ || task.refs.empty();
-  if (starts_here) entry->job.emplace(runner_, std::exchange(task, {}), &entry->progress);
+  if (starts_here) entry->running.emplace(runner_, std::exchange(task, {}), &entry->progress);
   {
     const std::lock_guard lock(mutex_);
     entries_.splice(entries_.end(), fresh);
   }
   if (starts_here) return drive(entry, Cost::kLight);
   pool_.post([this, entry, task = std::move(task)]() mutable {
-    entry->job.emplace(runner_, std::move(task), &entry->progress);
+    entry->running.emplace(runner_, std::move(task), &entry->progress);
     drive(entry, Cost::kNative);
   });
 }
@@ -63,16 +63,16 @@ engine::Result ThreadExecutor::run_here(engine::Task task) {
 }
 
 void ThreadExecutor::drive(Entries::iterator entry, Cost here) {
-  engine::RunningTask& job = *entry->job;
-  while (!job.done() &&
-         (job.cost() == Cost::kLight || (here == Cost::kNative && job.cost() == here))) {
-    job.advance();
+  engine::RunningTask& running = *entry->running;
+  while (!running.done() &&
+         (running.cost() == Cost::kLight || (here == Cost::kNative && running.cost() == here))) {
+    running.advance();
   }
-  if (job.done()) return complete(entry);
-  const bool native = job.cost() == Cost::kNative;
+  if (running.done()) return complete(entry);
+  const bool native = running.cost() == Cost::kNative;
   {
     const std::lock_guard lock(mutex_);
-    entry->passed = job.position();
+    entry->passed = running.position();
     entry->waits_for_interpreter = !native;
     if (!native) {
       if (interpreters_.size() < (serial_ ? 1 : pool_.size())) {
@@ -89,11 +89,11 @@ void ThreadExecutor::complete(Entries::iterator entry) {
   std::unique_lock lock(mutex_);
   finished.splice(finished.end(), entries_, entry);
   ++completing_;
-  // A job that failed early may have been holding others back.
+  // A task that failed early may have been holding others back.
   if (!interpreters_.empty() && !entries_.empty()) interpreter_needed_.notify_one();
   {
     const Unlocked unlocked(lock);
-    entry->done(std::move(*entry->job).finish());
+    entry->done(std::move(*entry->running).finish());
     finished.clear();
   }
   if (--completing_ == 0 && entries_.empty()) emptied_.notify_all();
@@ -103,8 +103,8 @@ ThreadExecutor::Entries::iterator ThreadExecutor::next_for_interpreter() {
   for (auto entry = entries_.begin(); entry != entries_.end(); ++entry) {
     if (!entry->waits_for_interpreter) continue;
     const auto still_needs_the_stage = [&](const Entry& older) {
-      return std::ranges::count(std::span(older.job->stages()).subspan(older.passed),
-                                entry->job->stages()[entry->passed]) > 0;
+      return std::ranges::count(std::span(older.running->stages()).subspan(older.passed),
+                                entry->running->stages()[entry->passed]) > 0;
     };
     if (!serial_ || std::none_of(entries_.begin(), entry, still_needs_the_stage)) return entry;
   }
@@ -129,7 +129,7 @@ void ThreadExecutor::interpret() {
       std::unique_lock turn(turn_, std::defer_lock);
       blocked = serial_ && !turn.try_lock() &&
                 (blocked || !turn.try_lock_until(std::chrono::system_clock::now() + kLongestTurn));
-      entry->job->advance();
+      entry->running->advance();
     }
     drive(entry, Cost::kInterpreted);
   }

@@ -15,7 +15,7 @@
 namespace feedline::threads {
 
 /// Runs tasks in this process. Native stages run on the pool, and interpreted ones on threads of
-/// their own, so that waiting for an interpreter's lock never holds up native work. A job moves
+/// their own, so that waiting for an interpreter's lock never holds up native work. A task moves
 /// between the two as its stages require.
 class ThreadExecutor final : public engine::Executor {
  public:
@@ -37,7 +37,7 @@ class ThreadExecutor final : public engine::Executor {
     explicit Entry(Completion completion) : done(std::move(completion)) {}
 
     engine::Progress progress;
-    std::optional<engine::RunningTask> job;  // made before any interpreter looks at it
+    std::optional<engine::RunningTask> running;  // made before any interpreter looks at it
     Completion done;
     // Guarded by mutex_.
     std::size_t passed = 0;  // no interpreted stage before this position is still to run
@@ -45,7 +45,7 @@ class ThreadExecutor final : public engine::Executor {
   };
   using Entries = std::list<Entry>;
 
-  /// Runs the job for as long as `here` suits it, then hands it on or completes it.
+  /// Runs the task for as long as `here` suits it, then hands it on or completes it.
   void drive(Entries::iterator entry, engine::Cost here);
   engine::Result run_here(engine::Task task);
   void complete(Entries::iterator entry);

@@ -58,6 +58,12 @@ def test_stats_count_draws_where_samples_are_joined_but_not_those_of_a_resume():
     assert sum(second.stats().sources.values()) <= 300 - 40 * 16 // 3
 
 
+def test_sorting_in_buckets_does_not_blur_the_counts():
+    loader = fl.DataLoader(finite([1, 1, 1]).bucketbatch(10, sort_key=sorted))
+    list(loader)
+    assert loader.stats().sources == SIZES
+
+
 def test_a_function_of_batches_does_not_blur_the_counts():
     loader = fl.DataLoader(finite([1, 1, 1]).map_batches(list, 64).batch(10))
     list(loader)

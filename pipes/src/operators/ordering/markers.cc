@@ -48,18 +48,18 @@ Pipe Pipe::sharding_filter(ShardingOptions options) const {
 
 Pipe Pipe::prefetch(std::int64_t buffer_size) const {
   return make_operator<MarkerNode>({node_}, "prefetch", Relation::kTransforms,
-                                   Settings{.prefetch = at_least(1, buffer_size, "buffer_size")});
+                                   LoaderSettings{.prefetch = at_least(1, buffer_size, "buffer_size")});
 }
 
 Pipe Pipe::pin_memory() const {
   return make_operator<MarkerNode>({node_}, "pin_memory", Relation::kTransforms,
-                                   Settings{.pin_memory = true});
+                                   LoaderSettings{.pin_memory = true});
 }
 
 Pipe Pipe::fullsync(std::optional<double> timeout) const {
   if (timeout && !(*timeout > 0)) throw std::invalid_argument("timeout must be above 0");
   return make_operator<MarkerNode>({node_}, "fullsync", Relation::kTransforms,
-                                   Settings{.peer_timeout = timeout, .fullsync = true});
+                                   LoaderSettings{.peer_timeout = timeout, .fullsync = true});
 }
 
 }  // namespace feedline

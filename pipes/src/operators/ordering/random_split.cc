@@ -64,7 +64,7 @@ class SplitCursor final : public CountingCursor {
 /// Whether each sample stands for a record of a stream of files, or for a part of one.
 bool follows_records(const Node& node) {
   const Traits& traits = node.traits();
-  const bool per_sample = traits.runs_in_tasks() || traits.is<Settings, kind::Cache>();
+  const bool per_sample = traits.runs_in_tasks() || traits.is<LoaderSettings, kind::Cache>();
   return per_sample ? follows_records(*node.inputs()[0]) : traits.files() > 0;
 }
 

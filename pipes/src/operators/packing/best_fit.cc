@@ -7,9 +7,9 @@
 
 namespace feedline::engine {
 
-std::vector<Pieces> best_fit(const std::vector<std::uint64_t>& sizes, std::uint64_t seq_len) {
-  std::vector<Pieces> rows;
-  Pieces rests;
+std::vector<Excerpts> best_fit(const std::vector<std::uint64_t>& sizes, std::uint64_t seq_len) {
+  std::vector<Excerpts> rows;
+  Excerpts rests;
   for (std::size_t document = 0; document < sizes.size(); ++document) {
     std::uint64_t first = 0;
     for (; sizes[document] - first >= seq_len; first += seq_len) {
@@ -18,9 +18,9 @@ std::vector<Pieces> best_fit(const std::vector<std::uint64_t>& sizes, std::uint6
     if (first < sizes[document]) rests.push_back({document, first, sizes[document] - first});
   }
 
-  std::ranges::stable_sort(rests, std::greater{}, &Piece::size);
+  std::ranges::stable_sort(rests, std::greater{}, &Excerpt::size);
   std::set<std::pair<std::uint64_t, std::size_t>> open;  // a row's room, and its number
-  for (const Piece& rest : rests) {
+  for (const Excerpt& rest : rests) {
     auto tightest = open.lower_bound({rest.size, 0});
     if (tightest == open.end()) {
       tightest = open.emplace(seq_len, rows.size()).first;
@@ -33,9 +33,9 @@ std::vector<Pieces> best_fit(const std::vector<std::uint64_t>& sizes, std::uint6
     if (room > 0) open.insert(std::move(entry));
   }
 
-  for (Pieces& row : rows) std::ranges::sort(row, {}, &Piece::document);
+  for (Excerpts& row : rows) std::ranges::sort(row, {}, &Excerpt::document);
   std::ranges::sort(rows, {},
-                    [](const Pieces& row) { return std::pair(row[0].document, row[0].first); });
+                    [](const Excerpts& row) { return std::pair(row[0].document, row[0].first); });
   return rows;
 }
 

@@ -142,7 +142,7 @@ class BestFitCursor final : public PackCursor {
     if (rows_.empty()) take();
     if (rows_.empty()) return std::nullopt;
     PackedRow row(seq_len);
-    for (const Piece& piece : rows_[used]) {
+    for (const Excerpt& piece : rows_[used]) {
       add(row, held_[piece.document], piece.first, piece.size);
     }
     if (++used == rows_.size()) {
@@ -173,7 +173,7 @@ class BestFitCursor final : public PackCursor {
   }
 
   std::vector<Held> held_;
-  std::vector<Pieces> rows_;
+  std::vector<Excerpts> rows_;
   Hold memory_ = context.hold("Lower its buffer_size, or the number of lanes.");
 };
 

@@ -21,7 +21,7 @@ class ComposeCursor final : public Cursor {
     return read();
   }
 
-  /// The reader's own position with its input's, or else only how much there is to replay. That
+  /// The reader's own position with its input's, or else only how much there is to read again. That
   /// position is some items old, so that a resume can see whether it leads to the same items.
   Value save() const override {
     if (!reader_) return saved_;

@@ -111,7 +111,7 @@ void Feeder::open() {
     source_ = indexed_steps(*runtime_->plan(), layout_, start_);
     return;
   }
-  engine::Run run{.plan = runtime_->plan(),
+  engine::EpochRun run{.plan = runtime_->plan(),
                   .executor = &runtime_->executor(),
                   .post = [pool = &runtime_->pool()](auto work) { pool->post(std::move(work)); },
                   .threads = runtime_->pool().size(),

@@ -73,7 +73,7 @@ std::unique_ptr<StepSource> indexed_steps(const engine::Plan& plan, const Layout
                                           const Position& start);
 
 /// `run` needs no `lanes_here` and no `reject`.
-std::unique_ptr<StepSource> stream_steps(engine::Run run, const Layout& layout,
+std::unique_ptr<StepSource> stream_steps(engine::EpochRun run, const Layout& layout,
                                          const Position& start, Peers peers,
                                          const LoaderOptions& options);
 

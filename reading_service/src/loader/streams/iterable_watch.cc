@@ -31,29 +31,29 @@ bool IterableWatch::is_needed(const engine::Plan& plan, const Layout& layout, co
          std::ranges::any_of(plan.stages(), is_iterable);
 }
 
-IterableWatch::IterableWatch(engine::Run& run, const Layout& layout, Peers peers, bool in_step)
+IterableWatch::IterableWatch(engine::EpochRun& run, const Layout& layout, Peers peers, bool in_step)
     : run_(run),
       peers_(std::move(peers)),
       previous_(static_cast<int>((layout.rank == 0 ? ranks_with_lanes(layout) : layout.rank) - 1)),
       next_(static_cast<int>((layout.rank + 1) % ranks_with_lanes(layout))),
       waits_(in_step) {
-  run_.glimpses.emplace();
+  run_.iterable_digests.emplace();
 }
 
 PeerChannel::Tag IterableWatch::tag(std::uint64_t number) const {
   // skip() may take a run into later epochs.
-  return {peers_.run, PeerChannel::Topic::kGlimpses, (run_.epoch << 40U) + number};
+  return {peers_.run, PeerChannel::Topic::kIterableDigests, (run_.epoch << 40U) + number};
 }
 
 void IterableWatch::send() {
-  if (sent_ > 0 && run_.glimpses->empty()) return;
+  if (sent_ > 0 && run_.iterable_digests->empty()) return;
   WireWriter out;
-  for (const engine::Glimpse& glimpse : std::exchange(*run_.glimpses, {})) {
-    const engine::Trail& items = glimpse.items.trail();
-    const std::uint64_t end = glimpse.last ? ~std::uint64_t{0} : items.end();
-    out.number(end).number(glimpse.stage).number(glimpse.reader);
+  for (const engine::IterableDigest& digest : std::exchange(*run_.iterable_digests, {})) {
+    const engine::Trail& items = digest.items.trail();
+    const std::uint64_t end = digest.last ? ~std::uint64_t{0} : items.end();
+    out.number(end).number(digest.stage).number(digest.reader);
     out.number(items.first()).value(items.encode());
-    own_[{end, glimpse.stage, glimpse.reader}] = glimpse;
+    own_[{end, digest.stage, digest.reader}] = digest;
   }
   peers_.channel->send(next_, tag(sent_++), std::move(out).finish());
 }
@@ -84,7 +84,7 @@ void IterableWatch::compare() {
   while (others_.size() > kMostUnmatched) others_.erase(others_.begin());
 }
 
-void IterableWatch::compare_stretch(const engine::Glimpse& own, const engine::Trail& other) {
+void IterableWatch::compare_stretch(const engine::IterableDigest& own, const engine::Trail& other) {
   using engine::Likeness;
   const engine::Traits& traits = (*run_.plan)[own.stage].traits();
   const engine::Trail& items = own.items.trail();

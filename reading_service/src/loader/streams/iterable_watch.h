@@ -17,7 +17,7 @@ class IterableWatch {
   static bool is_needed(const engine::Plan& plan, const Layout& layout, const Peers& peers);
 
   /// `run` must outlive it. If `in_step`, the ranks begin this epoch together.
-  IterableWatch(engine::Run& run, const Layout& layout, Peers peers, bool in_step);
+  IterableWatch(engine::EpochRun& run, const Layout& layout, Peers peers, bool in_step);
 
   /// Sends what the run has read since the last call.
   void send();
@@ -31,16 +31,16 @@ class IterableWatch {
 
   PeerChannel::Tag tag(std::uint64_t number) const;
   void receive(const std::string& message);
-  void compare_stretch(const engine::Glimpse& own, const engine::Trail& other);
+  void compare_stretch(const engine::IterableDigest& own, const engine::Trail& other);
 
-  engine::Run& run_;
+  engine::EpochRun& run_;
   Peers peers_;
   int previous_;
   int next_;
   bool waits_;
   std::uint64_t sent_ = 0;
   std::uint64_t received_ = 0;
-  std::map<StretchKey, engine::Glimpse> own_;
+  std::map<StretchKey, engine::IterableDigest> own_;
   std::map<StretchKey, engine::Trail> others_;
   bool warned_ = false;
 };

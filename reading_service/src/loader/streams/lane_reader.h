@@ -67,7 +67,7 @@ class LaneReader {
   void close();
   void fail();
 
-  engine::Run* run_;
+  engine::EpochRun* run_;
   engine::Lane lane_;
   std::optional<engine::Input> input_;  // gone once the lane has ended
   std::deque<engine::Sample> held_;

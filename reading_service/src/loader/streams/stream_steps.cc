@@ -27,7 +27,7 @@ std::uint64_t divide_up(std::uint64_t a, std::uint64_t b) { return (a + b - 1) /
 /// every step that the reports determine.
 class StreamSteps final : public StepSource {
  public:
-  StreamSteps(engine::Run run, const Layout& layout, const Position& start, Peers peers,
+  StreamSteps(engine::EpochRun run, const Layout& layout, const Position& start, Peers peers,
               const LoaderOptions& options)
       : run_(std::move(run)),
         pending_hold_(engine::Hold::ahead(run_.budget)),
@@ -299,7 +299,7 @@ class StreamSteps final : public StepSource {
         failure_of(static_cast<int>(failed_lane_ % rule_.world), progress_.failure(failed_lane_)));
   }
 
-  engine::Run run_;
+  engine::EpochRun run_;
   engine::Hold pending_hold_;
   Layout layout_;
   schedule::StepRule rule_;  // over the lanes in progress_
@@ -329,7 +329,7 @@ class StreamSteps final : public StepSource {
 
 }  // namespace
 
-std::unique_ptr<StepSource> stream_steps(engine::Run run, const Layout& layout,
+std::unique_ptr<StepSource> stream_steps(engine::EpochRun run, const Layout& layout,
                                          const Position& start, Peers peers,
                                          const LoaderOptions& options) {
   return std::make_unique<StreamSteps>(std::move(run), layout, start, std::move(peers), options);

@@ -13,7 +13,7 @@
 
 namespace feedline::engine {
 
-/// What cannot give way needs more than the limit. It ends the epoch at once.
+/// The buffers that cannot shrink, such as a shuffle's, exceed the limit. It ends the epoch at once.
 class OverBudget : public Error {
  public:
   /// `holders` is a sentence or more that says what holds the memory, and how to hold less.
@@ -76,11 +76,11 @@ class Hold {
  public:
   /// Counts against nothing.
   Hold() = default;
-  /// For what gives way: its owner asks `Budget::has_room` before it takes more.
+  /// For reading ahead: its owner asks `Budget::has_room` before it takes more.
   static Hold ahead(BudgetPtr budget, std::size_t bytes = 0);
   /// For a cache, which asks `Budget::may_keep`.
   static Hold kept(BudgetPtr budget);
-  /// For what cannot give way. Growing throws OverBudget, with `holder` as the subject of a
+  /// For a buffer that cannot shrink. Growing throws OverBudget, with `holder` as the subject of a
   /// sentence and `remedy` as the next.
   static Hold needed(BudgetPtr budget, const std::string& holder, const char* remedy);
 

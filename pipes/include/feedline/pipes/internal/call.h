@@ -25,7 +25,7 @@ enum class Randomness : std::uint8_t {
 class Call {
  public:
   struct Setting {
-    std::uint64_t key = 0;           ///< stands for the seed, the epoch and the family
+    std::uint64_t key = 0;           ///< a hash of the seed, the epoch and the family
     std::uint32_t first_stream = 0;  ///< the function's first stream within the family
     Allocator* allocator = nullptr;
     Framework tensors = Framework::kNumpy;

@@ -58,8 +58,8 @@ struct Lane {
   std::uint64_t count = 1;
 };
 
-/// A stretch of a user's iterable as this rank has read it, for comparison with another rank's.
-struct Glimpse {
+/// A digest of some consecutive items of a user's iterable, for comparison with another rank's.
+struct IterableDigest {
   StageId stage = kNoStage;
   /// Tells apart the stage's readers in one epoch.
   std::uint64_t reader = 0;
@@ -69,7 +69,7 @@ struct Glimpse {
 };
 
 /// What the cursors of one epoch share within one rank. It outlives them.
-struct Run {
+struct EpochRun {
   PlanPtr plan;
   Executor* executor = nullptr;
   /// Runs native work, such as reading ahead in a file, on a thread of this process, or at once if
@@ -78,7 +78,7 @@ struct Run {
   /// How many posted calls can run at once. 0 if `post` runs them itself.
   std::size_t threads = 0;
   CancellationPtr cancellation;
-  /// Stands for the seed and the epoch.
+  /// A hash of the seed and the epoch. All of the epoch's random numbers derive from it.
   std::uint64_t key = 0;
   int rank = 0;
   std::uint64_t epoch = 0;
@@ -96,17 +96,18 @@ struct Run {
 
   /// Samples that an operator's own policy left out, and that the loader has not counted yet.
   std::uint64_t dropped = 0;
-  /// Above 0 while cursors read again what an earlier run has delivered, and counted.
+  /// Above 0 while a resume reads again what an earlier run has delivered and counted.
   int rereads = 0;
-  /// Whether the innermost of those fills a block, most of which may be still to come.
+  /// Whether that is to fill a block, most of which may not have been delivered yet.
   bool refills = false;
-  /// How many records the sources have given, as far as they count.
+  /// How many records the sources have given, for `max_errors` as a share.
   std::uint64_t records = 0;
   /// Whether it has warned that a resume may not be exact.
   bool doubts_resume = false;
-  /// Set if other ranks read the iterables too: what they have not been told yet.
-  std::optional<std::vector<Glimpse>> glimpses{};
-  /// By sequence that lanes share, and by place in it: the sample that a restored lane last took.
+  /// Set if other ranks read the iterables too: the digests that are still to be sent to them.
+  std::optional<std::vector<IterableDigest>> iterable_digests{};
+  /// For each sequence that all lanes read, by position in it: a hash of the last sample that a
+  /// lane took before the resume. See `StrideCursor`.
   std::map<std::uint64_t, std::map<std::uint64_t, std::uint64_t>> anchors{};
 
   std::shared_ptr<Meter> meter = std::make_shared<Meter>();
@@ -119,10 +120,11 @@ struct Run {
   std::map<std::tuple<StageId, std::uint64_t, std::uint64_t>, std::uint64_t> openings{};
 };
 
-/// Everything a cursor needs to know about its place. Cheap to copy.
+/// A cursor's view of the engine: its stage, its lane, and the services of the epoch. Cheap to copy.
+/// Only the thread that reads the cursor may use it.
 class Context {
  public:
-  Context(Run& run, StageId stage, Lane lane)
+  Context(EpochRun& run, StageId stage, Lane lane)
       : lane(lane), run_(&run), stage_(stage), owner_(lane.index) {}
 
   /// A cursor for this context's stage.
@@ -131,10 +133,10 @@ class Context {
   /// A cursor for one of the stage's inputs, with this context's lane, pass and file order.
   CursorPtr open_input(std::size_t input = 0) const;
 
-  Run& run() const noexcept { return *run_; }
+  EpochRun& run() const noexcept { return *run_; }
   StageId stage() const noexcept { return stage_; }
 
-  /// The lane on whose behalf it is read, which differs from `lane` before the shard point.
+  /// The lane that its samples end up in. Before the shard point, `lane` is the whole instead.
   std::uint64_t owner() const noexcept { return owner_; }
 
   /// A task with this context's key and rank, that applies the stages after `bottom` up to this
@@ -151,23 +153,25 @@ class Context {
   /// Counts samples that a policy of the operator left out.
   void count_dropped(std::uint64_t count) const;
 
-  /// Whether what is read now counts, as it does not in a replay or in a lane's copy of the input.
+  /// Whether what is read now counts in the statistics. It does not if a resume reads it
+  /// again, or if it is a lane's copy of an input that all lanes read.
   bool counts() const noexcept { return !quiet_ && run_->rereads == 0; }
 
-  /// As `counts`, but also while a block is filled again.
+  /// Like `counts`, but also true while a resume fills a block.
   bool counts_draws() const noexcept { return !quiet_ && (run_->rereads == 0 || run_->refills); }
 
   /// Whether the cursor may read more than it is asked for. While a resume reads samples again,
   /// the `LaneState` of an earlier stage may forbid that.
   bool may_read_ahead() const;
 
-  /// For what the stage cannot do without. `remedy` is a sentence that names its option.
+  /// Counts the samples that the stage must hold against `memory_limit`. `remedy` is a sentence for
+  /// the error, and names the option that makes it hold fewer.
   Hold hold(const char* remedy) const;
 
-  /// `Run::post`, with the work counted as this stage's.
+  /// `EpochRun::post`, with the work counted as this stage's.
   std::function<void(std::function<void()>)> post() const;
 
-  /// Takes `Run::turn`, if there is one.
+  /// Takes `EpochRun::turn`, if there is one.
   std::unique_lock<std::timed_mutex> take_turn() const;
 
   /// Applies a user's function on the cursor's thread. If it fails, rejects the sample and returns
@@ -193,7 +197,7 @@ class Context {
   Lane lane;
   /// As in `Ref::pass`. It is part of the stage's key, so occurrences need not depend on it.
   std::uint64_t pass = 0;
-  /// Grows from each pass to the next.
+  /// Numbers the passes in their order, which `pass` does not.
   std::uint64_t round = 0;
   /// Set if a `shuffle` follows: the key by which a source of files shuffles them.
   std::optional<std::uint64_t> file_order;
@@ -205,15 +209,15 @@ class Context {
   CursorPtr open_segment() const;
   std::uint64_t pass_key() const;
 
-  Run* run_;
+  EpochRun* run_;
   StageId stage_;
   std::uint64_t owner_;
   /// Every lane reads what comes before the shard point, but only one reports its errors.
   bool quiet_ = false;
 };
 
-/// Fills `Run::anchors` from a lane's saved position. Every rank does so for all lanes.
-void note_anchors(Run& run, const Value& position);
+/// Fills `EpochRun::anchors` from a lane's saved position. Every rank does so for all lanes.
+void note_anchors(EpochRun& run, const Value& position);
 
 /// Whether each of `lanes` lanes has one cursor of `stage`, which yields samples of that lane
 /// alone.

@@ -38,10 +38,10 @@ struct Mark {
   static Mark decode(const Value& position);
 };
 
-/// Sets `Run::rereads` while it exists, and `Run::refills` if it `refills`.
+/// Sets `EpochRun::rereads` while it exists, and `EpochRun::refills` if it `refills`.
 class Rereading {
  public:
-  explicit Rereading(Run& run, bool active = true, bool refills = false)
+  explicit Rereading(EpochRun& run, bool active = true, bool refills = false)
       : run_(run), step_(active ? 1 : 0), outer_refills_(run.refills) {
     run_.rereads += step_;
     if (active || refills) run_.refills = refills;
@@ -54,16 +54,16 @@ class Rereading {
   Rereading& operator=(const Rereading&) = delete;
 
  private:
-  Run& run_;
+  EpochRun& run_;
   int step_;
   bool outer_refills_;
 };
 
-/// A cursor that is saved and restored by marks.
+/// An operator's input: the cursor of the stage before it, saved and restored by marks.
 class Input {
  public:
   /// `stage` is the one that reads it, for messages.
-  Input(Run& run, StageId stage, CursorPtr cursor)
+  Input(EpochRun& run, StageId stage, CursorPtr cursor)
       : run_(&run), stage_(stage), cursor_(std::move(cursor)) {}
 
   /// Opens the input of `context`'s stage.
@@ -102,7 +102,7 @@ class Input {
   std::optional<Sample> retrace();
   std::uint64_t pass_over(std::uint64_t count);
 
-  Run* run_;
+  EpochRun* run_;
   StageId stage_;
   CursorPtr cursor_;
   mutable Mark here_;
@@ -111,8 +111,8 @@ class Input {
 
 /// Throws StateError if what `stage` has read again is not what a state `expected`, and warns if it
 /// may not be. An empty `expected` says nothing.
-void check_reread(Run& run, StageId stage, const Retrace& found, const Trail& expected);
-[[noreturn]] void refuse_reread(const Run& run, StageId stage);
+void check_reread(EpochRun& run, StageId stage, const Retrace& found, const Trail& expected);
+[[noreturn]] void refuse_reread(const EpochRun& run, StageId stage);
 
 /// The items of a saved position, which must be a list of `size`, or up to `optional` more. Throws
 /// StateError.

@@ -11,7 +11,7 @@
 
 namespace feedline::engine {
 
-struct Run;
+struct EpochRun;
 
 /// What one stage keeps in one lane, for all the cursors that it opens there in an epoch.
 struct LaneState {
@@ -53,8 +53,8 @@ struct Adjustable {
 Value settings_of(const Plan& plan);
 
 /// Call it before the lane's cursors are opened, also for a lane that starts afresh.
-void load_lane_states(Run& run, std::uint64_t lane, const Value& states);
-Value save_lane_states(const Run& run, std::uint64_t lane, std::uint64_t lane_count);
+void load_lane_states(EpochRun& run, std::uint64_t lane, const Value& states);
+Value save_lane_states(const EpochRun& run, std::uint64_t lane, std::uint64_t lane_count);
 
 /// `Adjustable::adjust` for every stage, on the states of some of `lane_count` lanes, each with
 /// whether it is dry. Returns whether any settings differ.

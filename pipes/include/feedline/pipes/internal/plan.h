@@ -64,7 +64,7 @@ class Plan {
   explicit Plan(const Pipe& pipe, PlanOptions options = {});
 
   const PlanOptions& options() const noexcept { return options_; }
-  const Settings& settings() const noexcept { return settings_; }
+  const LoaderSettings& settings() const noexcept { return settings_; }
   const std::vector<Stage>& stages() const noexcept { return stages_; }
   const Stage& operator[](StageId id) const { return stages_[id]; }
 
@@ -125,7 +125,7 @@ class Plan {
   void place();
 
   PlanOptions options_;
-  Settings settings_;
+  LoaderSettings settings_;
   std::vector<Stage> stages_;
   std::vector<StageId> adjustables_;
   StageId root_ = kNoStage;

@@ -19,7 +19,7 @@ class SourceCounter {
   explicit SourceCounter(const Plan& plan);
 
   /// In the order of `source_names`: the counts for `delivered`, and of what `run` has drawn since.
-  std::vector<std::uint64_t> count(std::span<const Sample> delivered, Run& run) const;
+  std::vector<std::uint64_t> count(std::span<const Sample> delivered, EpochRun& run) const;
 
  private:
   std::size_t size_ = 0;

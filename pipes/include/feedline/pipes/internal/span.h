@@ -13,7 +13,7 @@ struct Span {
   enum class Kind : std::uint8_t {
     kTask,    ///< an operation of a task
     kCursor,  ///< a cursor's share of a stretch of the feeder's time
-    kPosted,  ///< context that a cursor gave to a thread, such as reading ahead
+    kPosted,  ///< work that a cursor gave to a thread, such as reading ahead
     kPeers,   ///< waiting for other ranks, which is no stage's
   };
 

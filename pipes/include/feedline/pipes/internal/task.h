@@ -34,7 +34,8 @@ struct Expansion {
   std::uint64_t ticket = 0;
   std::uint64_t first_item = 0;  ///< of the first sample
   std::uint64_t limit = 0;       ///< 0 only releases the ticket
-  /// Set for an epoch that began under version 1 of the state, whose spells never end early.
+  /// Set for an epoch that began under version 1 of the state, where size never ends a
+  /// generator's run of items under one Call.
   bool whole_spells = false;
 };
 
@@ -76,7 +77,7 @@ struct Task {
   /// The stages after `bottom`, up to and including `top`, are applied.
   StageId top = kNoStage;
   StageId bottom = kNoStage;
-  /// Stands for the seed, the epoch and, in a stream, the pass.
+  /// A hash of the seed, the epoch and, in a stream, the pass. Its random numbers derive from it.
   std::uint64_t key = 0;
   /// For messages.
   int rank = 0;

@@ -136,7 +136,7 @@ struct Changing {
 };
 
 /// Changes no sample, and only sets options of the loader.
-struct Settings {
+struct LoaderSettings {
   std::optional<std::uint64_t> lanes{};
   std::optional<std::uint64_t> prefetch{};
   std::optional<double> peer_timeout{};
@@ -145,11 +145,11 @@ struct Settings {
 };
 
 using Any = std::variant<Plain, Source, Map, Filter, Expand, Shard, Batch, VaryingBatch, Cycle,
-                         ClaimedLength, Cache, Blend, Lookup, Changing, Settings>;
+                         ClaimedLength, Cache, Blend, Lookup, Changing, LoaderSettings>;
 
 }  // namespace kind
 
-using kind::Settings;
+using kind::LoaderSettings;
 
 /// Only `name` and `relation` are required. Every other default is the safe choice.
 struct Traits {
