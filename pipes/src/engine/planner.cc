@@ -128,7 +128,8 @@ class Planner {
 
 }  // namespace
 
-std::vector<Stage> plan_stages(const Pipe& pipe, const PlanOptions& options, LoaderSettings& settings) {
+std::vector<Stage> plan_stages(const Pipe& pipe, const PlanOptions& options,
+                               LoaderSettings& settings) {
   return Planner(options, settings).plan(up_to_date(pipe.node()));
 }
 

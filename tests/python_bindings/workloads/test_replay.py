@@ -123,6 +123,25 @@ def test_each_epoch_draws_from_the_buffer_as_it_stood_at_its_start(service):
             assert len(set(old)) == (10 if number else 0)
 
 
+@pytest.mark.parametrize(
+    "later",
+    [
+        lambda p: p.shuffle().cycle(2).repeat(2)[3:],
+        lambda p: p.zip(p).enumerate().concat(fl.Range(3)).prefetch(2),
+        lambda p: p.batch(3).unbatch().mux_longest(fl.Range(3)),
+        lambda p: p.filter(bool).flatmap(lambda x: [x, x]).groupby(lambda x: x % 3),
+        lambda p: fl.mix([p, fl.Range(5)], [1, 1]).bucketbatch(4, sort_key=sorted),
+        lambda p: p.demux(2, lambda x: x % 2)[0].map_batches(list, 4),
+    ],
+)
+def test_later_stages_are_as_if_built_after_the_update(later):
+    buffer = buffer_of([])
+    early = later(task(5).replay(buffer, 0.25))
+    before = list(early)
+    buffer.update(task(1))
+    assert list(early) == list(later(task(5).replay(buffer, 0.25))) != before
+
+
 def test_workers_stay_from_task_to_task_and_a_replaced_one_catches_up():
     def tagged(number):
         return task(number).map(lambda x: (x, os.getpid()))

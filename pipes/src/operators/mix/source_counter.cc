@@ -73,7 +73,8 @@ SourceCounter::SourceCounter(const Plan& plan) : by_origin_(plan.stages().size()
   }
 }
 
-std::vector<std::uint64_t> SourceCounter::count(std::span<const Sample> delivered, EpochRun& run) const {
+std::vector<std::uint64_t> SourceCounter::count(std::span<const Sample> delivered,
+                                                EpochRun& run) const {
   std::vector<std::uint64_t> counts(size_);
   if (size_ == 0) return counts;
   for (const Sample& sample : delivered) {

@@ -47,8 +47,9 @@ Pipe Pipe::sharding_filter(ShardingOptions options) const {
 }
 
 Pipe Pipe::prefetch(std::int64_t buffer_size) const {
-  return make_operator<MarkerNode>({node_}, "prefetch", Relation::kTransforms,
-                                   LoaderSettings{.prefetch = at_least(1, buffer_size, "buffer_size")});
+  return make_operator<MarkerNode>(
+      {node_}, "prefetch", Relation::kTransforms,
+      LoaderSettings{.prefetch = at_least(1, buffer_size, "buffer_size")});
 }
 
 Pipe Pipe::pin_memory() const {

@@ -26,7 +26,15 @@ using Terms = std::vector<std::pair<std::string, std::string>>;
 /// of an abandoned epoch out of the next.
 class PeerChannel final : private Communicator::Listener {
  public:
-  enum class Topic : std::uint8_t { kHello, kReport, kSamples, kGather, kLeft, kFault, kIterableDigests };
+  enum class Topic : std::uint8_t {
+    kHello,
+    kReport,
+    kSamples,
+    kGather,
+    kLeft,
+    kFault,
+    kIterableDigests
+  };
 
   struct Tag {
     std::uint64_t run = 0;

@@ -111,20 +111,21 @@ void Feeder::open() {
     source_ = indexed_steps(*runtime_->plan(), layout_, start_);
     return;
   }
-  engine::EpochRun run{.plan = runtime_->plan(),
-                  .executor = &runtime_->executor(),
-                  .post = [pool = &runtime_->pool()](auto work) { pool->post(std::move(work)); },
-                  .threads = runtime_->pool().size(),
-                  .cancellation = queue_->cancellation(),
-                  .key = engine::epoch_key(start_.seed, start_.epoch),
-                  .rank = runtime_->ranks.rank,
-                  .epoch = start_.epoch,
-                  .version = start_.version,
-                  .budget = runtime_->budget,
-                  .reject = {},
-                  .turn = runtime_->local().turn(),
-                  .waiting_in = &waiting_in_,
-                  .meter = meter_};
+  engine::EpochRun run{
+      .plan = runtime_->plan(),
+      .executor = &runtime_->executor(),
+      .post = [pool = &runtime_->pool()](auto work) { pool->post(std::move(work)); },
+      .threads = runtime_->pool().size(),
+      .cancellation = queue_->cancellation(),
+      .key = engine::epoch_key(start_.seed, start_.epoch),
+      .rank = runtime_->ranks.rank,
+      .epoch = start_.epoch,
+      .version = start_.version,
+      .budget = runtime_->budget,
+      .reject = {},
+      .turn = runtime_->local().turn(),
+      .waiting_in = &waiting_in_,
+      .meter = meter_};
   source_ = stream_steps(std::move(run), layout_, start_, peers_, options_);
 }
 

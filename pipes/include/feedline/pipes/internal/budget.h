@@ -13,7 +13,8 @@
 
 namespace feedline::engine {
 
-/// The buffers that cannot shrink, such as a shuffle's, exceed the limit. It ends the epoch at once.
+/// The buffers that cannot shrink, such as a shuffle's, exceed the limit. It ends the epoch at
+/// once.
 class OverBudget : public Error {
  public:
   /// `holders` is a sentence or more that says what holds the memory, and how to hold less.

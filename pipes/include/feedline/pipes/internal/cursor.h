@@ -120,8 +120,8 @@ struct EpochRun {
   std::map<std::tuple<StageId, std::uint64_t, std::uint64_t>, std::uint64_t> openings{};
 };
 
-/// A cursor's view of the engine: its stage, its lane, and the services of the epoch. Cheap to copy.
-/// Only the thread that reads the cursor may use it.
+/// A cursor's view of the engine: its stage, its lane, and the services of the epoch. Cheap to
+/// copy. Only the thread that reads the cursor may use it.
 class Context {
  public:
   Context(EpochRun& run, StageId stage, Lane lane)

@@ -75,7 +75,8 @@ class TaskContext {
     if (task_.cancellation) task_.cancellation->check();
   }
 
-  /// Notes which sample is being worked on, for the message of a timeout or a crash. Throws Cancelled.
+  /// Notes which sample is being worked on, for the message of a timeout or a crash. Throws
+  /// Cancelled.
   void begin(const Origin& origin) const {
     check_cancelled();
     if (progress_ == nullptr) return;
