@@ -38,16 +38,6 @@ Loader::Snapshot Loader::snapshot() const {
   return {planned_, epoch_};
 }
 
-Ranks Loader::ranks() const {
-  if (const Lock held = session_.lock(); session_.ranks(held)) return *session_.ranks(held);
-  return find_ranks(options_, *snapshot().planned.plan);
-}
-
-schedule::ExecutorInfo Loader::executors() const {
-  if (const Lock held = session_.lock(); session_.executors(held)) return *session_.executors(held);
-  return executors_for(options_, ranks());
-}
-
 Layout Loader::layout_at(const PlannedPipe& planned, const Position& position) const {
   return lay_out(*planned.plan, options_.uneven, ranks(), planned.lanes, position);
 }
@@ -65,7 +55,7 @@ Stats Loader::stats() const {
     stats = stats_;
     stats.bytes_sent = session_.bytes_sent(held);
   }
-  recorder_.report(executors(), stats);
+  recorder_.report(session_.executors(*snapshot().planned.plan), stats);
   return stats;
 }
 
@@ -73,7 +63,7 @@ std::string Loader::explain() const {
   const PlannedPipe planned = refreshed(snapshot().planned);
   const std::size_t memory_limit = memory_limit_for(options_, ranks());
   return explain_layout(*planned.plan, layout_at(planned, {}), memory_limit) +
-         stats::explain_stages(*planned.plan, executors());
+         stats::explain_stages(*planned.plan, session_.executors(*planned.plan));
 }
 
 void Loader::set_epoch(std::uint64_t epoch) {
@@ -258,19 +248,19 @@ std::optional<Value> Loader::step(std::uint64_t ticket, Reading reading) {
 }
 
 void Loader::start(std::uint64_t ticket) {
-  const Ranks ranks = this->ranks();
   const auto [planned, position, is_jump] = [&] {
     const Lock held = session_.lock();
     // The peers agree on an iterator's first start. A jump in mid-loop does not concern them.
     return std::tuple(planned_, epoch_.current(), gatherer_.has_step());
   }();
+  const Ranks ranks = session_.ranks(*planned.plan);
   const Layout layout = lay_out(*planned.plan, options_.uneven, ranks, planned.lanes, position);
   auto feeder = session_.start(planned.pipe, planned.plan, ranks, layout, position, !is_jump);
   const Lock held = session_.lock();
   check_running(held, ticket);
   session_.adopt(held, std::move(feeder));
   epoch_.start(layout.rule.full());
-  gatherer_.set_layout(layout, planned.plan->batch() != engine::kNoStage);
+  gatherer_.set_layout(layout);
   if (!planned.plan->indexed()) planned_.lanes = layout.lanes;
 }
 

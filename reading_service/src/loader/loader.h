@@ -28,7 +28,7 @@ class Loader {
   void drop(std::uint64_t ticket) noexcept;
 
   std::uint64_t epoch() const { return snapshot().epoch.upcoming().epoch; }
-  Ranks ranks() const;
+  Ranks ranks() const { return session_.ranks(*snapshot().planned.plan); }
   std::uint64_t size() const;
   void set_epoch(std::uint64_t epoch);
   void seed(std::uint64_t seed);
@@ -59,7 +59,6 @@ class Loader {
   };
 
   Snapshot snapshot() const;
-  schedule::ExecutorInfo executors() const;
   loading::Layout layout_at(const PlannedPipe& planned, const Position& position) const;
   loading::State state_at(const PlannedPipe& planned, const Position& position) const;
   /// Decodes a saved state, checks that it fits, and gives `planned` its lanes.

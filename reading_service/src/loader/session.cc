@@ -2,6 +2,8 @@
 
 #include <pthread.h>
 
+#include <tuple>
+
 #include "feedline/core/errors.h"
 #include "feedline/core/log.h"
 #include "loader/state/layout.h"
@@ -43,57 +45,56 @@ void Session::poll() const {
   check_open(lock());
 }
 
-std::shared_ptr<Runtime> Session::connect(const Pipe& pipe, const engine::PlanPtr& plan,
-                                          const Ranks& ranks) {
-  std::shared_ptr<PeerChannel> channel;
-  std::shared_ptr<Runtime> runtime;
-  std::shared_ptr<Feeder> outdated;
-  {
-    const Lock held = lock();
-    process_ = process_generation();
-    ranks_ = ranks;
-    channel = channel_;
-    runtime = runtime_;
-    if (runtime && runtime->plan() != plan) outdated = std::move(feeder_);
-  }
-  outdated.reset();
-  if (!runtime) runtime = std::make_shared<Runtime>(options_, ranks);
-  if (runtime->plan() != plan) runtime->set_plan(pipe, plan);
-  if (!channel && plan->sharded() && ranks.world_size > 1 && ranks.connect) {
-    channel = std::make_shared<PeerChannel>(ranks.connect([this] { poll(); }), ranks.rank,
-                                            ranks.world_size);
-  }
-  const Lock held = lock();
-  check_open(held);
-  channel_ = std::move(channel);
-  executors_ = runtime->executors();
-  return runtime_ = runtime;
+Ranks Session::ranks(const engine::Plan& plan) const {
+  if (const Lock held = lock(); ranks_) return *ranks_;
+  return find_ranks(options_, plan);
+}
+
+schedule::ExecutorInfo Session::executors(const engine::Plan& plan) const {
+  if (const Lock held = lock(); executors_) return *executors_;
+  return executors_for(options_, ranks(plan));
 }
 
 std::shared_ptr<Feeder> Session::start(const Pipe& pipe, const engine::PlanPtr& plan,
                                        const Ranks& ranks, const Layout& layout,
                                        const Position& position, bool meets) {
-  const std::shared_ptr<Runtime> runtime = connect(pipe, plan, ranks);
-  std::shared_ptr<Feeder> previous;
+  auto [channel, runtime, previous] = [&] {
+    const Lock held = lock();
+    process_ = process_generation();
+    ranks_ = ranks;
+    return std::tuple(channel_, runtime_, std::move(feeder_));
+  }();
+  if (!runtime) runtime = std::make_shared<Runtime>(options_, ranks);
+  if (runtime->plan() != plan) {
+    previous.reset();
+    runtime->set_plan(pipe, plan);
+  }
+  if (!channel && plan->sharded() && ranks.world_size > 1 && ranks.connect) {
+    channel = std::make_shared<PeerChannel>(ranks.connect([this] { poll(); }), ranks.rank,
+                                            ranks.world_size);
+  }
+  meets = meets && channel && plan->sharded();
   Peers peers;
   std::string warning;
   {
     const Lock held = lock();
-    previous = std::move(feeder_);
-    meets = meets && channel_ && plan->sharded();
-    if (meets) channel_->begin_run();
+    check_open(held);
+    channel_ = channel;
+    runtime_ = runtime;
+    executors_ = runtime->executors();
+    if (meets) channel->begin_run();
     peers = this->peers(held, "start the epoch");
     if (!std::exchange(warned_, true)) warning = warning_for(*plan, options_.uneven, ranks, layout);
   }
   if (!warning.empty()) warn(warning);
   if (meets) {
-    const double recovered_by = engine::steady_seconds() + kSecondsToRecover;
-    peers.channel->agree_on(terms_of(*plan, layout, position), peers.run,
-                            [&, waiter = peers.waiter()](const std::vector<int>& missing) {
-                              waiter(missing);
-                              if (engine::steady_seconds() > recovered_by)
-                                peers.channel->check_earlier_failure(missing);
-                            });
+    const auto waiter = [&, wait = peers.waiter(),
+                         start = engine::steady_seconds()](auto& missing) {
+      wait(missing);
+      if (engine::steady_seconds() - start < kSecondsToRecover) return;
+      peers.channel->check_earlier_failure(missing);
+    };
+    channel->agree_on(terms_of(*plan, layout, position), peers.run, waiter);
   }
   check_policy(*plan, layout, position);
   if (previous && previous->proceed_to(position)) return previous;

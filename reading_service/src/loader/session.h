@@ -25,6 +25,10 @@ class Session {
   Lock lock() const;
   bool in_forked_child() const;
 
+  /// Fixed once it has started. Until then, what a start with `plan` would find.
+  Ranks ranks(const engine::Plan& plan) const;
+  schedule::ExecutorInfo executors(const engine::Plan& plan) const;
+
   /// Starts whatever is missing, and returns a feeder at `position` for `adopt`. With `meets`, it
   /// first agrees on the epoch with the other ranks, which is collective.
   std::shared_ptr<Feeder> start(const Pipe& pipe, const engine::PlanPtr& plan, const Ranks& ranks,
@@ -42,10 +46,6 @@ class Session {
 
   /// For a wait that ends when the loader is closed, or blames ranks that did not do `action`.
   Peers peers(const Lock& held, const char* action) const;
-
-  /// Empty before the start.
-  const std::optional<Ranks>& ranks(const Lock& /*held*/) const { return ranks_; }
-  const auto& executors(const Lock& /*held*/) const { return executors_; }
   std::uint64_t bytes_sent(const Lock& held) const;
 
   /// After `close`, `check_open` throws Error, and `release` ends the threads and connections.
@@ -54,8 +54,6 @@ class Session {
   void release();
 
  private:
-  std::shared_ptr<Runtime> connect(const Pipe& pipe, const engine::PlanPtr& plan,
-                                   const Ranks& ranks);
   void poll() const;
 
   const LoaderOptions& options_;

@@ -198,18 +198,9 @@ Contribution decode(int rank, std::string_view message) {
 
 }  // namespace
 
-void Gatherer::begin_epoch() {
-  step_ = {};
-  calls_ = 0;
-}
-
-void Gatherer::set_layout(const Layout& layout, bool batched) {
-  layout_ = layout;
-  batched_ = batched;
-}
-
 void Gatherer::note_step(const engine::Plan& plan, const Value& batch, StepFacts&& facts) {
   step_ = std::move(facts);
+  batched_ = plan.batch() != engine::kNoStage;
   // Collated tuples are a list, which would be misread if it has as many columns as samples.
   const bool doubtful =
       batch.is(Kind::kList) && (length_of(batch) == step_.size || length_of(batch) == step_.valid);

@@ -17,9 +17,11 @@ class Gatherer {
   using KnownStructures = std::set<std::pair<std::string, std::size_t>>;
 
   /// Forgets the last step, and numbers the calls from 0 again.
-  void begin_epoch();
-  /// Unless the steps are `batched`, a step's output may have any length.
-  void set_layout(const Layout& layout, bool batched);
+  void begin_epoch() {
+    step_ = {};
+    calls_ = 0;
+  }
+  void set_layout(const Layout& layout) { layout_ = layout; }
   void note_step(const engine::Plan& plan, const Value& batch, StepFacts&& facts);
   bool has_step() const noexcept { return step_.size > 0; }
 
@@ -31,7 +33,7 @@ class Gatherer {
 
  private:
   Layout layout_;
-  bool batched_ = false;
+  bool batched_ = false;  // if not, a step's output may have any length
   StepFacts step_;
   std::vector<TensorSpec> columns_;  // of the step's batch, if they could pass for samples
   std::uint64_t calls_ = 0;
