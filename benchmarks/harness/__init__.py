@@ -29,6 +29,8 @@ class Contender:
     warmup: int = 0
     #: Makes this contender's data from the workload's.
     data_from: Callable[[Path], Path] = lambda root: root
+    #: Takes the data, and runs in the contender's process before any clock starts.
+    before: Callable[[Path], object] = lambda _: None
 
     @property
     def is_peer(self) -> bool:
@@ -51,6 +53,8 @@ class Workload:
     data: Callable[[], Path] = lambda: CACHE
     #: What `--variants` compares the first contender with: other settings, also of the peers.
     variants: Sequence[Contender] = ()
+    #: Whether the time to the first batch and the memory are also reported as ratios.
+    compares_costs: bool = False
 
     def named(self, name: str) -> Contender:
         return next(one for one in [*self.contenders, *self.variants] if one.name == name)

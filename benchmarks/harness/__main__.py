@@ -8,7 +8,7 @@ from pathlib import Path
 from harness import CORES
 from harness.chart import chart
 from harness.environments import python_of
-from harness.report import Comparison, Row, table, versions
+from harness.report import Comparison, Row, costs, table, versions
 from harness.trial import load, measure
 
 WORKLOADS = sorted(path.stem for path in Path(__file__).parents[1].glob("workloads/[a-z]*.py"))
@@ -40,7 +40,8 @@ def compare(name: str, rounds: int, seconds: float, variants: bool) -> Compariso
             row.rounds.append(measure(name, row.contender, path, seconds))
     show_status("")
     comparison = Comparison(name, workload.unit, rows)
-    print(f"{table(comparison)}\n\nVersions: {versions(comparison)}", flush=True)
+    ratios = [costs(comparison)] if workload.compares_costs else []
+    print(table(comparison), *ratios, f"Versions: {versions(comparison)}", sep="\n\n", flush=True)
     return comparison
 
 

@@ -49,6 +49,21 @@ def table(comparison: Comparison) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
+def costs(comparison: Comparison) -> str:
+    """The first row's start and memory as multiples of each other row's: medians of the rounds'."""
+    ours, *others = comparison.rows
+    lines = []
+    for row in others:
+        pairs = list(zip(ours.rounds, row.rounds, strict=True))
+        start = median(a.seconds_to_first_batch / b.seconds_to_first_batch for a, b in pairs)
+        memory = median(a.peak_bytes / b.peak_bytes for a, b in pairs)
+        lines.append(
+            f"Against {row.contender.name}: {start:.2f}x the time to the first batch, "
+            f"and {memory:.2f}x the memory."
+        )
+    return "\n".join(lines)
+
+
 def versions(comparison: Comparison) -> str:
     found = {f"{k} {v}" for row in comparison.rows for k, v in row.rounds[0].versions.items()}
     return ", ".join(sorted(found))

@@ -54,6 +54,7 @@ def _time(contender: Contender, data: Path, seconds: float) -> Result:
     modules = [importlib.import_module(name) for name in contender.imports]
     versions = {m.__name__: str(m.__version__) for m in modules if hasattr(m, "__version__")}
 
+    contender.before(data)
     start = time.perf_counter()
     batches = contender.run(data)
     delivered = next(batches)

@@ -8,11 +8,14 @@ from harness import CORES
 BATCH = 64
 
 
-def with_feedline(dataset: Any, workers: int | None = None) -> Iterator[Any]:
+def with_feedline(
+    dataset: Any, workers: int | None = None, context: str | None = None
+) -> Iterator[Any]:
     import feedline as fl
 
     pipe = fl.SequenceWrapper(dataset).shuffle().batch(BATCH).collate()
-    with fl.DataLoader(pipe, reading_service=fl.MultiProcessingReadingService(workers)) as loader:
+    service = fl.MultiProcessingReadingService(workers, multiprocessing_context=context)
+    with fl.DataLoader(pipe, reading_service=service) as loader:
         while True:
             yield from loader
 

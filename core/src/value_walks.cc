@@ -98,14 +98,20 @@ Value deep_copy(const Value& value) {
     ObjectPtr copy = value.as_object()->clone();
     return copy ? Value(std::move(copy)) : value;
   }
+  // Sharing a part would write to its reference count. In a forked worker, each such write copies a
+  // page, and an epoch would copy the whole of a list of paths.
+  constexpr std::size_t kLongestCopied = 16384;
+  if (value.is(Kind::kStr) && value.as_str().size() <= kLongestCopied) return value.as_str();
   if (value.is(Kind::kDict)) {
-    Dict fields = value.as_dict();
-    for (auto& field : fields) field.second = deep_copy(field.second);
+    Dict fields;
+    fields.reserve(value.as_dict().size());
+    for (const auto& [name, field] : value.as_dict()) fields.append(name, deep_copy(field));
     return fields;
   }
   if (!value.is_sequence()) return value;
-  List items = value.as_list();
-  for (Value& item : items) item = deep_copy(item);
+  List items;
+  items.reserve(value.as_list().size());
+  for (const Value& item : value.as_list()) items.push_back(deep_copy(item));
   return value.is(Kind::kTuple) ? Value::tuple(std::move(items)) : Value(std::move(items));
 }
 
