@@ -242,7 +242,7 @@ def dump(value: object) -> tuple[bytes, list[object]]:
 
 @functools.cache
 def _pickler() -> Any:
-    from feedline._values import inherited, pickling
+    from feedline._values import pickling
 
     class Pickler(pickling.Pickler):
         def __init__(self, file: io.BytesIO, arrays: list[object]) -> None:
@@ -265,7 +265,7 @@ def _pickler() -> Any:
             # torch cannot load its own pickles of these.
             if type(value) in self._torch and str(value.dtype).startswith("torch.float8"):
                 return _view_as, (value.view(sys.modules["torch"].uint8), value.dtype)
-            return inherited.reduce(value) or super().reducer_override(value)
+            return super().reducer_override(value)
 
     return Pickler
 

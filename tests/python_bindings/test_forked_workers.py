@@ -6,11 +6,14 @@ import itertools
 import multiprocessing
 import os
 import random
+import re
 import signal
 import socket
 import threading
+import time
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -81,6 +84,39 @@ def test_each_worker_has_its_own_position_in_an_open_zip_file(tmp_path):
     with zipfile.ZipFile(tmp_path / "all.zip") as archive:
         (tmp_path / "all.zip").unlink()
         assert epoch_of(fl.Range(300).map(lambda i: archive.read(str(i))), 3) == members
+
+
+def test_open_hdf5_and_lmdb_handles_work(tmp_path):
+    import h5py
+    import lmdb
+
+    rows = np.random.default_rng(0).integers(0, 1000, (200, 50))
+    with h5py.File(tmp_path / "rows.h5", "w") as file:
+        file.create_dataset("rows", data=rows, chunks=(4, 50), compression="gzip")
+    with lmdb.open(str(tmp_path / "db")) as database, database.begin(write=True) as transaction:
+        for i in range(200):
+            transaction.put(b"%d" % i, rows[i].tobytes())
+
+    def read(index):
+        with database.begin() as transaction:
+            return file["rows"][index], transaction.get(b"%d" % index)
+
+    with (
+        h5py.File(tmp_path / "rows.h5") as file,
+        lmdb.open(str(tmp_path / "db"), readonly=True, lock=False) as database,
+    ):
+        assert epoch_of(fl.Range(200).map(read), 3) == [(r.tolist(), r.tobytes()) for r in rows]
+
+
+def test_reading_a_list_does_not_copy_it_into_the_worker():
+    def private_megabytes(_):
+        report = Path("/proc/self/smaps_rollup").read_text()
+        return int(re.search(r"Private_Dirty: *(\d+)", report)[1]) / 1024
+
+    # The list takes 40 MB. A shuffled tenth of it touches nearly every page.
+    pipe = fl.IterableWrapper([f"{i:0200}" for i in range(160_000)]).shuffle().header(16_000)
+    sizes = epoch_of(pipe.batch(500).map(private_megabytes), 1)
+    assert sizes[-1] - sizes[0] < 12
 
 
 def test_a_worker_starts_at_the_trainers_position_and_leaves_it_there(tmp_path):
@@ -170,6 +206,29 @@ def test_init_and_set_epoch_reach_the_inherited_dataset():
     assert (dataset.handle, dataset.epoch) == (None, None)
 
 
+def test_workers_take_turns_in_a_set_epoch_that_writes_to_a_shared_tensor():
+    import torch
+
+    class Dataset:
+        epoch = None
+
+        def __len__(self):
+            return 6
+
+        def __getitem__(self, index):
+            return int(self.epoch)
+
+        def set_epoch(self, epoch):
+            missing = epoch - self.epoch
+            time.sleep(0.05)
+            self.epoch += missing
+
+    dataset = Dataset()
+    dataset.epoch = torch.tensor(0).share_memory_()
+    with loader_of(fl.SequenceWrapper(dataset), 3) as loader:
+        assert [list(loader), list(loader)] == [[0] * 6, [1] * 6]
+
+
 def test_classes_that_cannot_be_imported_stay_the_trainers_own():
     lock = threading.Lock()
 
@@ -188,7 +247,8 @@ def test_classes_that_cannot_be_imported_stay_the_trainers_own():
             return lock
 
     class OddError(Exception):
-        pass
+        def needs_what_does_not_pickle(self):
+            return lock
 
     def answer(sample):
         if type(sample) is not Sent or sample.colour is not Colour.RED:

@@ -82,10 +82,10 @@ class Remains:
 
 
 def _dumps(value: object) -> bytes | None:
-    import cloudpickle
+    from feedline._values.pickling import dumps
 
     with contextlib.suppress(Exception):
-        return bytes(cloudpickle.dumps(value))
+        return dumps(value)
     return None
 
 

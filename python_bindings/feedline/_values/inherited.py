@@ -1,57 +1,70 @@
 """Lets the trainer and its forked workers agree on the classes that no import can find.
 
 A class of `__main__`, or one made in a function, is pickled by value. It would arrive as a second
-class of the same name, for which `isinstance` is false.
+class of the same name, for which `isinstance` is false. But a class that existed at the fork has
+the same address in both processes, and can be found by that.
 """
 
 from __future__ import annotations
 
+import gc
+import os
 import weakref
+from collections.abc import Callable
 from typing import Any
 
-#: By address, which is the same in a fork.
-_classes: weakref.WeakValueDictionary[int, type] = weakref.WeakValueDictionary()
-_is_forked_worker = False
+#: In a forked worker: the trainer's pid.
+_trainer: int | None = None
+
+#: By address: the classes that both processes are known to have, and those that only a worker has.
+_common: weakref.WeakValueDictionary[int, type] = weakref.WeakValueDictionary()
+_own: weakref.WeakValueDictionary[int, type] = weakref.WeakValueDictionary()
+#: In a forked worker: the classes that the trainer has made since the fork.
+_absent: set[tuple[int, str]] = set()
 
 
-def note_classes() -> None:
-    """Before a fork."""
-    from cloudpickle.cloudpickle import _get_or_create_tracker_id
-
-    kinds: list[type] = [object]
-    for base in kinds:
-        kinds += [kind for kind in type.__subclasses__(base) if kind.__base__ is base]
-    for kind in kinds:
-        if "<" in _qualname(kind) or _module(kind) == "__main__":
-            _classes[id(kind)] = kind
-            try:
-                # A pickle by value carries this number, by which a worker finds its own class.
-                _get_or_create_tracker_id(kind)
-            except TypeError:  # Its metaclass makes it unhashable.
-                continue
+def start_worker(trainer: int) -> None:
+    """All that the worker has inherited must be frozen, as by `gc.freeze`."""
+    global _trainer
+    _trainer = trainer
 
 
-def _module(kind: type) -> object:
-    return _namespace(kind).get("__module__")
+def reduce(kind: type, by_value: tuple[Any, ...]) -> tuple[Any, ...]:
+    """What to pickle in place of `by_value`, which is cloudpickle's reduction of a class."""
+    address, name = id(kind), kind.__qualname__
+    if _trainer is not None and address not in _common and address not in _own:
+        # `get_objects` leaves out what is frozen.
+        (_own if any(found is kind for found in gc.get_objects()) else _common)[address] = kind
+    if _trainer is not None and address in _common:
+        # Its methods stay behind, as their globals may be large or may not pickle.
+        return _find_or_fail, (address, name)
+    make, arguments, *rest = by_value
+    return _find_or_make, (os.getpid(), address, name, make, arguments), *rest
 
 
-# These get round any `__getattribute__` of a metaclass.
-_qualname = vars(type)["__qualname__"].__get__
-_namespace = vars(type)["__dict__"].__get__
+def _find(address: int, name: str) -> type | None:
+    if address not in _common:
+        kinds: list[type] = [object]
+        for base in kinds:
+            kinds += [kind for kind in type.__subclasses__(base) if kind.__base__ is base]
+        _common.update((address, k) for k in kinds if id(k) == address and k.__qualname__ == name)
+    found = _common.get(address)
+    return found if found is not None and found.__qualname__ == name else None
 
 
-def refer_to_classes() -> None:
-    """In a forked worker: has `reduce` answer."""
-    global _is_forked_worker
-    _is_forked_worker = True
+def _find_or_fail(address: int, name: str) -> type:
+    if (found := _find(address, name)) is None:
+        raise TypeError(
+            f"a worker sent an instance of {name}, but the trainer has freed that class"
+        )
+    return found
 
 
-def reduce(value: object) -> tuple[Any, ...] | None:
-    """Sends a class without its methods, whose globals may be large or may not pickle."""
-    if _is_forked_worker and _classes.get(id(value)) is value:
-        return _find, (id(value),)
-    return None
-
-
-def _find(address: int) -> type:
-    return _classes[address]
+def _find_or_make(
+    sender: int, address: int, name: str, make: Callable[..., type], arguments: tuple[Any, ...]
+) -> type:
+    if sender == _trainer and (address, name) not in _absent:
+        if (found := _find(address, name)) is not None:
+            return found
+        _absent.add((address, name))
+    return make(*arguments)

@@ -10,6 +10,8 @@ from typing import Any, cast
 
 import cloudpickle
 
+from feedline._values import inherited
+
 Reduction = tuple[Any, ...]
 
 _CACHED = type(functools.cache(len))
@@ -18,6 +20,9 @@ _DISPATCHING = cast("FunctionType", functools.singledispatch(len)).__code__
 
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     """Adds what cloudpickle lacks: functions' file names, and the decorators of `functools`."""
+
+    #: False if the pickle is for a process that starts afresh.
+    may_refer_to_inherited = True
 
     def reducer_override(self, value: Any) -> Any:
         kind = type(value)
@@ -30,7 +35,12 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if kind is FunctionType and value.__code__ is _DISPATCHING and not _importable(value):
             cases = dict(value.registry)
             return functools.singledispatch, (cases[object],), cases, None, None, _register
-        return super().reducer_override(value)
+        reduction = super().reducer_override(value)
+        # Only a class that goes by value has a state.
+        has_state = issubclass(kind, type) and reduction is not NotImplemented and reduction[2:]
+        if has_state and self.may_refer_to_inherited:
+            return inherited.reduce(value, reduction)
+        return reduction
 
 
 def _importable(function: Any) -> bool:

@@ -32,7 +32,6 @@ class ForkedHooks(Hooks):
         # `worker_init_fn` is the place to open connections and start threads again.
         if self.setup.manages_datasets and self.setup.worker_init_fn is None:
             fork_hazards.warn_about(self.pipe)
-        inherited.note_classes()
         super().finish()
         collects = gc.isenabled()
         gc.disable()
@@ -49,7 +48,7 @@ class ForkedHooks(Hooks):
         return pid
 
     def init(self, worker_id: int, num_workers: int) -> None:
-        inherited.refer_to_classes()
+        inherited.start_worker(self._trainer)
         signal.set_wakeup_fd(-1)
         self._kept += [sys.stdout, sys.stderr]
         sys.stdout, sys.stderr = _reopened(sys.stdout), _reopened(sys.stderr)

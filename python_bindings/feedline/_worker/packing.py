@@ -30,6 +30,8 @@ _CODE = (type, FunctionType, ModuleType)
 
 
 class _Pickler(Pickler):
+    may_refer_to_inherited = False
+
     def __init__(
         self, file: io.BytesIO, arrays: ArrayReducer | None = None, code: Code | None = None
     ) -> None:

@@ -9,9 +9,10 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from feedline._values.pickling import Reduction
+if TYPE_CHECKING:
+    from feedline._values.pickling import Reduction
 
 
 @dataclass(frozen=True)

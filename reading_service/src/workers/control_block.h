@@ -27,6 +27,10 @@ struct Arenas {
   std::span<const Extent> all() const { return {extents.data(), count.load()}; }
 };
 
+/// The numbers of loans that the loader has repaid, or 0. A worker finds them here sooner than in a
+/// message, which waits behind the running task, and so needs fewer blocks for its batches.
+using RepaidLoans = std::array<std::atomic<std::uint64_t>, 16>;
+
 /// The flags of one task, which the loader and the worker that was sent it both see.
 struct TaskFlags {
   /// The worker calls it to run the task, and the loader to take the task back. Only the first
@@ -57,6 +61,7 @@ struct WorkerStatus {
     progress.stage = engine::kNoStage;
     progress.source = engine::kNoStage;
     arenas.count = 0;
+    for (auto& loan : repaid) loan = 0;
   }
 
   /// 0 until the worker has started.
@@ -69,6 +74,7 @@ struct WorkerStatus {
   std::atomic<Clock::time_point> since{};
   engine::Progress progress;
   Arenas arenas;
+  RepaidLoans repaid{};
 };
 
 /// The start of the shared file: each worker's status, and the encoded WorkerSpec that the workers

@@ -153,7 +153,9 @@ void Dispatcher::forget_owner(const Task& task) {
 }
 
 void Dispatcher::on_ready(std::size_t id) {
-  workers_[id].link = std::make_unique<SharedMemoryLink>(control_.file(), pool_);
+  // The file keeps the control block mapped.
+  const std::shared_ptr<RepaidLoans> shortcut(control_.file(), &control_.workers()[id].repaid);
+  workers_[id].link = std::make_unique<SharedMemoryLink>(control_.file(), pool_, shortcut);
   workers_[id].needs_spec = !spec_.empty();
   open_ =
       open_ || std::ranges::all_of(workers_, [](auto& worker) { return worker.link != nullptr; });

@@ -36,11 +36,21 @@ struct SharedMemoryLink::Borrowings {
     std::size_t leases = 0;
   };
 
+  void repay(std::uint64_t loan, std::uint64_t size) {
+    if (shortcut && size >= SharedPool::kSmallestRecalled) {
+      for (std::atomic<std::uint64_t>& slot : *shortcut) {
+        if (std::uint64_t free = 0; slot.compare_exchange_strong(free, loan)) return;
+      }
+    }
+    repaid.push_back(loan);
+  }
+
   std::weak_ptr<SharedFile> file;
   Birthplace birthplace;
   std::mutex mutex;                    // guards everything below
   std::map<std::uint64_t, Held> held;  // by offset
   std::vector<std::uint64_t> repaid;   // of which the lender has not heard yet
+  std::shared_ptr<RepaidLoans> shortcut;
   bool closed = false;
 };
 
@@ -53,7 +63,7 @@ struct SharedMemoryLink::Lease {
     const bool last = --held->second.leases == 0;
     if (last) borrowings->held.erase(held);
     if (!borrowings->closed) {
-      borrowings->repaid.push_back(loan);
+      borrowings->repay(loan, block.pages.size);
     } else if (last) {
       madvise(pages, block.pages.size, MADV_REMOVE);
     }
@@ -103,9 +113,16 @@ class SharedMemoryLink::OutgoingBuffers final : public SideChannel {
   Borrowed borrowed_;
 };
 
-SharedMemoryLink::SharedMemoryLink(const std::shared_ptr<SharedFile>& file, SharedPool& pool)
+SharedMemoryLink::SharedMemoryLink(const std::shared_ptr<SharedFile>& file, SharedPool& pool, std::shared_ptr<RepaidLoans> shortcut)
     : file_(file), pool_(pool), borrowings_(std::make_shared<Borrowings>()) {
   borrowings_->file = file;
+  borrowings_->shortcut = std::move(shortcut);
+}
+
+void SharedMemoryLink::collect(RepaidLoans& shortcut) {
+  for (std::atomic<std::uint64_t>& slot : shortcut) {
+    if (slot != 0) lent_.erase(slot.exchange(0));
+  }
 }
 
 std::string SharedMemoryLink::pack(const std::function<void(WireWriter&)>& write,
@@ -173,6 +190,7 @@ void SharedMemoryLink::close(std::span<const Extent> arenas) {
   lent_.clear();
   const std::lock_guard lock(borrowings_->mutex);
   borrowings_->closed = true;
+  borrowings_->shortcut = nullptr;
   for (const Extent arena : arenas) {
     std::uint64_t gap = arena.offset;
     const auto last = borrowings_->held.lower_bound(arena.end());

@@ -25,8 +25,12 @@ class SharedMemoryLink {
     kPassOn,  ///< only for a receiver that does not write to them
   };
 
-  /// `pool` must outlive the link.
-  SharedMemoryLink(const std::shared_ptr<SharedFile>& file, SharedPool& pool);
+  /// `pool` must outlive the link. Large blocks are repaid through `shortcut` while that has room.
+  SharedMemoryLink(const std::shared_ptr<SharedFile>& file, SharedPool& pool,
+                   std::shared_ptr<RepaidLoans> shortcut = nullptr);
+
+  /// Ends the loans that the other end has repaid through its `shortcut`.
+  void collect(RepaidLoans& shortcut);
 
   /// The message that `write` composes. If that throws, nothing is lent.
   std::string pack(const std::function<void(WireWriter&)>& write,

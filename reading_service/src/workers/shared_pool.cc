@@ -54,6 +54,7 @@ Buffer SharedPool::cut(std::uint64_t capacity) {
 Buffer SharedPool::allocate(std::size_t size) {
   if (size < kSmallestShared) return Buffer::allocate(size);
   if (size > kLargest) throw std::bad_alloc();
+  if (size >= kSmallestRecalled && recall_) recall_();
   const Buffer memory = cut(block_size_for(size));
   std::shared_ptr<std::byte> owner(memory.data(), [lists = lists_, memory](std::byte*) {
     const std::lock_guard lock(lists->mutex);

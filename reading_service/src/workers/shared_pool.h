@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <optional>
 
@@ -31,10 +32,16 @@ class SharedPool final : public Allocator {
   /// Anything smaller is ordinary memory, and travels inside its message.
   static constexpr std::size_t kSmallestShared = 4096;
 
+  /// From this size on, a block is worth getting back early.
+  static constexpr std::size_t kSmallestRecalled = std::size_t{256} << 10U;
+
   /// Notes the arenas that it claims in `arenas`, which must outlive the pool.
   SharedPool(ControlBlock control, Arenas& arenas);
 
   Buffer allocate(std::size_t size) override;
+
+  /// Has `allocate` call `recall` before it takes a large block, which may bring blocks back.
+  void set_recall(std::function<void()> recall) { recall_ = std::move(recall); }
 
   /// Where `bytes` lie, if it is in one of this pool's blocks, whoever owns the buffer.
   std::optional<Location> locate(const Buffer& bytes) const;
@@ -52,6 +59,7 @@ class SharedPool final : public Allocator {
 
   ControlBlock control_;
   Arenas& arenas_;
+  std::function<void()> recall_;
   std::shared_ptr<FreeLists> lists_;
 };
 

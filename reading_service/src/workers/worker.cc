@@ -4,6 +4,7 @@
 #include <malloc.h>
 
 #include <cstdlib>
+#include <thread>
 
 #include "feedline/pipes/internal/draws.h"
 #include "feedline/pipes/internal/runner.h"
@@ -45,7 +46,11 @@ class Worker {
         status_(context.control.workers()[id]),
         pool_(context.control, status_.arenas),
         link_(context.control.file(), pool_),
-        runner_(std::in_place, context.plan, pool_) {}
+        runner_(std::in_place, context.plan, pool_) {
+    pool_.set_recall([this, own_thread = std::this_thread::get_id()] {
+      if (std::this_thread::get_id() == own_thread) link_.collect(status_.repaid);
+    });
+  }
 
   /// Goes on with another plan. If it cannot, its tasks end in the error that says why.
   void switch_plan(std::string_view spec) {
@@ -83,6 +88,7 @@ class Worker {
     status_.since = Clock::now();
     status_.running = number_;
     engine::Task task;
+    link_.collect(status_.repaid);
     link_.unpack(message, [&](WireReader& in) { task = read_task(in); });
     task.cancellation = {std::shared_ptr<void>(), &flags.cancellation};
     task.store = &store_;

@@ -64,6 +64,16 @@ TEST_F(Lending, PooledBytesArriveWithoutACopy) {
   EXPECT_EQ(arrived.as_bytes().view(), "b" + std::string(4999, 'a'));
 }
 
+TEST_F(Lending, ALargeBlockComesBackWithoutAMessage) {
+  const auto shortcut = std::make_shared<RepaidLoans>();
+  SharedMemoryLink quick{control.file(), loader_pool, shortcut};
+  worker_pool.set_recall([&] { worker.collect(*shortcut); });
+  const Value held = carry(worker, quick, filled(worker_pool, kMegabyte, 'a'));
+  for (int i = 0; i < 50; ++i) carry(worker, quick, filled(worker_pool, kMegabyte, 'b'));
+  EXPECT_EQ(resident_megabytes(), 2U);
+  EXPECT_TRUE(holds_only(held, 'a'));
+}
+
 TEST_F(Lending, OtherBytesAreCopiedWhateverTheirSize) {
   for (const std::size_t size : {0U, 10U, 4096U, 100'000'000U}) {
     const Value sent = filled(BufferPool::global(), size, 'x');
