@@ -1,6 +1,7 @@
 #include <poll.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <cstdlib>
@@ -14,8 +15,9 @@
 namespace feedline::workers {
 namespace {
 
-/// How long workers get to flush their output and exit by themselves.
-constexpr std::chrono::milliseconds kWorkerGrace{100};
+/// How long workers get to exit by themselves. One that is between tasks may be flushing a queue.
+constexpr std::chrono::milliseconds kBusyGrace{100};
+constexpr std::chrono::milliseconds kIdleGrace{600};
 
 class ForkServer {
  public:
@@ -43,8 +45,12 @@ class ForkServer {
 
   /// Reaps every worker, as the process that would inherit them may never do so.
   void stop_workers() {
-    const auto deadline = Clock::now() + kWorkerGrace;
-    for (reap(); !workers_.empty() && Clock::now() < deadline; reap()) {
+    const auto has_time = [this, start = Clock::now()](const auto& worker) {
+      const WorkerStatus& status = context_.control.workers()[worker.first];
+      const bool is_idle = spawner_ == nullptr && status.running == 0 && !status.initialising;
+      return Clock::now() - start < (is_idle ? kIdleGrace : kBusyGrace);
+    };
+    for (reap(); std::ranges::any_of(workers_, has_time); reap()) {
       std::this_thread::sleep_for(std::chrono::milliseconds(1));
     }
     for (const auto& [id, pid] : workers_) kill(pid, SIGKILL);

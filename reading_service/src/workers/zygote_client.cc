@@ -29,7 +29,9 @@ class ZygoteHandle {
   }
 
   ~ZygoteHandle() {
-    if (birthplace_.here()) end_group(pid_, 0ms);
+    if (!birthplace_.here()) return;
+    // If the program has reaped it, its pid may be another's by now.
+    if (!await_end(pid_, 0ms) || status_of(pid_)) end_group(pid_, 0ms);
   }
 
   ZygoteHandle(const ZygoteHandle&) = delete;
