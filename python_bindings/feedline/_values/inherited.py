@@ -44,9 +44,10 @@ def reduce(kind: type, by_value: tuple[Any, ...]) -> tuple[Any, ...]:
 
 def _find(address: int, name: str) -> type | None:
     if address not in _common:
-        kinds: list[type] = [object]
+        kinds: list[Any] = [object]
         for base in kinds:
-            kinds += [kind for kind in type.__subclasses__(base) if kind.__base__ is base]
+            derived: list[type] = type.__subclasses__(base)
+            kinds += [kind for kind in derived if kind.__base__ is base]
         _common.update((address, k) for k in kinds if id(k) == address and k.__qualname__ == name)
     found = _common.get(address)
     return found if found is not None and found.__qualname__ == name else None

@@ -113,7 +113,8 @@ class SharedMemoryLink::OutgoingBuffers final : public SideChannel {
   Borrowed borrowed_;
 };
 
-SharedMemoryLink::SharedMemoryLink(const std::shared_ptr<SharedFile>& file, SharedPool& pool, std::shared_ptr<RepaidLoans> shortcut)
+SharedMemoryLink::SharedMemoryLink(const std::shared_ptr<SharedFile>& file, SharedPool& pool,
+                                   std::shared_ptr<RepaidLoans> shortcut)
     : file_(file), pool_(pool), borrowings_(std::make_shared<Borrowings>()) {
   borrowings_->file = file;
   borrowings_->shortcut = std::move(shortcut);
