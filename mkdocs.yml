@@ -79,6 +79,7 @@ nav:
       - reference/workers.md
       - reference/ranks.md
       - reference/gpu.md
+      - reference/torch.md
       - benchmarks.md
   - Development:
       - architecture.md

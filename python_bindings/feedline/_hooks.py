@@ -2,12 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from feedline._loader import DataLoader
+
+
+class DropIn:
+    """The base of `feedline.torch.DataLoader`, for code that must not import torch."""
+
+    def _end_loaded_epoch(self) -> None:
+        """Makes the next loop a new epoch, whatever is left of the one in a loaded state."""
+        raise NotImplementedError
 
 
 class Hook:
@@ -26,6 +35,10 @@ class Hook:
     def iterate(self, loader: DataLoader, steps: Any) -> Any:
         """What `iter(loader)` returns in place of the iterator `steps`."""
         return steps
+
+    def iterate_drop_in(self, loader: DropIn, start: Callable[[], Any]) -> Any:
+        """What `iter(loader)` returns in place of the iterator `start()`."""
+        return start()
 
 
 _hooks: list[Hook] = []  # the newest first
@@ -65,3 +78,9 @@ def iterate(loader: DataLoader, steps: Iterator[Any]) -> Iterator[Any]:
     for hook in tuple(_hooks):
         steps = hook.iterate(loader, steps)
     return steps
+
+
+def iterate_drop_in(loader: DropIn, start: Callable[[], Any]) -> Any:
+    for hook in tuple(_hooks):
+        start = partial(hook.iterate_drop_in, loader, start)
+    return start()

@@ -11,7 +11,7 @@ from typing import Any
 from feedline._errors import DataError, StateError, warn
 
 
-def _keeps_state(target: object) -> bool:
+def keeps_state(target: object) -> bool:
     methods = (getattr(target, name, None) for name in ("state_dict", "load_state_dict"))
     return not isinstance(target, type) and all(map(callable, methods))
 
@@ -38,13 +38,13 @@ class Pass:
 
     def start(self) -> Iterator[Any]:
         # An object that is its own iterator may rewind in __iter__, so it is restored after that.
-        owner_first = _keeps_state(self._holder) and not isinstance(self._holder, Iterator)
+        owner_first = keeps_state(self._holder) and not isinstance(self._holder, Iterator)
         if owner_first and self._saved:
             self._holder.load_state_dict(*self._saved)
         items = iter(self._open(self._resumes))
-        if not _keeps_state(self._holder):
+        if not keeps_state(self._holder):
             self._holder = items
-        self.has_position = _keeps_state(self._holder)
+        self.has_position = keeps_state(self._holder)
         if self._saved and not self.has_position:
             raise StateError("the state holds a position for an object without load_state_dict()")
         if self._saved and not owner_first:
@@ -77,7 +77,7 @@ class Source:
     def __call__(self, epoch: int | None) -> Pass:
         if epoch is not None:
             self._set_epoch(epoch)
-        if _keeps_state(self._iterable):
+        if keeps_state(self._iterable):
             return self._pass_with_state()
         if not isinstance(self._iterable, Iterator):
             return Pass(None, lambda _: self._iterable)
@@ -144,7 +144,7 @@ class Source:
             yield item
 
     def _watch(self, items: Iterator[Any], claim: _Claim | None = None) -> Iterator[Any]:
-        used_up = self._has_yielded and items is self._iterable and not _keeps_state(items)
+        used_up = self._has_yielded and items is self._iterable and not keeps_state(items)
         for item in items:
             used_up, self._has_yielded, self._left_early = False, True, True
             yield item
@@ -170,6 +170,6 @@ class Operator:
 
     def __call__(self, upstream: Iterator[Any]) -> Pass:
         function = self._function
-        if _keeps_state(function):
+        if keeps_state(function):
             function = copy.deepcopy(function)
         return Pass(function, lambda _: function(upstream))

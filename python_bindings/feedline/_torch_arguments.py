@@ -25,6 +25,7 @@ _NOTES = {
     "pin_memory_device": 'To have batches copied to a GPU, pass device="cuda".',
     "in_order": "The order is always fixed.",
 }
+_DROP_IN = "To keep PyTorch's arguments instead, write `from feedline.torch import DataLoader`."
 
 
 def refusing_torch_arguments(init: F) -> F:
@@ -57,7 +58,7 @@ def _advice(data: object, given: dict[str, Any]) -> str:
         f"    pipe = {_pipe_for(data, given)}\n"
         f"    loader = fl.DataLoader({', '.join(['pipe', *_options_for(given)])})\n\n"
         + " ".join(note for name, note in _NOTES.items() if name in given)
-    ).rstrip()
+    ).rstrip() + ("" if is_pipe else f"\n\n{_DROP_IN}")
 
 
 def _pipe_for(data: object, given: dict[str, Any]) -> str:

@@ -125,12 +125,20 @@ nb::object sample_rng() {
   return nb::borrow(unwrap_object(*state.as_object()));
 }
 
+/// Bytes for a result of the current call. A worker hands these back without copying them.
+nb::object result_memory(std::int64_t size) {
+  const Call* call = Call::current();
+  if (call == nullptr) return nb::none();
+  return to_python(call->output(DType::kUInt8, {size}), call->tensors());
+}
+
 const Binding functions_classes(
     [](nb::module_& module) { nb::class_<Function>(module, "Function"); },
     Binding::Phase::kClasses);
 
 const Binding functions_binding([](nb::module_& module) {
   module.def("sample_rng", sample_rng);
+  module.def("result_memory", result_memory, nb::arg("size"));
   // Unlike Python's own warnings, these reach the trainer from a worker.
   module.def("warn", [](const std::string& message) { warn(message); });
   module.def(

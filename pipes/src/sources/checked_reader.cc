@@ -131,8 +131,12 @@ bool CheckedReader::read() {
   context_.run().cancellation->check();
   const Context::Waiting waiting(context_);
   const std::uint64_t begin = end();
-  const std::uint64_t last =
-      begin + std::clamp<std::uint64_t>(items().size() / 8, 1, kLongestBurst);
+  std::uint64_t last = begin + std::clamp<std::uint64_t>(items().size() / 8, 1, kLongestBurst);
+  if (context_.run().threads == 0) {
+    // The loop itself waits for these, and may change the source before it asks for more.
+    const std::uint64_t batch = context_.run().plan->batch_size();
+    last = std::min(last, begin + batch - (begin % batch));
+  }
   const std::size_t most_bytes = hold_.bytes() + context_.run().budget->task_bytes() / 4;
   const auto deadline = std::chrono::steady_clock::now() + kBurstTime;
   try {

@@ -10,7 +10,7 @@ import importlib
 import sys
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from feedline import _hooks
@@ -125,20 +125,31 @@ class _Run(_StrategyReplicas):
         self.corrections = Corrections(trainer) if tested else None
 
     def iterate(self, loader: DataLoader, steps: Any) -> Any:
+        if self._was_given(loader):
+            _replicas.check_ranks(loader)
+            self._warn_if_untested()
+        return self.corrections.follow(loader, steps) if self.corrections else steps
+
+    def iterate_drop_in(self, loader: _hooks.DropIn, start: Callable[[], Any]) -> Any:
+        if self._trainer.ckpt_path and self._was_given(loader):
+            self._warn_if_untested()
+        return self.corrections.follow_drop_in(loader, start) if self.corrections else start()
+
+    def _was_given(self, loader: object) -> bool:
         trainer = self._trainer
         given = [trainer.train_dataloader, trainer.val_dataloaders, trainer.test_dataloaders]
         given.append(trainer.predict_dataloaders)
-        if any(loader is other for other in _leaves(given)):
-            _replicas.check_ranks(loader)
-            if not self.corrections and not self._warned:
-                self._warned = True
-                warnings.warn(
-                    f"Feedline is not tested with Lightning {self._version}, and leaves its loops "
-                    f"as they are. {_CONSEQUENCE} Install Lightning {TESTED[-1]}, or a Feedline "
-                    "that knows this release.",
-                    stacklevel=4,
-                )
-        return self.corrections.follow(loader, steps) if self.corrections else steps
+        return any(loader is other for other in _leaves(given))
+
+    def _warn_if_untested(self) -> None:
+        if not self.corrections and not self._warned:
+            self._warned = True
+            warnings.warn(
+                f"Feedline is not tested with Lightning {self._version}, and leaves its loops "
+                f"as they are. {_CONSEQUENCE} Install Lightning {TESTED[-1]}, or a Feedline "
+                "that knows this release.",
+                stacklevel=5,
+            )
 
 
 def _leaves(loaders: Any) -> Iterator[Any]:

@@ -7,11 +7,12 @@ releases in `TESTED`.
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from feedline._errors import StateError
+from feedline._hooks import DropIn
 from feedline._loader import DataLoader
 
 if TYPE_CHECKING:
@@ -46,20 +47,50 @@ class Corrections:
     def _trains_on_feedline(self) -> bool:
         combined = self._trainer.fit_loop._combined_loader
         loaders = () if combined is None else combined.flattened
-        return any(isinstance(loader, DataLoader) for loader in loaders)
+        return any(isinstance(loader, DataLoader | DropIn) for loader in loaders)
 
     def follow(self, loader: DataLoader, steps: _native.Iterator) -> Iterator[Any]:
         """What to iterate in place of `steps`, for a loader that the Trainer has been given."""
-        trainer, loop = self._trainer, self._trainer._active_loop
-        combined = _running_loaders(trainer)
-        if combined is None or not any(loader is other for other in combined.flattened):
+        if not self._runs(loader):
             return steps
+        self._mend()
+        return _Steps(loader, steps, self._trainer)
+
+    def follow_drop_in(self, loader: DropIn, start: Callable[[], Any]) -> Any:
+        """The same for a loader that starts its epoch in `iter`, which `start` calls."""
+        if not self._runs(loader):
+            return start()
+        if self._mend():
+            _prepare_resume(loader, self._trainer.fit_loop)
+        # With a length, Lightning reads no batch ahead.
+        is_sized = all(map(_has_length, _running_loaders(self._trainer).flattened))
+        return start() if is_sized else _Steps(loader, start(), self._trainer)
+
+    def _runs(self, loader: object) -> bool:
+        combined = _running_loaders(self._trainer)
+        return combined is not None and any(loader is other for other in combined.flattened)
+
+    def _mend(self) -> bool:
+        """Returns whether a fit is taking up its training data at a checkpoint."""
+        trainer, loop = self._trainer, self._trainer._active_loop
         if trainer.world_size > 1 and not trainer.predicting:
             _average_sizes_exactly(trainer._results)
-        if loop is trainer.fit_loop and loop.is_resuming and not self._progress_mended:
+        resumes: bool = loop is trainer.fit_loop and loop.is_resuming
+        if resumes and not self._progress_mended:
             self._progress_mended = True
             _mend_progress(loop, knows_last_batch=_sees_last_batch(trainer))
-        return _Steps(loader, steps, trainer)
+        return resumes
+
+
+def _prepare_resume(loader: Any, loop: Any) -> None:
+    """Lightning never asks for the end of an epoch, and names the epoch only after `iter`."""
+    batches, epochs = loop.epoch_loop.batch_progress, loop.epoch_progress.current
+    goes_on = epochs.processed < epochs.ready and not loop.restarted_on_epoch_start
+    if batches.is_last_batch or not goes_on:
+        loader._end_loaded_epoch()
+        for sampler in (loader.sampler, getattr(loader.batch_sampler, "sampler", None)):
+            if callable(getattr(sampler, "set_epoch", None)):
+                sampler.set_epoch(epochs.processed)  # type: ignore[union-attr]
 
 
 class _Steps(Iterator[Any]):
@@ -68,7 +99,7 @@ class _Steps(Iterator[Any]):
     The loader takes a step only then, so that its state and `gather` belong to the running step.
     """
 
-    def __init__(self, loader: DataLoader, steps: _native.Iterator, trainer: Any) -> None:
+    def __init__(self, loader: DataLoader | DropIn, steps: Any, trainer: Any) -> None:
         self._loader = loader
         self._steps = steps
         self._trainer = trainer  # until the first step
@@ -93,7 +124,7 @@ class _Steps(Iterator[Any]):
         running = None if combined is None else combined._iterator
         if running is None or not any(self is other for other in running.iterators):
             return  # The user's own code iterates the loader, as in a hook.
-        if trainer.training:
+        if trainer.training and isinstance(self._loader, DataLoader):
             # A batch that is read ahead comes before Lightning's own call of set_epoch.
             self._loader.set_epoch(trainer.fit_loop.epoch_progress.current.processed)
         self._read_ahead = _sees_last_batch(trainer) and not _has_length(running)

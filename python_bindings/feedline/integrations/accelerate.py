@@ -10,8 +10,10 @@ import accelerate
 import torch
 
 from feedline import _arguments as check
+from feedline._hooks import DropIn
 from feedline._loader import DataLoader
 from feedline.integrations import _replicas, _schedules
+from feedline.integrations._drop_in import on_feedlines_workers
 from feedline.integrations._prepared import PreparedLoader
 
 __all__ = ["Accelerator"]
@@ -22,7 +24,8 @@ class Accelerator(accelerate.Accelerator):
 
     A prepared loader is not sharded again. Its batches are put on the device, `accumulate` steps
     the optimizer on its last batch, `gather_for_metrics` takes batches of unequal size, and
-    `save_state` keeps its position.
+    `save_state` keeps its position. A `feedline.torch.DataLoader` is divided as PyTorch's is, and
+    keeps its own workers.
     """
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -56,7 +59,10 @@ class Accelerator(accelerate.Accelerator):
         if isinstance(data_loader, PreparedLoader):
             return data_loader
         if not isinstance(data_loader, DataLoader):
-            return super().prepare_data_loader(data_loader, device_placement, slice_fn_for_dispatch)
+            usual = super().prepare_data_loader(
+                data_loader, device_placement, slice_fn_for_dispatch
+            )
+            return on_feedlines_workers(usual) if isinstance(data_loader, DropIn) else usual
         if not any(data_loader is other for other in self._custom_objects):
             self._adopt(data_loader)
         places = self.device_placement if device_placement is None else device_placement

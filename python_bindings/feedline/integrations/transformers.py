@@ -17,6 +17,7 @@ from feedline import _hooks
 from feedline._errors import StateError
 from feedline._loader import DataLoader
 from feedline.integrations import _replicas
+from feedline.integrations._drop_in import on_feedlines_workers
 from feedline.integrations._prepared import PreparedLoader
 
 __all__ = ["Trainer"]
@@ -99,6 +100,8 @@ class Trainer(transformers.Trainer):
     def get_train_dataloader(self) -> Any:
         """The loader that was passed as `train_dataset`, at the position to resume from."""
         loader: Any = self.train_dataset
+        if isinstance(loader, _hooks.DropIn):
+            return on_feedlines_workers(self.accelerator.prepare(loader))
         if not isinstance(loader, DataLoader):
             return super().get_train_dataloader()
         _replicas.check_ranks(loader)
@@ -128,14 +131,16 @@ class Trainer(transformers.Trainer):
         loader: Any = self.eval_dataset if eval_dataset is None else eval_dataset
         if isinstance(loader, str) and isinstance(self.eval_dataset, dict):
             loader = self.eval_dataset[loader]
-        if isinstance(loader, DataLoader):
-            return loader
+        if isinstance(loader, DataLoader | _hooks.DropIn):
+            return self.get_test_dataloader(loader)
         return super().get_eval_dataloader(eval_dataset)
 
     def get_test_dataloader(self, test_dataset: Any) -> Any:
         """Returns a Feedline loader as it is, for `predict`."""
         if isinstance(test_dataset, DataLoader):
             return test_dataset
+        if isinstance(test_dataset, _hooks.DropIn):
+            return on_feedlines_workers(self.accelerator.prepare(test_dataset))
         return super().get_test_dataloader(test_dataset)
 
     def evaluation_loop(self, dataloader: Any, *args: Any, **kwargs: Any) -> Any:

@@ -29,6 +29,16 @@ bool only_reads_input(const Task& task, const engine::Plan& plan) {
   return safe;
 }
 
+/// The worker that a task's only sample names. PyTorch's datasets keep an iterator or a generator
+/// in each worker, so `feedline.torch` decides which one makes a batch.
+std::optional<std::size_t> addressee_of(const Task& task) {
+  if (task.expansion || task.samples.size() != 1) return std::nullopt;
+  const Value& sample = task.samples.front().value;
+  const Value* id = sample.is(Value::Kind::kDict) ? sample.as_dict().find("__worker__") : nullptr;
+  if (id == nullptr || !id->is(Value::Kind::kInt)) return std::nullopt;
+  return static_cast<std::size_t>(id->as_int());
+}
+
 }  // namespace
 
 Dispatcher::Dispatcher(engine::PlanPtr plan, const ControlBlock& control, Supervisor& supervisor,
@@ -73,7 +83,7 @@ void Dispatcher::dispatch() {
       const std::optional<std::size_t> free = least_busy();
       if (!free) break;
       const std::size_t id = owner_of(next->task).value_or(*free);
-      if (workers_[id].in_flight.size() == WorkerStatus::kDepth) {
+      if (!workers_[id].link || workers_[id].in_flight.size() == WorkerStatus::kDepth) {
         ++next;
         continue;
       }
@@ -85,6 +95,7 @@ void Dispatcher::dispatch() {
 }
 
 std::optional<std::size_t> Dispatcher::owner_of(const Task& task) const {
+  if (const auto named = addressee_of(task)) return *named % workers_.size();
   const auto found = task.expansion ? owners_.find(task.expansion->ticket) : owners_.end();
   return found == owners_.end() ? std::nullopt : std::optional(found->second);
 }
@@ -112,6 +123,7 @@ bool Dispatcher::take_back_one() {
     if (workers_[id].in_flight.size() < WorkerStatus::kDepth) continue;
     const InFlight& waiting = workers_[id].in_flight.back();
     if (!waiting.submission || waiting.resumes_generator) continue;
+    if (addressee_of(waiting.submission->task)) continue;
     if (!oldest || workers_[id].last_turn < workers_[*oldest].last_turn) oldest = id;
   }
   if (!oldest) return false;

@@ -1,0 +1,89 @@
+"""The user's objects that decide an epoch's order: samplers, or else an iterable dataset."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any
+
+from torch.utils.data import DataLoader, DistributedSampler, IterableDataset, Sampler
+
+from feedline._readers import keeps_state
+from feedline.torch._generators import GLOBAL_OBJECTS, Generator, generators_among
+
+#: How many wrappers may stand around a sampler or a dataset.
+_DEPTH = 5
+
+
+def length_of(sized: Any) -> int | None:
+    try:
+        return len(sized)
+    except (TypeError, NotImplementedError):
+        return None
+
+
+def _fields(part: object) -> dict[str, Any]:
+    return getattr(part, "__dict__", {})
+
+
+def _nested(path: str, part: Any, depth: int) -> dict[str, Any]:
+    """`part` and those that it wraps, by their paths."""
+    found = {path: part}
+    for name, inner in _fields(part).items() if depth > 0 else ():
+        # Lightning keeps the sampler that it wraps inside a dataset.
+        is_wrapped = isinstance(inner, Sampler | IterableDataset) or "_sampler" in _fields(inner)
+        if is_wrapped or (name.endswith("sampler") and hasattr(inner, "__iter__")):
+            found |= _nested(f"{path}.{name}", inner, depth - 1)
+    return found
+
+
+class Parts:
+    def __init__(self, loader: DataLoader[Any]) -> None:
+        self.is_stream = isinstance(loader.dataset, IterableDataset)
+        if self.is_stream:
+            self._all = _nested("dataset", loader.dataset, _DEPTH)
+        else:
+            self._all = _nested("sampler", loader._index_sampler, _DEPTH)
+        self._generator = loader.generator
+
+    def generators(self) -> dict[str, Generator]:
+        """The global ones, the loader's, and those that the parts hold."""
+        held = {
+            f"{path}.{name}": value
+            for path, part in self._all.items()
+            for name, value in _fields(part).items()
+        }
+        return generators_among({**GLOBAL_OBJECTS, "generator": self._generator, **held})
+
+    def divide_among_ranks(self) -> bool:
+        """Whether a sampler is known to yield only this rank's share."""
+        return any(
+            (isinstance(part, DistributedSampler) and part.num_replicas > 1)
+            or type(part).__name__ == "BatchSamplerShard"  # Accelerate's
+            for part in self._all.values()
+        )
+
+    def epochs(self) -> dict[str, int]:
+        """What `set_epoch` has set, or what a part has counted itself."""
+        found = {path: getattr(part, "epoch", None) for path, part in self._all.items()}
+        return {path: epoch for path, epoch in found.items() if isinstance(epoch, int)}
+
+    def set_epochs(self, epochs: dict[str, int]) -> None:
+        for path, now in self.epochs().items():
+            part, epoch = self._all[path], epochs.get(path, now)
+            if epoch != now and hasattr(part, "set_epoch"):
+                part.set_epoch(epoch)
+            elif epoch != now:
+                part.epoch = epoch
+
+    def states(self) -> dict[str, Any]:
+        """Of the samplers that have a `state_dict`. The engine asks a stream for its own."""
+        return {path: copy.deepcopy(part.state_dict()) for path, part in self._stateful().items()}
+
+    def load_states(self, states: dict[str, Any]) -> None:
+        for path, part in self._stateful().items():
+            if path in states:
+                part.load_state_dict(copy.deepcopy(states[path]))
+
+    def _stateful(self) -> dict[str, Any]:
+        parts = {} if self.is_stream else self._all
+        return {path: part for path, part in parts.items() if keeps_state(part)}

@@ -1,0 +1,54 @@
+"""Keeps `shard=True` through Accelerate's `skip_first_batches`, with which Transformers resumes.
+
+Accelerate builds PyTorch's loader from a loader's attributes in two places. `prepare` divides the
+data itself, so it must see all of it. `skip_first_batches` does not, so it must see this rank's.
+"""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+from torch.utils import data
+
+from feedline._errors import DistributedError
+
+if TYPE_CHECKING:
+    from feedline.torch._loader import DataLoader
+
+_SKIPPING = ("accelerate.data_loader", "skip_first_batches")
+
+
+class SeenByAccelerate:
+    """A plain attribute for all other readers. Lightning looks for it in `vars(loader)`."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._owner, self._name = owner, name
+
+    def __set__(self, loader: DataLoader[Any], value: Any) -> None:
+        vars(loader)[self._name] = value
+
+    def __get__(self, loader: DataLoader[Any] | None, owner: type | None = None) -> Any:
+        if loader is None:
+            return self
+        if self._name not in vars(loader):
+            raise AttributeError(self._name)
+        caller = sys._getframe(1)
+        is_skipping = (caller.f_globals.get("__name__"), caller.f_code.co_name) == _SKIPPING
+        if is_skipping and loader.shard and loader._epochs.ranks.place[1] > 1:
+            if loader.batch_sampler is None or isinstance(loader.dataset, data.IterableDataset):
+                raise DistributedError(
+                    "Accelerate's skip_first_batches would undo shard=True for this loader, and "
+                    "give every rank all the data. Prepare the loader first, or resume it with "
+                    "load_state_dict."
+                )
+            if self._name == "batch_sampler":
+                # A loader that yields the indices of this rank's batches.
+                sampling = {"batch_sampler": loader.batch_sampler, "generator": loader.generator}
+                return self._owner(_Indices(), collate_fn=list, shard=True, **sampling)
+        return vars(loader)[self._name]
+
+
+class _Indices(data.Dataset[Any]):
+    def __getitem__(self, index: Any) -> Any:
+        return index

@@ -1,0 +1,153 @@
+"""What runs in a worker process, and makes that look like one of PyTorch's."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+import random
+import time
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils import data
+from torch.utils.data._utils import collate, worker
+from torch.utils.data.dataloader import _sharding_worker_init_fn
+
+from feedline import _native
+from feedline.torch._fetching import Fetcher, Made, Stream, Streams
+from feedline.torch._generators import GLOBALS, key_of, restore, seed_globals, states_of
+from feedline.torch._position import Unsaved
+
+#: Smaller batches are quicker to copy.
+_SMALLEST_SHARED = 1 << 14
+
+
+@dataclasses.dataclass
+class Sealed:
+    """Travels as one pickle, where a list of objects would take one for each."""
+
+    value: Any
+
+
+def seed_datapipe(dataset: Any, seed: int | None) -> None:
+    if seed is not None:
+        data.graph_settings.apply_random_seed(dataset, torch.Generator().manual_seed(seed))
+
+
+class Worker:
+    """The function of the workers' pipe. It answers a request with plain tuples."""
+
+    def __init__(self, loader: data.DataLoader[Any], seed: int, place: tuple[int, int]) -> None:
+        """`place` is the rank's, for a DataPipe's `sharding_filter`."""
+        self.__name__ = type(loader.dataset).__name__
+        self._fetcher = Fetcher(loader)
+        self._count = loader.num_workers
+        self._seed = seed
+        self._init_fn: Any = loader.worker_init_fn
+        if isinstance(loader.dataset, data.IterDataPipe | data.MapDataPipe):
+            rank, world = place
+            self._init_fn = functools.partial(_sharding_worker_init_fn, self._init_fn, world, rank)
+        self._failure: Exception | None = None
+        self._streams = Streams(loader.dataset)
+        self._stream: Stream | None = None
+        #: The pass that the stream belongs to, and the number of its next batch.
+        self._next = (-1, 0)
+
+    def start(self, worker_id: int) -> None:
+        self._id = worker_id
+        seed = self._seed + worker_id
+        torch.set_num_threads(1)
+        random.seed(seed)
+        torch.manual_seed(seed)
+        np.random.seed(worker._generate_state(self._seed, worker_id))
+        info = worker.WorkerInfo(worker_id, self._count, seed, self._fetcher.dataset)
+        vars(worker)["_worker_info"] = info
+        if collate.default_collate_fn_map[torch.Tensor] is collate.collate_tensor_fn:
+            collate.default_collate_fn_map[torch.Tensor] = _stack
+        try:
+            if self._init_fn is not None:
+                self._init_fn(worker_id)
+        except Exception as error:
+            self._failure = error
+        self._initial_states = states_of(GLOBALS)
+
+    def __call__(self, request: dict[str, Any]) -> tuple[Any, ...] | None:
+        """The worker's id, what it made or None at a stream's end, and the stream's state."""
+        if "indices" not in request and "number" not in request:
+            return None
+        state = None
+        made: Made | None
+        if self._failure is not None:
+            made = Made(error=self._failure)
+        elif "indices" in request:
+            indices = request["indices"]
+            indices = indices.value if isinstance(indices, Sealed) else indices
+            made = self._fetcher.fetch(indices, request["key"], request["keys"])
+        else:
+            made, state = self._continue_stream(request)
+        return self._id, made and tuple(made), state
+
+    def _continue_stream(self, request: dict[str, Any]) -> tuple[Made | None, Any]:
+        """A stream that raises has ended. Its error comes without a state."""
+        start = time.perf_counter()
+        run, number = request["run"], request["number"]
+        try:
+            has_ended = self._next[0] == run and self._next[1] <= number and not self._stream
+            if self._next != (run, number) and not has_ended:
+                self._open(request)
+            self._next = (run, number + 1)
+            samples = self._stream.next() if self._stream else None
+        except Exception as error:
+            self._next, self._stream = (run, number + 1), None
+            return Made(error=error), None
+        if self._stream is None or samples is None:
+            ended, self._stream = self._stream, None
+            return None, ended.dropped if ended else 0
+        if request["raw"]:
+            made = Made(samples, None, len(samples), time.perf_counter() - start)
+        else:
+            key = key_of(self._seed, request["repeats"], self._id, number)
+            made = self._fetcher.collate(samples, key, start)
+        return made, self._stream.state()
+
+    def _open(self, request: dict[str, Any]) -> None:
+        """At an epoch's start, at a resume, and in a worker that replaces another."""
+        self._stream = None
+        # Later epochs of persistent workers must not depend on how far the last was read ahead,
+        # and must keep what worker_init_fn did to tell the ranks apart.
+        restore(GLOBALS, self._initial_states)
+        if request["repeats"]:
+            seed_globals(key_of(request["repeats"], self._initial_states))
+        seed_datapipe(self._fetcher.dataset, request["pipe_seed"])
+        reached, state = request["from"]
+        if state is None or isinstance(state, Unsaved):
+            reached, state = 0, None
+        stream = self._streams.open(request["size"], request["drop_last"], state)
+        stream.skip(request["number"] - reached)
+        self._stream = stream
+
+
+def _stack(batch: Any, *, collate_fn_map: Any = None) -> Any:
+    """Stacks into the engine's shared memory. In a worker, torch would fill /dev/shm."""
+    first = batch[0]
+    is_plain = all(
+        type(tensor) is torch.Tensor
+        and tensor.dtype == first.dtype
+        and tensor.is_cpu
+        and not (tensor.requires_grad or tensor.is_nested or tensor.is_quantized)
+        and tensor.layout == torch.strided
+        for tensor in batch
+    )
+    if is_plain:
+        shape = (len(batch), *first.shape)
+        size = math.prod(shape) * first.element_size()
+        memory: Any = _native.result_memory(size) if size >= _SMALLEST_SHARED else None
+        if isinstance(memory, torch.Tensor):
+            return torch.stack(batch, out=memory.view(first.dtype).view(shape))
+    info, vars(worker)["_worker_info"] = worker.get_worker_info(), None
+    try:
+        return collate.collate_tensor_fn(batch, collate_fn_map=collate_fn_map)
+    finally:
+        vars(worker)["_worker_info"] = info

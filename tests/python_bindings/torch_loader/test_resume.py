@@ -1,0 +1,222 @@
+"""A state gives the exact rest, or an error."""
+
+import io
+import itertools
+import json
+import random
+
+import pytest
+import torch
+from torch.utils import data
+
+import feedline as fl
+from feedline.torch import DataLoader
+from support.torch_datasets import (
+    SAMPLINGS,
+    Stream,
+    augmented,
+    draws,
+    epoch,
+    plain,
+    seed_all,
+    through_json,
+)
+
+pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
+
+
+def train(loader, epochs, saves=None):
+    """Draws between the steps, as dropout does. None stands for the end of an epoch."""
+    seen = []
+    for _ in range(epochs):
+        for batch in itertools.chain(loader, [None]):
+            seen.append(plain(batch))
+            if saves is not None:
+                saves.append(through_json(loader.state_dict()))
+            draws()
+    return seen
+
+
+def assert_resumes(make, make_again=None, every=1):
+    seed_all(1)
+    states = []
+    whole = train(make(), 3, states)
+    for done in range(1, whole.index(None) + 4, every):
+        seed_all(99)
+        loader = (make_again or make)()
+        loader.load_state_dict(states[done - 1])
+        assert loader.state_dict() == states[done - 1]
+        if whole[done - 1] is None:
+            draws()
+            assert train(loader, 2) == whole[done:], done
+            continue
+        draws()
+        again = []
+        assert train(loader, whole[done:].count(None), again) == whole[done:], done
+        loader = (make_again or make)()
+        loader.load_state_dict(again[0])
+        draws()
+        assert train(loader, 1) == whole[done + 1 : whole.index(None, done + 1) + 1], done
+
+
+@pytest.mark.parametrize("name", SAMPLINGS)
+def test_every_sampler_resumes_exactly_at_every_step_and_in_later_epochs(name):
+    assert_resumes(lambda: DataLoader(augmented(18), **SAMPLINGS[name](18)))
+
+
+@pytest.mark.parametrize("name", ["shuffle", "replacement", "lazy random", "buckets"])
+def test_a_state_of_workers_resumes_with_another_number_of_them(name):
+    def make(workers):
+        return lambda: DataLoader(augmented(18), **SAMPLINGS[name](18), num_workers=workers)
+
+    assert_resumes(make(2), make(0 if name == "shuffle" else 3), every=3)
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_an_iterable_dataset_resumes_exactly_with_its_random_numbers(workers):
+    def collate(samples):
+        return data.default_collate(samples), torch.rand(1)
+
+    def make():
+        return DataLoader(Stream(20), 3, num_workers=workers, collate_fn=collate)
+
+    states = []
+    loader = make()
+    whole = train(loader, 1, states)
+    for done in range(1, len(whole), 1 + workers):
+        seed_all(done)
+        loader = make()
+        loader.load_state_dict(states[done - 1])
+        assert train(loader, 1) == whole[done:]
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_persistent_workers_resume_in_a_later_epoch(stream):
+    def make():
+        dataset, sampling = (
+            (Stream(12), {}) if stream else (augmented(12), SAMPLINGS["weighted"](12))
+        )
+        return DataLoader(dataset, **sampling, num_workers=2, persistent_workers=True)
+
+    states = []
+    whole = train(make(), 3, states)
+    done = whole.index(None) + 2
+    loader = make()
+    next(iter(loader))
+    loader.load_state_dict(states[done - 1])
+    draws()
+    assert train(loader, 2) == whole[done:]
+
+
+class Positioned(data.IterableDataset):
+    def __init__(self):
+        self.position, self.reads = 0, 0
+
+    def __iter__(self):
+        while self.position < 500:
+            self.position, self.reads = self.position + 1, self.reads + 1
+            yield self.position, float(self.reads)
+        self.position = 0
+
+    def state_dict(self):
+        return {"position": self.position}
+
+    def load_state_dict(self, state):
+        self.position = state["position"]
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_dataset_with_a_state_of_its_own_is_not_read_from_its_start(workers):
+    loader = DataLoader(Positioned(), 10, num_workers=workers)
+    list(itertools.islice(loader, 40))
+    resumed = DataLoader(Positioned(), 10, num_workers=workers)
+    resumed.load_state_dict(through_json(loader.state_dict()))
+
+    positions, reads = map(torch.cat, zip(*resumed, strict=True))
+    assert positions.tolist() == list(range(401, 501))
+    assert reads.max() < 200
+    assert len(list(resumed)) == 50
+
+
+def state_after(loader, steps):
+    list(itertools.islice(loader, steps))
+    return through_json(loader.state_dict())
+
+
+def test_another_batch_size_gives_the_remaining_samples_in_their_order():
+    torch.manual_seed(0)
+    whole = torch.cat(list(DataLoader(range(30), 4, shuffle=True)))
+    torch.manual_seed(0)
+    loader = DataLoader(range(30), 7, shuffle=True)
+    loader.load_state_dict(state_after(DataLoader(range(30), 4, shuffle=True), 3))
+    assert torch.cat(list(loader)).tolist() == whole[12:].tolist()
+
+
+def test_a_state_is_small_and_torch_loads_it_without_unpickling_code():
+    state = state_after(DataLoader(range(100_000), 1000, shuffle=True), 50)
+    assert len(json.dumps(state)) < 5000
+    file = io.BytesIO()
+    torch.save(state, file)
+    file.seek(0)
+    assert torch.load(file, weights_only=True) == state
+    assert state.keys() == DataLoader(Stream(3)).state_dict().keys()
+
+
+def test_the_samplers_epoch_is_restored_and_another_one_is_refused():
+    def make():
+        return DataLoader(range(12), 2, sampler=data.DistributedSampler(range(12), 1, 0))
+
+    loader = make()
+    loader.sampler.set_epoch(4)
+    whole, inside, at_end = epoch(loader), state_after(loader, 2), state_after(loader, 6)
+    loader = make()
+    loader.load_state_dict(inside)
+    assert epoch(loader) == whole[2:]
+    loader.load_state_dict(inside)
+    loader.sampler.set_epoch(5)
+    with pytest.raises(fl.StateError, match=r"inside epoch 4 .* set_epoch\(5\)"):
+        iter(loader)
+    loader.load_state_dict(at_end)
+    loader.sampler.set_epoch(6)
+    assert len(epoch(loader)) == 6
+
+
+class Unseeded(data.IterableDataset):
+    def __iter__(self):
+        return iter(random.SystemRandom().sample(range(200), 200))
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+@pytest.mark.parametrize("as_sampler", [False, True])
+def test_an_order_that_cannot_be_drawn_again_is_an_error(as_sampler, workers):
+    def make():
+        dataset, sampler = (range(200), Unseeded()) if as_sampler else (Unseeded(), None)
+        return DataLoader(dataset, 10, sampler=sampler, num_workers=workers)
+
+    loader = make()
+    loader.load_state_dict(state_after(make(), 6))
+    with pytest.raises(fl.StateError, match="Unseeded does not yield the"):
+        next(iter(loader))
+
+
+@pytest.mark.parametrize(
+    ("saver", "loader", "message"),
+    [
+        (DataLoader(range(9)), DataLoader(range(10)), "length of the dataset was 9. Now it is 10"),
+        (DataLoader(range(9)), DataLoader(Stream(9)), "was map-style"),
+        (DataLoader(range(9)), DataLoader(range(9), shard=True), "shard was False"),
+        (DataLoader(Stream(9)), DataLoader(Stream(9), num_workers=1), "num_workers was 0"),
+    ],
+)
+def test_a_state_of_another_loader_is_refused(saver, loader, message):
+    with pytest.raises(fl.StateError, match=message):
+        loader.load_state_dict(state_after(saver, 2))
+
+
+def test_a_damaged_state_is_refused():
+    loader = DataLoader(range(9), shuffle=True)
+    state = state_after(loader, 2)
+    native = fl.DataLoader(fl.Range(9)).state_dict()
+    for wrong in (native, None, state | {"drop_in_version": 2}, state | {"details": "{}"}):
+        with pytest.raises(fl.StateError):
+            loader.load_state_dict(wrong)
