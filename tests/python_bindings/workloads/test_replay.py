@@ -126,7 +126,7 @@ def test_each_epoch_draws_from_the_buffer_as_it_stood_at_its_start(service):
 @pytest.mark.parametrize(
     "later",
     [
-        lambda p: p.shuffle().cycle(2).repeat(2)[3:],
+        lambda p: p[3:].shuffle().cycle(2).repeat(2),
         lambda p: p.zip(p).enumerate().concat(fl.Range(3)).prefetch(2),
         lambda p: p.batch(3).unbatch().mux_longest(fl.Range(3)),
         lambda p: p.filter(bool).flatmap(lambda x: [x, x]).groupby(lambda x: x % 3),
