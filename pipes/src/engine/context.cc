@@ -105,8 +105,8 @@ Context Context::at(StageId stage) const {
 }
 
 CursorPtr Context::open() const {
-  const Stage& stage = (*run_->plan)[stage_];
-  if (!takes_lane(*run_->plan, stage_, lane)) {
+  const Stage& stage = plan()[stage_];
+  if (!takes_lane(plan(), stage_, lane)) {
     Context whole = *this;
     whole.lane = {};
     whole.quiet_ = quiet_ || lane.index != 0;
@@ -126,12 +126,11 @@ CursorPtr Context::open() const {
 }
 
 CursorPtr Context::open_input(std::size_t input) const {
-  const Stage& stage = (*run_->plan)[stage_];
+  const Stage& stage = plan()[stage_];
   Context upstream = at(stage.inputs.at(input));
   // A stage that looks at positions must see its input in its own order.
-  const Traits& traits = stage.traits();
-  if (!traits.commutes_with(kWithFileOrder)) upstream.file_order.reset();
-  if (traits.is<kind::Cache, kind::Shard>()) upstream.memo = memo;
+  if (!traits().commutes_with(kWithFileOrder)) upstream.file_order.reset();
+  if (traits().is<kind::Cache, kind::Shard>()) upstream.memo = memo;
   return upstream.open();
 }
 
@@ -154,7 +153,7 @@ Task Context::task(StageId bottom) const {
 }
 
 Call::Setting Context::call_setting() const {
-  return engine::call_setting(*run_->plan, stage_, pass_key(), run_->epoch, BufferPool::global());
+  return engine::call_setting(plan(), stage_, pass_key(), run_->epoch, BufferPool::global());
 }
 
 std::uint64_t Context::key() const {
@@ -163,14 +162,14 @@ std::uint64_t Context::key() const {
 }
 
 void Context::reject(const std::exception_ptr& error, const Origin& origin) const {
-  const std::exception_ptr placed = blame(error, *run_->plan, stage_, run_->rank, origin, {});
+  const std::exception_ptr placed = blame(error, plan(), stage_, run_->rank, origin, {});
   throw_unless_skippable(placed);
-  if (run_->plan->options().skip_errors && is_paired(*run_->plan, stage_)) {
+  if (plan().options().skip_errors && is_paired(plan(), stage_)) {
     throw DataError::verbatim(message_of(placed) +
                               "\nIt cannot be skipped before a zip of streams, as every later pair "
                               "would shift. Move the stage that fails after the zip.");
   }
-  if (!run_->plan->options().skip_errors || counts()) run_->reject(placed);
+  if (!plan().options().skip_errors || counts()) run_->reject(placed);
 }
 
 void Context::count_dropped(std::uint64_t count) const {
@@ -178,13 +177,13 @@ void Context::count_dropped(std::uint64_t count) const {
 }
 
 bool Context::may_read_ahead() const {
-  return run_->rereads == 0 || std::ranges::all_of(run_->plan->adjustables(), [&](StageId id) {
+  return run_->rereads == 0 || std::ranges::all_of(plan().adjustables(), [&](StageId id) {
            return id >= stage_ || run_->lane_states.at({owner_, id})->allows_reading_ahead();
          });
 }
 
 Hold Context::hold(const char* remedy) const {
-  std::string holder = "Stage " + (*run_->plan)[stage_].traits().name;
+  std::string holder = "Stage " + traits().name;
   if (run_->lanes_here > 1) holder += fmt::format(", once in each of {} lanes,", run_->lanes_here);
   return Hold::needed(run_->budget, holder, remedy);
 }

@@ -6,7 +6,6 @@
 #include "engine/expansion.h"
 #include "engine/intake.h"
 #include "feedline/pipes/internal/input.h"
-#include "feedline/pipes/internal/pace.h"
 
 namespace feedline::engine {
 namespace {
@@ -55,11 +54,7 @@ struct Strand {
 class ExpansionCursor final : public Cursor {
  public:
   explicit ExpansionCursor(const Context& context)
-      : context_(context),
-        input_(context),
-        window_(window_for(context)),
-        pace_(context.run().executor->capacity(), *context.run().budget),
-        intake_(context) {}
+      : context_(context), input_(context), window_(window_for(context)), intake_(context_) {}
 
   ~ExpansionCursor() override {
     cancellation_->cancel();
@@ -84,7 +79,7 @@ class ExpansionCursor final : public Cursor {
         count_rest_of_group();
       }
       if (take_part()) continue;
-      if (resumed_) refuse_fewer_items(stage_name());
+      if (resumed_) refuse_fewer_items(context_.traits().name);
       return std::nullopt;
     }
   }
@@ -112,12 +107,8 @@ class ExpansionCursor final : public Cursor {
     Retrace found;
   };
 
-  const std::string& stage_name() const {
-    return (*context_.run().plan)[context_.stage()].traits().name;
-  }
-
   void begin_input(std::uint64_t input) {
-    if (resumed_) refuse_fewer_items(stage_name());
+    if (resumed_) refuse_fewer_items(context_.traits().name);
     place_ = {input, 0};
     items_ = older_items_ = newer_items_ = Trail();
   }
@@ -138,14 +129,14 @@ class ExpansionCursor final : public Cursor {
   }
 
   static std::size_t window_for(const Context& context) {
-    const bool in_order = context.run().executor->capacity().serial_interpreter &&
-                          (*context.run().plan)[context.stage()].traits().interpreted();
+    const bool in_order =
+        context.run().executor->capacity().serial_interpreter && context.traits().interpreted();
     return in_order ? 1 : window_size(context);
   }
 
   /// A failed call of `map_batches` is one error, and costs all the samples that it was given.
   void count_rest_of_group() const {
-    const Plan& plan = *context_.run().plan;
+    const Plan& plan = context_.plan();
     const Traits& input = plan[plan[context_.stage()].inputs[0]].traits();
     if (!input.groups_for_operator() || place_.item > 1) return;
     const Value& group = strands_.front().inputs[place_.input].value;
@@ -163,7 +154,7 @@ class ExpansionCursor final : public Cursor {
     bool is_new_strand = false;
     for (;;) {
       context_.run().cancellation->check();
-      while (!read_all_ && strands_.size() < window) {
+      while (!intake_.ended() && strands_.size() < window) {
         if (intake_.slow() && std::ranges::any_of(strands_, has_items)) break;
         if (!strands_.empty() && !context_.run().budget->has_room()) break;
         add_strand();
@@ -205,25 +196,15 @@ class ExpansionCursor final : public Cursor {
     Strand strand{.mark = input_.mark(),
                   .hold = Hold::ahead(context_.run().budget),
                   .next = {0, std::exchange(first_item_, 0)}};
-    std::exception_ptr failure;
-    intake_.begin_task();
-    try {
-      for (std::uint64_t left = context_.may_read_ahead() ? pace_.chunk() : 1;
-           left > 0 && !read_all_ && !intake_.enough(); --left) {
-        // An earlier run has delivered some of the first input's items.
-        const Rereading rereading(context_.run(), std::exchange(rereads_input_, false));
-        auto sample = input_.next();
-        intake_.took(sample);
-        read_all_ = !sample;
-        if (sample) strand.inputs.push_back(std::move(*sample));
-      }
-    } catch (...) {
-      failure = std::current_exception();
-      read_all_ = true;
-    }
+    const std::exception_ptr failure = intake_.gather(
+        [&] {
+          // An earlier run has delivered some of the first input's items.
+          const Rereading rereading(context_.run(), std::exchange(rereads_input_, false));
+          return input_.next();
+        },
+        [&](Sample&& sample) { strand.inputs.push_back(std::move(sample)); });
     strand.hold.add(bytes_of(strand.inputs));
     tend(strands_.emplace_back(std::move(strand)));
-    // An error that is met while reading ahead waits for its turn.
     if (failure) strands_.emplace_back().parts.push_back({{}, {.error = failure}});
   }
 
@@ -257,7 +238,7 @@ class ExpansionCursor final : public Cursor {
       strand.next.input = strand.inputs.size();
     } else {
       const std::uint64_t completed = result.counts.size() - (result.suspended ? 1 : 0);
-      pace_.record(completed, result.seconds);
+      intake_.pace.record(completed, result.seconds);
       if (completed > 0) strand.next = {strand.next.input + completed, 0};
       if (result.suspended) strand.next.item += result.counts.back();
     }
@@ -268,19 +249,17 @@ class ExpansionCursor final : public Cursor {
   }
 
   Task task_for(Expansion expansion) const {
-    Task task = context_.task((*context_.run().plan)[context_.stage()].inputs[0]);
+    Task task = context_.task(context_.plan()[context_.stage()].inputs[0]);
     task.expansion = expansion;
     return task;
   }
 
   Context context_;
   Input input_;
-  bool read_all_ = false;
   std::uint64_t first_item_ = 0;
   bool rereads_input_ = false;
   std::optional<Resumed> resumed_;
   std::size_t window_;
-  Pace pace_;
   Intake intake_;
   CancellationPtr cancellation_ = std::make_shared<Cancellation>();
   std::deque<Strand> strands_;

@@ -3,47 +3,59 @@
 #include <chrono>
 
 #include "feedline/pipes/internal/cursor.h"
+#include "feedline/pipes/internal/pace.h"
 
 namespace feedline::engine {
 
-/// Decides when a cursor has gathered enough input for a task. The samples may be larger than
-/// earlier ones were. And if a user's stream trickles, as from a socket, a full window of full
-/// tasks would keep the loop waiting for minutes.
+/// Gathers the input of a cursor's tasks. A task gets fewer samples than its pace allows if they
+/// are larger than earlier ones were. It also does if a user's stream trickles, as from a socket,
+/// where a full window of full tasks would keep the loop waiting for minutes.
 class Intake {
  public:
+  /// `context` must outlive it.
   explicit Intake(const Context& context)
-      : live_(context.run().plan->any(&Traits::runs_reader)),
-        budget_(*context.run().budget),
-        most_bytes_(budget_.task_bytes()) {}
+      : pace(context.run().executor->capacity(), *context.run().budget),
+        context_(context),
+        may_trickle_(context.plan().any(&Traits::runs_reader)) {}
 
-  void begin_task() {
-    slow_ = false;
-    bytes_ = 0;
-    if (live_) deadline_ = Clock::now() + std::chrono::milliseconds(5);
+  /// Passes one task's samples from `next()` to `add(sample)`. Returns what either has thrown,
+  /// which must wait until the samples before it have been yielded.
+  template <class Next, class Add>
+  std::exception_ptr gather(const Next& next, const Add& add) {
+    using Clock = std::chrono::steady_clock;
+    const auto deadline = Clock::now() + std::chrono::milliseconds(5);
+    const Budget& budget = *context_.run().budget;
+    const std::size_t most_bytes = budget.task_bytes();
+    std::size_t bytes = 0;
+    try {
+      for (std::uint64_t left = context_.may_read_ahead() ? pace.chunk() : 1; left > 0; --left) {
+        std::optional<Sample> sample = next();
+        slow_ = may_trickle_ && Clock::now() > deadline;
+        ended_ = !sample;
+        if (ended_) break;
+        bytes += sample->bytes();
+        add(std::move(*sample));
+        if (slow_ || bytes > most_bytes || (bytes > most_bytes / 64 && !budget.has_room())) break;
+      }
+      return nullptr;
+    } catch (...) {
+      ended_ = true;
+      return std::current_exception();
+    }
   }
 
-  void took(const std::optional<Sample>& sample) {
-    if (sample) bytes_ += sample->bytes();
-    slow_ = live_ && Clock::now() > deadline_;
-  }
+  bool ended() const noexcept { return ended_; }
 
-  /// If so, the task should go as it is.
-  bool enough() const noexcept {
-    return slow_ || bytes_ > most_bytes_ || (bytes_ > most_bytes_ / 64 && !budget_.has_room());
-  }
-
-  /// If so, finished samples should go before any more are asked for.
+  /// If so, finished samples should be yielded before any more are asked for.
   bool slow() const noexcept { return slow_; }
 
- private:
-  using Clock = std::chrono::steady_clock;
+  Pace pace;
 
-  bool live_;
-  const Budget& budget_;
-  std::size_t most_bytes_;
-  std::size_t bytes_ = 0;
+ private:
+  const Context& context_;
+  bool may_trickle_;
+  bool ended_ = false;
   bool slow_ = false;
-  Clock::time_point deadline_;
 };
 
 }  // namespace feedline::engine

@@ -39,7 +39,7 @@ const Value& anchor_tag() {
 
 /// Names a stage's sequence in one pass, whatever maps the pipe has.
 std::uint64_t sequence_of(const Context& context) {
-  const auto stages = std::span(context.run().plan->stages()).first(context.stage() + 1);
+  const auto stages = std::span(context.plan().stages()).first(context.stage() + 1);
   const auto named = std::ranges::count_if(
       stages, [](const Stage& stage) { return !stage.traits().signature.empty(); });
   return derive(context.pass, static_cast<std::uint64_t>(named)) >> 40U;

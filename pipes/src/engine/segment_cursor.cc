@@ -4,7 +4,6 @@
 #include "engine/cursors.h"
 #include "engine/intake.h"
 #include "feedline/pipes/internal/input.h"
-#include "feedline/pipes/internal/pace.h"
 
 namespace feedline::engine {
 namespace {
@@ -23,11 +22,10 @@ class SegmentCursor final : public Cursor {
   SegmentCursor(const Context& context, StageId bottom, CursorPtr feed)
       : context_(context),
         bottom_(bottom),
-        reads_((*context.run().plan)[bottom].indexed),
+        reads_(context.plan()[bottom].indexed),
         feed_(context.run(), context.stage(), std::move(feed)),
         window_(window_size(context)),
-        pace_(context.run().executor->capacity(), *context.run().budget),
-        intake_(context) {}
+        intake_(context_) {}
 
   ~SegmentCursor() override { cancellation_->cancel(); }
 
@@ -44,7 +42,7 @@ class SegmentCursor final : public Cursor {
 
   std::uint64_t skip(std::uint64_t count) override {
     const bool idle = chunks_.empty() && taken_ == results_.size();
-    if (!idle || !only_maps(*context_.run().plan, context_.stage(), bottom_)) {
+    if (!idle || !only_maps(context_.plan(), context_.stage(), bottom_)) {
       return Cursor::skip(count);
     }
     return feed_.skip(count);
@@ -96,7 +94,7 @@ class SegmentCursor final : public Cursor {
     if (result.error) std::rethrow_exception(result.error);
     Chunk chunk = std::move(chunks_.front());
     chunks_.pop_front();
-    pace_.record(result.samples.size(), result.seconds, chunk.hold->bytes(), result.growth);
+    intake_.pace.record(result.samples.size(), result.seconds, chunk.hold->bytes(), result.growth);
     for (auto rest = result.rest.rbegin(); rest != result.rest.rend(); ++rest) {
       const auto hold = hold_for(bytes_of(rest->samples));
       chunks_.push_front({.unsent = std::move(*rest), .hold = hold});
@@ -130,10 +128,11 @@ class SegmentCursor final : public Cursor {
     const std::size_t window = context_.may_read_ahead() ? window_ : 1;
     for (std::size_t place = 0; place < window; ++place) {
       if (place < chunks_.size() && !chunks_[place].unsent) continue;
-      if (place > 0 && !budget().has_room(pace_.bytes_for(pace_.chunk()))) return;
+      if (place > 0 && !budget().has_room(intake_.pace.bytes_for(intake_.pace.chunk()))) return;
       if (place < chunks_.size()) {
         resubmit(place);
-      } else if (fed_all_ || (intake_.slow() && place > 0 && chunks_.front().result.ready())) {
+      } else if (intake_.ended() ||
+                 (intake_.slow() && place > 0 && chunks_.front().result.ready())) {
         return;
       } else {
         add_chunk();
@@ -143,7 +142,7 @@ class SegmentCursor final : public Cursor {
 
   void resubmit(std::size_t place) {
     Task& rest = *chunks_[place].unsent;
-    Task part = rest.take_front(std::min<std::size_t>(pace_.chunk(), rest.size()));
+    Task part = rest.take_front(std::min<std::size_t>(intake_.pace.chunk(), rest.size()));
     Task task = context_.task(part.bottom);
     task.refs = std::move(part.refs);
     task.samples = std::move(part.samples);
@@ -159,17 +158,18 @@ class SegmentCursor final : public Cursor {
     context_.run().cancellation->check();
     Chunk chunk{feed_.mark()};
     Task task = context_.task(bottom_);
-    const std::exception_ptr failure = fill(task, chunk.makeups);
+    const std::exception_ptr failure =
+        intake_.gather([&] { return feed_.next(); },
+                       [&](Sample&& sample) { add_input(std::move(sample), task, chunk.makeups); });
     const Mark end = chunk.mark->plus(task.size());
     if (task.size() > 0) submit(std::move(task), chunks_.emplace_back(std::move(chunk)));
-    // An error that is met while reading ahead waits for its turn.
     if (failure) chunks_.emplace_back(Chunk{end}).result.set({.error = failure});
   }
 
   void submit(Task task, Chunk& chunk) {
     task.cancellation = cancellation_;
     task.allowance = Allowance::of(context_.run().budget, &chunk != &chunks_.front());
-    chunk.hold = hold_for(std::max(bytes_of(task.samples), pace_.bytes_for(task.size())));
+    chunk.hold = hold_for(std::max(bytes_of(task.samples), intake_.pace.bytes_for(task.size())));
     context_.run().executor->submit(std::move(task),
                                     [result = chunk.result, hold = chunk.hold](Result done) {
                                       hold->set(bytes_of(done.samples));
@@ -181,41 +181,23 @@ class SegmentCursor final : public Cursor {
     return std::make_shared<Hold>(Hold::ahead(context_.run().budget, bytes));
   }
 
-  std::exception_ptr fill(Task& task, std::vector<Makeup>& makeups) {
-    intake_.begin_task();
-    try {
-      for (std::uint64_t left = context_.may_read_ahead() ? pace_.chunk() : 1;
-           left > 0 && !fed_all_ && !intake_.enough(); --left) {
-        auto sample = feed_.next();
-        intake_.took(sample);
-        if (!sample) {
-          fed_all_ = true;
-        } else if (reads_) {
-          task.refs.push_back({static_cast<std::uint64_t>(sample->value.as_int())});
-        } else {
-          if (!sample->makeup.empty()) {
-            makeups.resize(task.samples.size());
-            makeups.push_back(sample->makeup);
-          }
-          const bool is_kept = context_.memo != nullptr && context_.memo->has(*sample);
-          task.samples.push_back(is_kept ? Sample{.occurrence = sample->occurrence, .dropped = true}
-                                         : std::move(*sample));
-        }
-      }
-    } catch (...) {
-      fed_all_ = true;
-      return std::current_exception();
+  void add_input(Sample&& sample, Task& task, std::vector<Makeup>& makeups) const {
+    if (reads_) return task.refs.push_back({static_cast<std::uint64_t>(sample.value.as_int())});
+    if (!sample.makeup.empty()) {
+      makeups.resize(task.samples.size());
+      makeups.push_back(sample.makeup);
     }
-    return nullptr;
+    if (context_.memo != nullptr && context_.memo->has(sample)) {
+      sample = {.occurrence = sample.occurrence, .dropped = true};
+    }
+    task.samples.push_back(std::move(sample));
   }
 
   Context context_;
   StageId bottom_;
   bool reads_;  // whether the feed yields indexes
   Input feed_;
-  bool fed_all_ = false;
   std::size_t window_;
-  Pace pace_;
   Intake intake_;
   CancellationPtr cancellation_ = std::make_shared<Cancellation>();
   std::deque<Chunk> chunks_;

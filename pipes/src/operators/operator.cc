@@ -107,7 +107,7 @@ void expect_fixed_positions(const Pipe& input, const char* user) {
 
 std::vector<Input> open_inputs(const Context& context) {
   std::vector<Input> inputs;
-  const std::size_t count = (*context.run().plan)[context.stage()].inputs.size();
+  const std::size_t count = context.plan()[context.stage()].inputs.size();
   inputs.reserve(count);
   for (std::size_t input = 0; input < count; ++input) inputs.emplace_back(context, input);
   return inputs;

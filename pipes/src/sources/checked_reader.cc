@@ -33,10 +33,6 @@ CheckedReader::CheckedReader(const Context& context, StreamSource source, std::u
       !context.run().executor->capacity().shares_memory && context.run().version > 1;
 }
 
-const std::string& CheckedReader::name() const {
-  return (*context_.run().plan)[context_.stage()].traits().name;
-}
-
 void CheckedReader::open(const ReaderStart& from, std::span<ReaderStart> starts,
                          std::uint64_t wanted, bool resumes) {
   const bool rereads = from.index == 0 && (context_.run().rereads > 0 || resumes);
@@ -54,13 +50,11 @@ void CheckedReader::open(const ReaderStart& from, std::span<ReaderStart> starts,
     if (reached() == once) likeness = Likeness::kOtherContents;
   }
   if (likeness > Likeness::kDoubtful && from.index > 0) {
-    warn(
-        fmt::format("the state_dict() of {} does not lead back to the items that followed it, as "
-                    "when it leaves "
-                    "out a shuffle buffer. To lose none, the resume reads its first {} items "
-                    "again. Shuffle with "
-                    "the pipe's own shuffle() to resume quickly.",
-                    name(), wanted));
+    warn(fmt::format(
+        "the state_dict() of {} does not lead back to the items that followed it, as "
+        "when it leaves out a shuffle buffer. To lose none, the resume reads its "
+        "first {} items again. Shuffle with the pipe's own shuffle() to resume quickly.",
+        name(), wanted));
     likeness = attempt({}, starts, wanted);
   }
   if (likeness > Likeness::kDoubtful) refuse();
@@ -99,8 +93,8 @@ Likeness CheckedReader::attempt(const ReaderStart& from, std::span<const ReaderS
   }
 
   // What an attempt that fails has seen is of no use to other ranks.
-  auto& iterable_digests = context_.run().iterable_digests;
-  const std::size_t told = iterable_digests ? iterable_digests->size() : 0;
+  auto& digests = context_.run().iterable_digests;
+  const std::size_t told = digests ? digests->size() : 0;
   while (end() < stops_.rbegin()->first && read()) release_before(std::min(wanted, end()));
   Likeness worst = Likeness::kSame;
   for (const ReaderStart& start : starts) {
@@ -109,7 +103,7 @@ Likeness CheckedReader::attempt(const ReaderStart& from, std::span<const ReaderS
     worst = std::max(worst,
                      after ? after->since(*before).compare(start.items) : Likeness::kOtherSamples);
   }
-  if (iterable_digests && worst > Likeness::kDoubtful) iterable_digests->resize(told);
+  if (digests && worst > Likeness::kDoubtful) digests->resize(told);
   return worst;
 }
 
@@ -118,8 +112,8 @@ void CheckedReader::refuse() const {
       "{} does not yield the items that it did before the state was saved, or it ends before the "
       "position in the state, so going on would lose some and repeat others. Its data has changed, "
       "or it draws a new order each time, as a RandomSampler does. Seed it by the epoch, or let "
-      "the "
-      "pipe's shuffle() decide the order. To give up this epoch, start the next with set_epoch().",
+      "the pipe's shuffle() decide the order. To give up this epoch, start the next with "
+      "set_epoch().",
       name()));
 }
 
@@ -174,9 +168,9 @@ void CheckedReader::add(Value value) {
 }
 
 void CheckedReader::digest(bool last) {
-  auto& iterable_digests = context_.run().iterable_digests;
-  if (iterable_digests && stretch_) {
-    iterable_digests->push_back({context_.stage(), number_, items_.since(*stretch_), last});
+  auto& digests = context_.run().iterable_digests;
+  if (digests && stretch_) {
+    digests->push_back({context_.stage(), number_, items_.since(*stretch_), last});
   }
   if (end() % kStretch == 0) stretch_ = items_;
 }

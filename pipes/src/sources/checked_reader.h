@@ -64,7 +64,7 @@ class CheckedReader {
   void add(Value value);
   void digest(bool last);
   [[noreturn]] void refuse() const;
-  const std::string& name() const;
+  const std::string& name() const { return context_.traits().name; }
 
   Context context_;
   Call::Setting setting_;

@@ -13,7 +13,7 @@ using namespace engine;
 /// How many samples of one lane a batch takes. Where the batches are the steps, a rank's lanes fill
 /// them together, and each lane's share is the same at any world size.
 std::uint64_t lane_share(const Context& context, std::uint64_t batch_size) {
-  const Plan& plan = *context.run().plan;
+  const Plan& plan = context.plan();
   const bool cuts_steps = plan.batch() != kNoStage && plan.body() == context.stage();
   return cuts_steps ? (batch_size - 1) / context.run().lanes_here + 1 : batch_size;
 }

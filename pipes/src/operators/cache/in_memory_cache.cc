@@ -47,7 +47,7 @@ class Recordings {
   using Key = std::tuple<std::uint64_t, std::uint64_t, bool>;
 
   static Key key_of(const Context& context) {
-    return {context.lane.index, context.lane.count, context.run().plan->options().skip_errors};
+    return {context.lane.index, context.lane.count, context.plan().options().skip_errors};
   }
 
   mutable ForkSafeMutex mutex_;  // guards the rest

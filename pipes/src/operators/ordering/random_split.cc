@@ -35,9 +35,7 @@ struct Part {
 class SplitCursor final : public CountingCursor {
  public:
   SplitCursor(const Context& context, const Part& part)
-      : CountingCursor(context),
-        part_(part),
-        may_skip_(context.run().plan->options().skip_errors) {}
+      : CountingCursor(context), part_(part), may_skip_(context.plan().options().skip_errors) {}
 
   std::optional<Sample> next() override {
     while (auto sample = input.next()) {

@@ -12,7 +12,7 @@ class LengthCursor final : public CountingCursor {
   LengthCursor(const Context& context, std::uint64_t length)
       : CountingCursor(context),
         length_(length),
-        whole_(context.lane.count == 1 && !context.run().plan->options().skip_errors) {}
+        whole_(context.lane.count == 1 && !context.plan().options().skip_errors) {}
 
   std::optional<Sample> next() override {
     auto sample = input.next();

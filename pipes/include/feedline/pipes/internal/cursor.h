@@ -135,6 +135,8 @@ class Context {
 
   EpochRun& run() const noexcept { return *run_; }
   StageId stage() const noexcept { return stage_; }
+  const Plan& plan() const noexcept { return *run_->plan; }
+  const Traits& traits() const { return plan()[stage_].traits(); }
 
   /// The lane that its samples end up in. Before the shard point, `lane` is the whole instead.
   std::uint64_t owner() const noexcept { return owner_; }
