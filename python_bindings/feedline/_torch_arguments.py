@@ -92,8 +92,10 @@ def _pipe_for(data: object, given: dict[str, Any]) -> str:
 def _options_for(given: dict[str, Any]) -> list[str]:
     options = []
     if workers := given.get("num_workers"):
-        init = ", worker_init_fn=worker_init_fn" if given.get("worker_init_fn") else ""
-        options.append(f"reading_service=fl.MultiProcessingReadingService({shown(workers)}{init})")
+        rest = ", worker_init_fn=worker_init_fn" if given.get("worker_init_fn") else ""
+        if isinstance(context := given.get("multiprocessing_context"), str):
+            rest += f", multiprocessing_context={shown(context)}"
+        options.append(f"reading_service=fl.MultiProcessingReadingService({shown(workers)}{rest})")
     if factor := given.get("prefetch_factor"):
         options.append(f"prefetch={shown(factor)}")
     options += [f"{k}={shown(given[k])}" for k in ("pin_memory", "timeout") if given.get(k)]

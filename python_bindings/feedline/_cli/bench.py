@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import copy
 import os
 
 from rich.filesize import decimal
@@ -76,8 +77,9 @@ def _service(loader: DataLoader, setting: Setting) -> ReadingService:
     executor: ReadingService = InProcessReadingService(number)
     if kind == "workers":
         links = _inspection.services(loader.reading_service)
-        own = (s.worker_init_fn for s in links if isinstance(s, MultiProcessingReadingService))
-        executor = MultiProcessingReadingService(number, worker_init_fn=next(own, None))
+        own = (s for s in links if isinstance(s, MultiProcessingReadingService))
+        executor = workers = copy.copy(next(own, MultiProcessingReadingService()))
+        workers.num_workers = number
     return SequentialReadingService(*_inspection.rank_services(loader), executor)
 
 
