@@ -27,10 +27,11 @@ class UserFunction final : public Function {
 
 std::uint64_t engine::draws_so_far() noexcept { return draws; }
 
-Call::Call(const Setting& setting, std::uint64_t occurrence, const Tensor* slot) noexcept
+Call::Call(const Setting& setting, std::uint64_t occurrence,
+           std::span<const OutputSlot> slots) noexcept
     : setting_(setting),
       occurrence_(occurrence),
-      slot_(slot),
+      slots_(slots),
       outer_(std::exchange(current_call, this)) {}
 
 Call::~Call() { current_call = outer_; }
@@ -52,9 +53,11 @@ Rng& Call::rng() {
   return *rng_;
 }
 
-Tensor Call::output(DType dtype, Shape shape) const {
-  if (slot_ != nullptr && slot_->dtype() == dtype && slot_->shape() == shape) return *slot_;
-  return Tensor::empty(dtype, std::move(shape),
+Tensor Call::output(TensorSpec spec, const Value& column) const {
+  for (const OutputSlot& slot : slots_) {
+    if (slot.column == column && slot.tensor.spec() == spec) return slot.tensor;
+  }
+  return Tensor::empty(spec.dtype, std::move(spec.shape),
                        setting_.allocator != nullptr ? *setting_.allocator : BufferPool::global());
 }
 

@@ -65,22 +65,39 @@ void Plan::divide() {
   if (batch_ == kNoStage && yields_groups(stages_, unmapped)) groups_ = unmapped;
 }
 
+std::vector<OutputSlot> Placement::allocate(std::uint64_t samples, Allocator& allocator) const {
+  std::vector<OutputSlot> batch;
+  for (auto [spec, column] : outputs) {
+    spec.shape.insert(spec.shape.begin(), static_cast<std::int64_t>(samples));
+    batch.push_back({Tensor::empty(spec.dtype, std::move(spec.shape), allocator), column});
+  }
+  return batch;
+}
+
 void Plan::place() {
   // The tail is a chain, so the stage after the batch has the next id.
   if (options_.skip_errors || batch_ >= root_ || !stages_[batch_ + 1].traits().collates()) return;
   List rewritten;
+  const auto is_rewritten = [&](const Column& column) {
+    return std::ranges::count(rewritten, column) > 0;
+  };
   StageId id = body_;
   for (; stages_[id].inputs.size() == 1; id = stages_[id].inputs[0]) {
     if (relays_tensors(stages_[id])) continue;
     if (!stages_[id].traits().is<kind::Map>()) return;
     const kind::Map& map = stages_[id].traits().as<kind::Map>();
-    if (std::ranges::count(rewritten, map.column) > 0) return;
-    if (map.output) placement_ = {id, *map.output};
-    if (map.output || map.column.is_none()) return;
+    if (is_rewritten(map.column)) return;
+    std::vector<Output> outputs = map.outputs;
+    // What a later map replaces never reaches the batch.
+    if (map.column.is_none()) {
+      std::erase_if(outputs, [&](const Output& output) { return is_rewritten(output.column); });
+    }
+    if (!outputs.empty()) placement_ = {id, std::move(outputs)};
+    if (placement_ || map.column.is_none()) return;
     rewritten.push_back(map.column);
   }
   const auto& output = stages_[id].traits().as<kind::Source>().output;
-  if (output && rewritten.empty()) placement_ = {id, *output};
+  if (output && rewritten.empty()) placement_ = {id, {{*output}}};
 }
 
 std::uint64_t Plan::batch_size() const {

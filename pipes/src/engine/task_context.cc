@@ -130,20 +130,19 @@ void TaskContext::put_off(std::span<Sample> samples) const {
   }
 }
 
-std::vector<Tensor> TaskContext::slots(std::size_t count) const {
-  std::vector<Tensor> slots;
+std::vector<OutputSlot> TaskContext::slots(std::size_t count) const {
+  std::vector<OutputSlot> slots;
   const auto& placement = plan_.placement();
   if (!placement || placement->stage != stage_) return slots;
-  const auto add_rows = [&](const Tensor& batch) {
-    for (std::int64_t row = 0; row < batch.shape()[0]; ++row) slots.push_back(batch.row(row));
+  const auto add_rows = [&](const std::vector<OutputSlot>& batch) {
+    for (std::int64_t row = 0; row < batch[0].tensor.shape()[0]; ++row) {
+      for (const auto& [tensor, column] : batch) slots.push_back({tensor.row(row), column});
+    }
   };
-  if (task_.destination) add_rows(*task_.destination);
-  for (const StepSpec& step : task_.steps) {
-    Shape shape = placement->spec.shape;
-    shape.insert(shape.begin(), static_cast<std::int64_t>(step.size));
-    add_rows(Tensor::empty(placement->spec.dtype, std::move(shape), batch_allocator()));
-  }
-  if (slots.size() != count) slots.clear();
+  if (!task_.destination.empty()) add_rows(task_.destination);
+  for (const StepSpec& step : task_.steps)
+    add_rows(placement->allocate(step.size, batch_allocator()));
+  if (slots.size() != count * placement->outputs.size()) slots.clear();
   return slots;
 }
 

@@ -57,14 +57,14 @@ class TokenWindows final : public IndexedSource, public Describing {
   }
 
   void fill(const TaskContext& context, const Refs& /*refs*/, Samples& samples) const override {
-    std::vector<Tensor> slots = context.slots(samples.size());
+    std::vector<OutputSlot> slots = context.slots(samples.size());
     const auto open = [&](std::uint32_t file) { return maps_.open(file); };
     read_from_files(context, samples, open, [&](std::size_t i, const io::File& file) {
       if (i + 1 < samples.size() && samples[i + 1].origin.file == samples[i].origin.file) {
         file.expect(offset_of(samples[i + 1].origin), window_bytes_);
       }
       Tensor window =
-          slots.empty() ? Tensor::empty(DType::kInt64, {seq_len_}) : std::move(slots[i]);
+          slots.empty() ? Tensor::empty(DType::kInt64, {seq_len_}) : std::move(slots[i].tensor);
       const std::span<std::int64_t> out = window.values<std::int64_t>();
       file.visit(offset_of(samples[i].origin), window_bytes_,
                  [this, &out](const std::byte* tokens) { widen(dtype_, tokens, out); });

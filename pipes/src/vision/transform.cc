@@ -23,7 +23,7 @@ Function::Traits traits_of(std::string name, const std::vector<Step>& steps, int
   }
   if (traits.streams > 0) traits.randomness = Randomness::kNative;
   if (channels != 0 && size) {
-    traits.output = TensorSpec{steps.back().dtype, {channels, size->height, size->width}};
+    traits.outputs.push_back({.spec = {steps.back().dtype, {channels, size->height, size->width}}});
   }
   return traits;
 }
@@ -89,8 +89,7 @@ Value Transform::apply(Value input, Call& call) const {
       decode_ ? LazyImage(file_bytes(input), *decode_) : LazyImage(pixels(input, traits().name));
   const Edits edits = draw({image.height(), image.width()}, call);
   for (const Operation& operation : edits.operations()) image.apply(operation);
-  auto [dtype, shape] = image.spec();
-  Tensor result = call.output(dtype, std::move(shape));
+  Tensor result = call.output(image.spec());
   image.render(result);
   return result;
 }

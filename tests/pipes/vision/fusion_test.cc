@@ -52,8 +52,8 @@ TEST(Fusion, NeverChangesAResult) {
     ASSERT_TRUE(fused->parts().empty());
     const Value result = apply_in_turn({fused}, file, round);
     ASSERT_EQ(result, apply_in_turn(chain, file, round)) << fused->traits().name << round;
-    if (const auto& spec = fused->traits().output) {
-      ASSERT_EQ(result.as_tensor().spec(), *spec);
+    for (const Output& output : fused->traits().outputs) {
+      ASSERT_EQ(result.as_tensor().spec(), output.spec);
     }
   }
 }
@@ -61,14 +61,15 @@ TEST(Fusion, NeverChangesAResult) {
 TEST(Fusion, WritesTheTrainingRecipeStraightIntoItsSlot) {
   const FunctionPtr fused = compose(
       {decode(), random_resized_crop({20, 30}), random_horizontal_flip(), normalize({0.5}, {0.5})});
-  ASSERT_EQ(fused->traits().output, (TensorSpec{DType::kFloat32, {3, 20, 30}}));
+  ASSERT_EQ(fused->traits().outputs.size(), 1U);
+  ASSERT_EQ(fused->traits().outputs[0].spec, (TensorSpec{DType::kFloat32, {3, 20, 30}}));
   EXPECT_EQ(fused->traits().streams, 2U);
 
-  const Tensor slot = Tensor::empty(DType::kFloat32, {3, 20, 30});
+  const OutputSlot slot{Tensor::empty(DType::kFloat32, {3, 20, 30})};
   const Call::Setting setting;
-  Call call(setting, 0, &slot);
+  Call call(setting, 0, {&slot, 1});
   const Value result = fused->apply(Buffer::copy_of(io::make_jpeg({})), call);
-  EXPECT_EQ(result.as_tensor().data<float>(), slot.data<float>());
+  EXPECT_EQ(result.as_tensor().data<float>(), slot.tensor.data<float>());
 }
 
 TEST(Fusion, StopsAtAUsersFunction) {

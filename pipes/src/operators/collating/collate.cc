@@ -21,8 +21,8 @@ class CollateNode final : public Node, public PerSample {
   void process(const TaskContext& context, Samples& samples) const override {
     const auto& placement = context.plan().placement();
     const bool cuts_steps = context.plan()[context.stage()].inputs[0] == context.plan().batch();
-    const Collation collation{context.batch_allocator(), pad_value_,
-                              placement && cuts_steps ? &placement->spec : nullptr};
+    Collation collation{context.batch_allocator(), pad_value_};
+    if (placement && cuts_steps) collation.placed = placement->outputs;
     context.each(samples, {}, [&](Sample& sample, std::size_t /*index*/) {
       if (!sample.value.is_sequence() || sample.value.as_list().empty()) {
         throw TypeError(fmt::format(

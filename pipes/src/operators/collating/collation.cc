@@ -184,7 +184,7 @@ class Collator {
         extents[axis] = std::max(extents[axis], other.shape()[axis]);
       }
     }
-    if (rules_.placed != nullptr && *rules_.placed == first.spec()) {
+    if (std::ranges::count(rules_.placed, first.spec(), &Output::spec) > 0) {
       if (auto whole = join_adjacent(column)) return *whole;
     }
     return stack(column, extents, rules_.pad_value.value_or(0), rules_.allocator);

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <optional>
+#include <span>
 
 #include "feedline/core/value.h"
+#include "feedline/pipes/internal/call.h"
 
 namespace feedline::engine {
 
@@ -17,8 +19,8 @@ struct Collation {
   Allocator& allocator;
   /// Pads tensors to the largest extent of each dimension.
   std::optional<long double> pad_value{};
-  /// Tensors of this spec may be the rows of their batch already, which then needs no copy.
-  const TensorSpec* placed = nullptr;
+  /// Tensors of these specs may be the rows of their batch already, which then needs no copy.
+  std::span<const Output> placed{};
 };
 
 }  // namespace feedline::engine

@@ -13,17 +13,19 @@ class MapNode final : public Node, public PerSample, public Fusing {
                                  .relation = Relation::kTransforms,
                                  .length = input->length(),
                                  .indexed = true,
-                                 .kind = kind::Map{columns.written(), function->traits().output},
+                                 .kind = kind::Map{columns.written(), function->traits().outputs},
                                  .commutes = kWithLanes | kWithSplit}),
              {input}),
         function_(std::move(function)),
         columns_(std::move(columns)) {}
 
   void process(const TaskContext& context, Samples& samples) const override {
-    const std::vector<Tensor> slots = context.slots(samples.size());
+    const std::vector<OutputSlot> slots = context.slots(samples.size());
+    const std::size_t each = slots.empty() ? 0 : slots.size() / samples.size();
     function_->enter([&] {
       context.each(samples, columns_.input(), [&](Sample& sample, std::size_t i) {
-        Call call(context.call_setting(), sample.occurrence, slots.empty() ? nullptr : &slots[i]);
+        Call call(context.call_setting(), sample.occurrence,
+                  std::span(slots).subspan(i * each, each));
         sample.value = columns_.apply(*function_, std::move(sample.value), call);
       });
     });

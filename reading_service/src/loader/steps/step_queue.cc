@@ -102,13 +102,11 @@ std::uint64_t StepQueue::piece_size(const Task& task, std::uint64_t samples) con
 
 std::vector<Task> StepQueue::split(const Task& task, engine::Samples input, std::uint64_t samples,
                                    std::uint64_t size) const {
-  std::optional<Tensor> batch;
+  std::vector<OutputSlot> batch;
   if (const auto& placement = plan_->placement()) {
-    Shape shape = placement->spec.shape;
-    shape.insert(shape.begin(), static_cast<std::int64_t>(samples));
     Allocator& allocator =
         prefetcher_ ? static_cast<Allocator&>(*prefetcher_) : BufferPool::global();
-    batch = Tensor::empty(placement->spec.dtype, std::move(shape), allocator);
+    batch = placement->allocate(samples, allocator);
   }
   engine::Allowance allowance = engine::Allowance::of(budget_, false);
   allowance.shared = std::make_shared<std::atomic<std::int64_t>>(0);
@@ -120,7 +118,9 @@ std::vector<Task> StepQueue::split(const Task& task, engine::Samples input, std:
         pieces.emplace_back(Task{plan_->body(), task.bottom, task.key, task.rank, task.epoch});
     piece.cancellation = cancellation_;
     piece.allowance = allowance;
-    if (batch) piece.destination = batch->rows(first, end - first);
+    for (const auto& [tensor, column] : batch) {
+      piece.destination.push_back({tensor.rows(first, end - first), column});
+    }
     if (input.empty()) {
       piece.refs.assign(task.refs.begin() + first, task.refs.begin() + end);
     } else {

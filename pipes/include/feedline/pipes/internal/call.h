@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -20,6 +21,18 @@ enum class Randomness : std::uint8_t {
   kUser,    ///< users' functions, which may or may not call `rng()`
 };
 
+/// A tensor that has the same spec in every result, so that it can be written into its batch.
+struct Output {
+  TensorSpec spec;
+  Value column{};  ///< where the result has it, or None if it is the whole result
+};
+
+/// The memory in a batch for one Output: a sample's row, or the rows of several.
+struct OutputSlot {
+  Tensor tensor;
+  Value column{};
+};
+
 /// What a function may know about the sample it is called for. While it exists, it is the current
 /// call of its thread.
 class Call {
@@ -34,8 +47,9 @@ class Call {
     bool sets_epoch = false;  ///< a stream should pass the epoch on to its iterable
   };
 
-  /// `setting` and `slot` must outlive the call. `slot` is the sample's place in its batch.
-  Call(const Setting& setting, std::uint64_t occurrence, const Tensor* slot = nullptr) noexcept;
+  /// `setting` and `slots` must outlive the call. `slots` are the sample's rows in its batch.
+  Call(const Setting& setting, std::uint64_t occurrence,
+       std::span<const OutputSlot> slots = {}) noexcept;
   ~Call();
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
@@ -49,8 +63,9 @@ class Call {
   /// The generator of stream 0, which goes on where the last use in this call left it.
   Rng& rng();
 
-  /// Uninitialised memory for the function's result: its place in the batch, where it has one.
-  Tensor output(DType dtype, Shape shape) const;
+  /// Uninitialised memory for the result, or for one `column` of it: its row in the batch, where it
+  /// has one. Ask for each column only once.
+  Tensor output(TensorSpec spec, const Value& column = {}) const;
 
   /// The library that the engine's tensors are shown in.
   Framework tensors() const noexcept { return setting_.tensors; }
@@ -68,7 +83,7 @@ class Call {
  private:
   const Setting& setting_;
   std::uint64_t occurrence_;
-  const Tensor* slot_;
+  std::span<const OutputSlot> slots_;
   Call* outer_;
   std::optional<Rng> rng_;
 };
@@ -79,9 +94,9 @@ class Function {
   struct Traits {
     std::string name;
     Randomness randomness = Randomness::kUser;
-    std::uint32_t streams = 1;           ///< how many random streams it draws from
-    bool interpreted = false;            ///< runs under an interpreter's lock
-    std::optional<TensorSpec> output{};  ///< set if each result is `Call::output` of this spec
+    std::uint32_t streams = 1;      ///< how many random streams it draws from
+    bool interpreted = false;       ///< runs under an interpreter's lock
+    std::vector<Output> outputs{};  ///< what it takes from `Call::output` for every result
   };
 
   explicit Function(Traits traits) : traits_(std::move(traits)) {}

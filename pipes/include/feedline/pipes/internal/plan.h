@@ -43,8 +43,11 @@ struct Stage {
 
 /// The stage whose results go straight into their batch.
 struct Placement {
+  /// The memory for a batch of `samples`: one slot for each output.
+  std::vector<OutputSlot> allocate(std::uint64_t samples, Allocator& allocator) const;
+
   StageId stage;
-  TensorSpec spec;
+  std::vector<Output> outputs;
 };
 
 /// What a task is doing. It may stand in shared memory, and outlive the process that writes it.

@@ -8,6 +8,7 @@
 #include "feedline/core/random.h"
 #include "feedline/pipes/internal/batch_memory.h"
 #include "feedline/pipes/internal/budget.h"
+#include "feedline/pipes/internal/call.h"
 #include "feedline/pipes/internal/cancellation.h"
 #include "feedline/pipes/internal/sample.h"
 #include "feedline/pipes/internal/span.h"
@@ -93,7 +94,7 @@ struct Task {
   std::optional<Expansion> expansion{};
 
   /// Rows of a batch for the plan's placed stage to write. Only for executors that share memory.
-  std::optional<Tensor> destination{};
+  std::vector<OutputSlot> destination{};
   /// May be null. Once it is raised, the task may end early with any result.
   CancellationPtr cancellation{};
   /// Where the task's batches are best made. Null if that is of no account.

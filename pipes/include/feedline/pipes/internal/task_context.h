@@ -88,8 +88,9 @@ class TaskContext {
   std::exception_ptr blame(const std::exception_ptr& error, const Origin& origin,
                            const Column& column) const;
 
-  /// For the plan's placed stage: where each of the task's `count` samples belongs. Else empty.
-  std::vector<Tensor> slots(std::size_t count) const;
+  /// For the plan's placed stage: where each of the task's `count` samples belongs, with one slot
+  /// for each placed output, sample after sample. Else empty.
+  std::vector<OutputSlot> slots(std::size_t count) const;
 
  private:
   bool must_wait() const noexcept;

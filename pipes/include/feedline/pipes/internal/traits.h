@@ -74,9 +74,10 @@ struct Source {
 
 /// A `PerSample` that changes each sample.
 struct Map {
-  /// The column that is written, or None for the whole sample, and its spec if that never varies.
+  /// The column that is written, or None for the whole sample.
   Column column{};
-  std::optional<TensorSpec> output{};
+  /// The tensors in what is written that it can put into `TaskContext::slots`.
+  std::vector<Output> outputs{};
   /// It stacks a batch's tensors by the default rules.
   bool collates = false;
 };
