@@ -109,7 +109,7 @@ std::optional<std::string> detect_utf16(std::string_view head) {
   // Its confidence starts at 10 and grows by 10 a character, so a tiny file cannot reach 50.
   const std::int32_t enough = std::min(50, 10 + 5 * size);
   for (const UCharsetMatch* match : std::span(matches, count)) {
-    const std::string name = ucsdet_getName(match, &status);
+    std::string name = ucsdet_getName(match, &status);
     if (name.starts_with("UTF-16") && ucsdet_getConfidence(match, &status) >= enough) return name;
   }
   return std::nullopt;
@@ -125,7 +125,7 @@ std::optional<std::string> foreign_encoding(std::string_view head, const std::st
   UErrorCode status = U_ZERO_ERROR;
   const char* signature = ucnv_detectUnicodeSignature(
       head.data(), static_cast<std::int32_t>(head.size()), nullptr, &status);
-  const std::string marked = signature != nullptr ? signature : "";
+  std::string marked = signature != nullptr ? signature : "";
   if (marked == "UTF-8") return std::nullopt;
   // ICU knows more signatures, but plain text may start with those, as with UTF-7's "+/v8".
   if (marked.starts_with("UTF-16") || marked.starts_with("UTF-32")) return marked;
