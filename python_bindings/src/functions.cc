@@ -129,7 +129,7 @@ nb::object sample_rng() {
 nb::object result_memory(std::int64_t size) {
   const Call* call = Call::current();
   if (call == nullptr) return nb::none();
-  return to_python(call->output(DType::kUInt8, {size}), call->tensors());
+  return to_python(call->output({DType::kUInt8, {size}}), call->tensors());
 }
 
 const Binding functions_classes(
