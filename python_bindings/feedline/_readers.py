@@ -10,10 +10,20 @@ from typing import Any
 
 from feedline._errors import DataError, StateError, warn
 
+#: The state that such a stream has loaded, or None.
+_HUGGING_FACES_START = "_starting_state_dict"
+
 
 def keeps_state(target: object) -> bool:
     methods = (getattr(target, name, None) for name in ("state_dict", "load_state_dict"))
     return not isinstance(target, type) and all(map(callable, methods))
+
+
+def _state_at_start(target: Any) -> Any:
+    """The state of a Hugging Face stream that has not begun does not fit its share in a worker."""
+    if hasattr(target, _HUGGING_FACES_START):
+        return getattr(target, _HUGGING_FACES_START)
+    return target.state_dict()
 
 
 class Pass:
@@ -100,7 +110,7 @@ class Source:
         if not self._has_yielded and not self._first_state:
             # An object that sets itself up in __iter__ has no state yet, and needs no rewinding.
             with contextlib.suppress(AttributeError):
-                self._first_state = [copy.deepcopy(self._iterable.state_dict())]
+                self._first_state = [copy.deepcopy(_state_at_start(self._iterable))]
         fresh = self._pass_of_a_copy() or self._pass_of_the_original()
         if self._left_early:
             # It stands wherever reading ahead left it.
@@ -132,7 +142,15 @@ class Source:
     def _unstuck(self, items: Iterator[Any], resumes: bool) -> Iterator[Any]:
         """A Hugging Face stream keeps a state that it has loaded, and begins every pass there."""
         if resumes or self._resumed_at:
-            first = list(itertools.islice(items, 1))
+            try:
+                first = list(itertools.islice(items, 1))
+            except LookupError:
+                # In a worker, a shuffled one cannot load its own state. A pass that ends too soon
+                # makes the engine read it again from its start.
+                if not resumes or not hasattr(self._iterable, _HUGGING_FACES_START):
+                    raise
+                self._iterable.load_state_dict(*copy.deepcopy(self._first_state))
+                return
             here = [copy.deepcopy(self._iterable.state_dict())]
             is_stuck = not resumes and here == self._resumed_at
             self._resumed_at = here if resumes else []

@@ -21,12 +21,6 @@ _LIBRARIES: dict[str, Callable[[ModuleType], Seed]] = {
 }
 
 
-def seeders() -> dict[str, Seed]:
-    """What seeds each library that is loaded."""
-    loaded = {name: sys.modules.get(name) for name in _LIBRARIES}
-    return {name: _LIBRARIES[name](module) for name, module in loaded.items() if module}
-
-
 class Seeder:
     """Called with a sample's 64-bit key.
 
@@ -37,7 +31,8 @@ class Seeder:
     def __init__(self) -> None:
         self._key = 0
         self._searching = False
-        self._seeds = seeders()
+        loaded = {name: sys.modules.get(name) for name in _LIBRARIES}
+        self._seeds = {name: _LIBRARIES[name](module) for name, module in loaded.items() if module}
         sys.meta_path.insert(0, self)
 
     def __call__(self, key: int) -> None:

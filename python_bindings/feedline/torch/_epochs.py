@@ -12,8 +12,9 @@ from torch.utils.data.dataloader import _get_distributed_settings, _share_dist_s
 
 from feedline._errors import StateError, warn
 from feedline.torch import _generators, _readers
+from feedline.torch._draws import OwnDraws
 from feedline.torch._fetching import Fetcher, Streams
-from feedline.torch._generators import GLOBALS, OwnDraws, States, draw_seed
+from feedline.torch._generators import GLOBALS, States, draw_seed
 from feedline.torch._order import Layout, Order
 from feedline.torch._parts import Parts, length_of
 from feedline.torch._pool import Pool
@@ -85,7 +86,9 @@ class Epochs:
             position, generators={name: now[name] for name in used & now.keys()}
         )
         if position.running:
-            saved.starts = {**position.starts, **draws.starts}
+            saved.starts = draws.starts
+            is_own = position.rank is not None
+            saved.shared = draws.shared() if is_own else dict.fromkeys(saved.generators, True)
         else:
             saved.starts, saved.samplers = {}, parts.states()
         return saved.to_state()
@@ -96,12 +99,9 @@ class Epochs:
         if position.running:
             position.check_terms(here.terms)
         if position.rank == here.rank:
-            is_first = position.rank is not None or self.ranks.place[0] == 0
-            own = {k: x for k, x in parts.generators().items() if is_first or k not in GLOBALS}
-            _generators.restore(own, position.generators)
+            _generators.restore(parts.generators(), position.generators)
             if not position.running:
                 parts.set_epochs(position.epochs)
-                parts.load_states(position.samplers)
         self.loaded, self._epochs_at_load = position, parts.epochs()
         if state.get("_iterator_finished"):  # Accelerate adds it on an epoch's last batch.
             self.end_loaded_epoch()
@@ -123,9 +123,8 @@ class Epochs:
         else:
             if is_foreign and not parts.divide_among_ranks():
                 _warn_of_foreign_state(saved.rank, position.rank)
-            position = dataclasses.replace(saved, rank=position.rank, generators={})
+            position = dataclasses.replace(saved, rank=position.rank, generators={}, shared={})
             parts.set_epochs(saved.epochs)
-            parts.load_states(saved.samplers)
         position.running = True
 
         # PyTorch starts the sampler and then draws the seed. Ranks must agree before they start it.
@@ -134,12 +133,22 @@ class Epochs:
         if layout.place is not None:
             self._draw_seed(loader, position, last, parts)
             given = self._agree(position, _generators.states_of(generators)) | given
-        draws = OwnDraws(generators, given)
+        draws = OwnDraws(generators, given, saved)
         order = None if parts.is_stream else Order(layout, draws)
         self._draw_seed(loader, position, last, parts)
 
-        if order is not None and position.place is not None:
-            order.replay(position.place, checks=not is_foreign)
+        if order is not None and saved is not None:
+            try:
+                order.replay(saved.place, checks=not is_foreign)
+            except StateError:
+                # A sampler's state may say where its last epoch ended, so it is the second choice.
+                if not saved.samplers:
+                    raise
+                parts.set_epochs(saved.epochs)
+                parts.load_states(saved.samplers)
+                draws = OwnDraws(generators, given, saved)
+                order = Order(layout, draws)
+                order.replay(saved.place, checks=not is_foreign)
         if order is not None and layout.place is not None and layout.place[1] > 1:
             order.compare_ranks(self.ranks)
         if order is None and is_foreign:
@@ -147,6 +156,8 @@ class Epochs:
 
         pool = self._pool(loader, position, last, parts.is_stream)
         reader = self._reader(loader, dataclasses.replace(position), draws, order, pool)
+        # The workers' first requests repeat those that the earlier run had sent ahead.
+        draws.replaying &= order is None
         self._latest = position, draws
         return Epoch(position, reader, pool)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import ctypes
 import hashlib
 import json
 import random
@@ -14,8 +15,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from feedline._worker.seeds import seeders
-
 #: States by their generators' names. Each is bytes or JSON data, and so can be compared.
 States = dict[str, Any]
 
@@ -23,6 +22,11 @@ States = dict[str, Any]
 class Generator(NamedTuple):
     get: Callable[[], Any]
     set: Callable[[Any], object]
+    seed: Callable[[int], object]
+
+    def leap(self, salt: int = 0) -> None:
+        """Goes to an unrelated state, which depends only on the present one and on `salt`."""
+        self.seed(key_of(salt, self.get()))
 
 
 def generator_of(source: object) -> Generator | None:
@@ -31,15 +35,53 @@ def generator_of(source: object) -> Generator | None:
         return Generator(
             lambda: source.get_state().numpy().tobytes(),
             lambda state: source.set_state(torch.frombuffer(bytearray(state), dtype=torch.uint8)),
+            source.manual_seed,
         )
     if isinstance(source, random.Random) and not isinstance(source, random.SystemRandom):
-        return Generator(source.getstate, source.setstate)
+        return Generator(source.getstate, source.setstate, source.seed)
     if isinstance(source, np.random.RandomState):
-        return Generator(lambda: _plain(source.get_state(legacy=False)), source.set_state)
+        legacy = _LegacyState(source)
+        return Generator(legacy.get, legacy.set, legacy.seed)
     if isinstance(source, np.random.Generator):
         bits = source.bit_generator
-        return Generator(lambda: _plain(bits.state), lambda state: setattr(bits, "state", state))
+        return Generator(
+            lambda: _plain(bits.state),
+            lambda state: setattr(bits, "state", state),
+            lambda key: setattr(bits, "state", type(bits)(key).state),
+        )
     return None
+
+
+class _LegacyState:
+    """Of a `RandomState`, whose `get_state` takes longer than a small batch."""
+
+    #: The Mersenne Twister's words and its position among them.
+    _BYTES = 625 * 4
+
+    def __init__(self, source: np.random.RandomState) -> None:
+        self._source = source
+        self._last: tuple[bytes | None, Any] = (None, None)
+
+    def get(self) -> Any:
+        bits, memory = self._source._bit_generator, None
+        if type(bits) is np.random.MT19937:
+            memory = ctypes.string_at(bits.ctypes.state_address, self._BYTES)
+        seen, state = self._last
+        # Taking a spare Gaussian number moves nothing in that memory.
+        if memory is None or memory != seen or state["has_gauss"]:
+            state = _plain(self._source.get_state(legacy=False))
+            self._last = memory, state
+        return state
+
+    def set(self, state: Any) -> None:
+        self._source.set_state(state)
+        if state["has_gauss"]:
+            self._last = None, None
+
+    def seed(self, key: int) -> None:
+        # torch takes the low 32 bits, and equal seeds would put the two in step.
+        is_global = self._source is GLOBAL_OBJECTS["numpy"]
+        (np.random if is_global else self._source).seed(key >> 31)
 
 
 def _plain(state: Any) -> Any:
@@ -110,12 +152,9 @@ def key_of(*numbers: object) -> int:
     )
 
 
-_SEEDERS = tuple(seeders().values())
-
-
 def seed_globals(key: int) -> None:
-    for seed in _SEEDERS:
-        seed(key)
+    for generator in GLOBALS.values():
+        generator.seed(key)
 
 
 @contextmanager
@@ -126,50 +165,3 @@ def globals_kept() -> Iterator[None]:
         yield
     finally:
         restore(GLOBALS, before)
-
-
-class OwnDraws:
-    """Makes what a sampler or a stream draws in an epoch depend only on where it began to draw.
-
-    Its code runs in `with` blocks of this. As long as nothing else uses a generator between those,
-    they change nothing. Once something does, such as dropout, the blocks go on with their own copy.
-    So a resume can repeat the draws from `starts`, without repeating the training between them.
-    """
-
-    def __init__(self, generators: Mapping[str, Generator], given: States) -> None:
-        """The blocks begin at the `given` states, and elsewhere at the generators' own."""
-        self.generators = dict(generators)
-        #: For each generator that the blocks have moved, its state before that.
-        self.starts: States = {}
-        self._own: States = {name: given[name] for name in given.keys() & generators.keys()}
-        self._watched = dict(generators)
-        self._outer: States = {}
-        self._left: States = {}
-
-    def __enter__(self) -> None:
-        self._outer = states_of(self._watched)
-        for name, state in self._outer.items():
-            if self._own.get(name, state) != state:
-                self._watched[name].set(self._own[name])
-
-    def __exit__(self, *_: object) -> None:
-        for name, outer in self._outer.items():
-            generator = self._watched[name]
-            before, after = self._own.get(name, outer), generator.get()
-            if before != after:
-                self.starts.setdefault(name, before)
-                self._own[name] = after
-            if before == outer:
-                self._left[name] = after
-            else:
-                generator.set(outer)
-                self._left[name] = outer
-
-    def watch_only_own_generators(self) -> None:
-        """Saves time with code that is known to draw no more from the global ones."""
-        self._watched = {name: x for name, x in self._watched.items() if name not in GLOBALS}
-
-    def undisturbed(self) -> States:
-        """Where the blocks have got to with the generators that nothing else has used since."""
-        now = states_of(self.generators)
-        return {name: x for name, x in self._own.items() if now[name] == self._left.get(name)}

@@ -14,7 +14,8 @@ from torch.utils import data
 
 from feedline._errors import DistributedError, StateError, warn
 from feedline._objects import identity
-from feedline.torch._generators import OwnDraws, key_of
+from feedline.torch._draws import OwnDraws
+from feedline.torch._generators import key_of
 from feedline.torch._parts import length_of
 from feedline.torch._position import Position
 from feedline.torch._shares import SAME_ON_ALL_RANKS, Dealer, Ranks, Share
@@ -88,11 +89,14 @@ class Layout:
         sampler = self.sampler
         if type(sampler) is not data.DistributedSampler or not self.makes_batches:
             return
+        count = len(sampler.dataset)  # type: ignore[arg-type]
+        if not self.drop_last and count % place[1] and (self.size == 1 or count < place[1]):
+            return  # Only padding gives equal steps.
         if (sampler.rank, sampler.num_replicas) != place or sampler.drop_last:
             return
         whole = self.sampler = copy.copy(sampler)
         whole.rank, whole.num_replicas = 0, 1
-        whole.num_samples = whole.total_size = len(sampler.dataset)  # type: ignore[arg-type]
+        whole.num_samples = whole.total_size = count
         self.place = place
 
     @property
@@ -127,7 +131,7 @@ class Order:
 
     def replay(self, place: Any, checks: bool) -> None:
         """Passes over what an earlier run has delivered."""
-        wanted, expected, _ = place
+        wanted, expected, _ = place or (0, 0, None)
         taken = digest = 0
         while taken < wanted and (items := self._take(min(_REPLAY, wanted - taken))):
             taken, digest = taken + len(items), digest_of(items, digest)
@@ -136,7 +140,7 @@ class Order:
                 f"{type(self._layout.sampler).__name__} does not yield the indices that it did "
                 "before the state was saved, so going on would lose some samples and repeat "
                 "others. Its data or its seed has changed, or it draws from a generator that it "
-                "makes without a seed. Seed it, or start the epoch again without the state."
+                "makes without a seed. Seed it, or give up this epoch and do not load the state."
             )
 
     def compare_ranks(self, ranks: Ranks) -> None:

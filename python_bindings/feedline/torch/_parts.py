@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 from typing import Any
 
-from torch.utils.data import DataLoader, DistributedSampler, IterableDataset, Sampler
+from torch.utils.data import DataLoader, IterableDataset, Sampler
 
 from feedline._readers import keeps_state
-from feedline.torch._generators import GLOBAL_OBJECTS, Generator, generators_among
+from feedline.torch._generators import GLOBAL_OBJECTS, GLOBALS, Generator, generators_among
 
 #: How many wrappers may stand around a sampler or a dataset.
 _DEPTH = 5
+
+#: What PyTorch's samplers, most users' and Accelerate's call their rank and the number of ranks.
+_PLACES = (("rank", "num_replicas"), ("rank", "world_size"), ("process_index", "num_processes"))
 
 
 def length_of(sized: Any) -> int | None:
@@ -52,14 +56,14 @@ class Parts:
             for path, part in self._all.items()
             for name, value in _fields(part).items()
         }
-        return generators_among({**GLOBAL_OBJECTS, "generator": self._generator, **held})
+        return generators_among({**GLOBAL_OBJECTS, "generator": self._generator, **held}) | GLOBALS
 
     def divide_among_ranks(self) -> bool:
-        """Whether a sampler is known to yield only this rank's share."""
-        return any(
-            (isinstance(part, DistributedSampler) and part.num_replicas > 1)
-            or type(part).__name__ == "BatchSamplerShard"  # Accelerate's
+        """Whether a sampler yields only this rank's share, to judge by its attributes."""
+        return not self.is_stream and any(
+            hasattr(part, rank) and isinstance(size := getattr(part, count, None), int) and size > 1
             for part in self._all.values()
+            for rank, count in _PLACES
         )
 
     def epochs(self) -> dict[str, int]:
@@ -77,7 +81,11 @@ class Parts:
 
     def states(self) -> dict[str, Any]:
         """Of the samplers that have a `state_dict`. The engine asks a stream for its own."""
-        return {path: copy.deepcopy(part.state_dict()) for path, part in self._stateful().items()}
+        states = {}
+        for path, part in self._stateful().items():
+            with contextlib.suppress(AttributeError):  # It may set itself up in __iter__.
+                states[path] = copy.deepcopy(part.state_dict())
+        return states
 
     def load_states(self, states: dict[str, Any]) -> None:
         for path, part in self._stateful().items():

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import collections
+import functools
 import multiprocessing
+import re
 from collections.abc import Iterator
 from typing import Any
 
 import torch
 
-from feedline._errors import StepTimeoutError, WorkerError
+from feedline._errors import StepTimeoutError, WorkerError, warn
 from feedline._iterables import IterableWrapper
 from feedline._workers import MultiProcessingReadingService
 from feedline.torch._shares import Alone, on_this_thread, steps_of
@@ -53,18 +55,20 @@ class Pool:
         self._steps: Iterator[Any] | None = None
         self._failure: Exception | None = None
         self._timeout = loader.timeout
-        context = loader.multiprocessing_context or multiprocessing.get_start_method(True) or "fork"
-        self._loader = on_this_thread(
+        self._make_loader = functools.partial(
+            on_this_thread,
             IterableWrapper(self._requests).map(worker),
-            _Service(
-                loader.num_workers, worker_init_fn=worker.start, multiprocessing_context=context
-            ),
             Alone(),
             # The engine sends more only when it is asked for a step.
             prefetch=(loader.prefetch_factor or 1) * loader.num_workers + 1,
             timeout=loader.timeout or None,
             pin_memory=loader.pin_memory and torch.cuda.is_available(),
         )
+        self._make_service = functools.partial(
+            _Service, loader.num_workers, worker_init_fn=worker.start
+        )
+        context = loader.multiprocessing_context or multiprocessing.get_start_method(True) or "fork"
+        self._loader = self._make_loader(self._make_service(multiprocessing_context=context))
 
     def begin(self, requests: Iterator[Errand]) -> None:
         """Gives up the earlier requests, and sets the workers to these."""
@@ -92,7 +96,8 @@ class Pool:
             message = f"DataLoader timed out after {self._timeout} seconds: {error}"
             raise TimedOutError(message) from None
         except WorkerError as error:
-            raise WorkerDiedError(f"DataLoader worker exited unexpectedly: {error}") from error
+            start = "DataLoader worker exited unexpectedly: " * ("max_restarts" in str(error))
+            raise WorkerDiedError(f"{start}{error}") from error
         finally:
             del failure
         self._steps = steps
@@ -107,5 +112,16 @@ class Pool:
 
     def _start(self) -> Iterator[Any]:
         steps = steps_of(self._loader)
-        next(steps)
+        try:
+            next(steps)
+        except WorkerError as error:
+            # PyTorch's spawned workers can be sent these, and the engine's cannot.
+            if not re.search("through inheritance|pickle 'mmap", reason := str(error.__cause__)):
+                raise
+            warn(
+                "the DataLoader's workers are forked and not spawned, since the dataset holds a "
+                f"shared value, queue or lock of multiprocessing: {reason}"
+            )
+            self._loader = self._make_loader(self._make_service(multiprocessing_context="fork"))
+            return self._start()
         return steps

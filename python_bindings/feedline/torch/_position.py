@@ -38,6 +38,8 @@ class Position:
     starts: States = dataclasses.field(default_factory=dict)
     #: The generators that later epochs draw from, as they were when the state was taken.
     generators: States = dataclasses.field(default_factory=dict)
+    #: Those of them that are on the same sequence as the parts' draws, and whether at one place.
+    shared: dict[str, bool] = dataclasses.field(default_factory=dict)
 
     def to_state(self) -> dict[str, Any]:
         """Every state has the same keys, which `torch.distributed.checkpoint` needs."""

@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple, Protocol
 
 from feedline._errors import warn, with_context
+from feedline.torch._draws import OwnDraws
 from feedline.torch._fetching import Fetcher, Made, Stream
-from feedline.torch._generators import OwnDraws, globals_kept, key_of
+from feedline.torch._generators import globals_kept, key_of
 from feedline.torch._order import Order
 from feedline.torch._pool import Pool
 from feedline.torch._position import Position
@@ -70,7 +71,7 @@ class IndexedInWorkers:
     def next(self) -> Step | None:
         if (answer := self._pool.next()) is None:
             return None
-        (worker, made, _), place = answer
+        (worker, made, *_), place = answer
         return Step(_made_by(worker, made), place)
 
 
@@ -85,6 +86,14 @@ def _warn_of_lost_rest() -> None:
     warn(
         "the iterable dataset has raised an exception, which ends its iterator. The rest of its "
         "samples are missing from this epoch. To skip a bad sample, catch the error in __iter__."
+    )
+
+
+def _warn_of_other_items(worker: int) -> None:
+    warn(
+        f"DataLoader worker {worker} was started again, and its iterable dataset did not yield the "
+        "same values. If their order differs, this epoch loses some samples and repeats others. "
+        "Seed the dataset, for example from get_worker_info().seed."
     )
 
 
@@ -117,7 +126,7 @@ class StreamHere:
         with self._draws:
             self._stream.skip(self._unskipped)
             samples = self._stream.next()
-        self._failed, self._unskipped = False, 0
+        self._failed, self._unskipped, self._draws.replaying = False, 0, False
         if samples is None:
             return None
         self._number += 1
@@ -159,7 +168,9 @@ class StreamsInWorkers:
 
     def next(self) -> Step | None:
         while any(self._places) and (answer := self._pool.next()):
-            (worker, fields, state), number = answer
+            (worker, fields, state, retraced), number = answer
+            if retraced and (known := self._places[worker]) and known[1] not in (None, retraced):
+                _warn_of_other_items(worker)
             if fields is None:
                 self.dropped += state
                 self._places[worker] = None

@@ -17,7 +17,7 @@ from torch.utils.data.dataloader import _sharding_worker_init_fn
 
 from feedline import _native
 from feedline.torch._fetching import Fetcher, Made, Stream, Streams
-from feedline.torch._generators import GLOBALS, key_of, restore, seed_globals, states_of
+from feedline.torch._generators import GLOBALS, key_of, restore, states_of
 from feedline.torch._position import Unsaved
 
 #: Smaller batches are quicker to copy.
@@ -54,6 +54,8 @@ class Worker:
         self._stream: Stream | None = None
         #: The pass that the stream belongs to, and the number of its next batch.
         self._next = (-1, 0)
+        #: The state after batches that were read again with nothing to check them against.
+        self._retraced: Any = None
 
     def start(self, worker_id: int) -> None:
         self._id = worker_id
@@ -74,10 +76,13 @@ class Worker:
         self._initial_states = states_of(GLOBALS)
 
     def __call__(self, request: dict[str, Any]) -> tuple[Any, ...] | None:
-        """The worker's id, what it made or None at a stream's end, and the stream's state."""
+        """The worker's id, what it made, the stream's state, and `_retraced`.
+
+        At a stream's end it has made None, and the count of dropped samples stands for the state.
+        """
         if "indices" not in request and "number" not in request:
             return None
-        state = None
+        state = self._retraced = None
         made: Made | None
         if self._failure is not None:
             made = Made(error=self._failure)
@@ -87,7 +92,7 @@ class Worker:
             made = self._fetcher.fetch(indices, request["key"], request["keys"])
         else:
             made, state = self._continue_stream(request)
-        return self._id, made and tuple(made), state
+        return self._id, made and tuple(made), state, self._retraced
 
     def _continue_stream(self, request: dict[str, Any]) -> tuple[Made | None, Any]:
         """A stream that raises has ended. Its error comes without a state."""
@@ -116,10 +121,10 @@ class Worker:
         """At an epoch's start, at a resume, and in a worker that replaces another."""
         self._stream = None
         # Later epochs of persistent workers must not depend on how far the last was read ahead,
-        # and must keep what worker_init_fn did to tell the ranks apart.
+        # and must keep equal or apart what worker_init_fn has seeded so.
         restore(GLOBALS, self._initial_states)
-        if request["repeats"]:
-            seed_globals(key_of(request["repeats"], self._initial_states))
+        for generator in GLOBALS.values() if request["repeats"] else ():
+            generator.leap(request["repeats"])
         seed_datapipe(self._fetcher.dataset, request["pipe_seed"])
         reached, state = request["from"]
         if state is None or isinstance(state, Unsaved):
@@ -127,6 +132,8 @@ class Worker:
         stream = self._streams.open(request["size"], request["drop_last"], state)
         stream.skip(request["number"] - reached)
         self._stream = stream
+        if reached == 0 < request["number"] and isinstance(state := stream.state(), dict):
+            self._retraced = state
 
 
 def _stack(batch: Any, *, collate_fn_map: Any = None) -> Any:

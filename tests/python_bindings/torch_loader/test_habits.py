@@ -6,18 +6,29 @@ import itertools
 import multiprocessing
 import os
 import pickle
+import random
 import signal
 import threading
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from torch.utils import data
 
 import feedline as fl
 from feedline.torch import DataLoader
-from support.torch_datasets import SAMPLINGS, Numbers, Stream, augmented, epoch, plain, seed_all
+from support.torch_datasets import (
+    SAMPLINGS,
+    Numbers,
+    Stream,
+    augmented,
+    draws,
+    epoch,
+    plain,
+    seed_all,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
 with_and_without_workers = pytest.mark.parametrize("workers", [0, 2])
@@ -63,12 +74,71 @@ def test_no_random_number_comes_twice_with_persistent_workers(dataset):
     assert len(set(drawn)) == len(drawn) == 3 * 12 * 3
 
 
+def test_without_workers_the_trainers_own_random_numbers_are_left_alone():
+    def run(dataset):
+        seed_all(0)
+        loader = DataLoader(dataset, collate_fn=len)
+        return [
+            (np.random.randn(step % 3).tolist(), draws()[: step % 4])
+            for step, _ in enumerate(loader)
+        ]
+
+    expected = run(range(30))
+    assert run(Numbers(30, lambda _: (np.random.randn(), draws()))) == expected
+    seed_all(0)
+    iter(data.DataLoader(range(1)))
+    assert [(np.random.randn(n % 3).tolist(), draws()[: n % 4]) for n in range(30)] == expected
+
+
 def test_workers_that_start_afresh_give_the_same_batches():
     def run(**options):
         torch.manual_seed(0)
         return epoch(DataLoader(augmented(9), 2, shuffle=True, **options))
 
     assert run(num_workers=2, multiprocessing_context="spawn") == run()
+
+
+@pytest.mark.parametrize("lock", [True, False])
+def test_a_shared_value_reaches_workers_that_were_to_be_spawned(lock):
+    shared = multiprocessing.get_context("spawn").Value("i", 0, lock=lock)
+    dataset = Numbers(1, lambda _: shared.value)
+    options = {"multiprocessing_context": "spawn", "persistent_workers": True}
+    loader = DataLoader(dataset, num_workers=1, **options)
+    with pytest.warns(UserWarning, match="forked and not spawned"):
+        assert numbers(loader) == [0]
+    shared.value = 7
+    assert numbers(loader) == [7]
+
+
+@pytest.mark.parametrize("as_sampler", [False, True])
+def test_a_trainer_that_draws_from_the_same_generator_causes_no_repeated_numbers(as_sampler):
+    def draw(_=None):
+        return torch.rand((), dtype=torch.float64).item()
+
+    if as_sampler:
+        loader = DataLoader(Numbers(1), 5, sampler=Stream(50, draw))
+    else:
+        loader = DataLoader(Stream(50, draw), 5)
+    loaded, trained = [], []
+    for _ in range(3):
+        for batch in loader:
+            loaded += batch.tolist()
+            trained.append(draw())
+    assert len(set(loaded)) == 150
+    # The loader notices the trainer's first draw of an epoch only afterwards.
+    assert len({*loaded, *trained}) >= 150 + 30 - 3
+
+
+def test_persistent_workers_that_were_seeded_alike_stay_alike():
+    class Shared(data.IterableDataset):
+        def __iter__(self):
+            return iter(random.sample(range(20), 20)[data.get_worker_info().id :: 2])
+
+    options = {"worker_init_fn": lambda _: random.seed(1), "persistent_workers": True}
+    loader = DataLoader(Shared(), num_workers=2, **options)
+    first, second = numbers(loader), numbers(loader)
+    assert first != second
+    assert sorted(first) == sorted(second) == list(range(20))
 
 
 @pytest.mark.parametrize("iterable", [False, True])
@@ -127,6 +197,24 @@ def test_persistent_workers_start_again_after_a_break(dataset):
     for _ in range(3):
         next(iter(loader))
         assert sorted(numbers(loader)) == list(range(40))
+
+
+def test_an_iterator_outlives_the_thread_that_made_it():
+    made = []
+    loader = DataLoader(range(20), 2, num_workers=2)
+    thread = threading.Thread(target=lambda: made.append(iter(loader)))
+    thread.start()
+    thread.join()
+    assert numbers(made[0]) == list(range(20))
+
+
+def test_a_dataset_in_a_worker_may_run_a_loader_of_its_own():
+    class Outer(data.IterableDataset):
+        def __iter__(self):
+            return iter(DataLoader(Numbers(6, lambda index: torch.full((5000,), index)), 2))
+
+    batches = DataLoader(Outer(), batch_size=None, num_workers=1)
+    assert numbers(batch[:, -1] for batch in batches) == list(range(6))
 
 
 def test_workers_end_with_their_epoch_their_iterator_or_their_loader():
@@ -231,6 +319,23 @@ def test_a_killed_worker_is_replaced_and_the_batches_stay_the_same(kind):
     with pytest.raises(RuntimeError, match=r"exited unexpectedly.*SIGKILL") as caught:
         run(100)
     assert isinstance(caught.value, fl.WorkerError)
+
+
+@pytest.mark.parametrize("fatal", [2, 40])
+def test_a_stream_that_its_new_worker_cannot_repeat_is_never_taken_up_in_silence(fatal):
+    died = multiprocessing.Value("b", 0, lock=False)
+
+    class Unseeded(data.IterableDataset):
+        def __iter__(self):
+            for place, number in enumerate(random.SystemRandom().sample(range(10**6), 99)):
+                if place == fatal and not died.value:
+                    died.value = 1
+                    os.kill(os.getpid(), signal.SIGKILL)
+                yield number
+
+    message = "did not yield the same|does not yield the items"
+    with pytest.warns(match=message) if fatal == 2 else pytest.raises(fl.StateError, match=message):
+        list(DataLoader(Unseeded(), 2, num_workers=1))
 
 
 @with_and_without_workers

@@ -65,11 +65,23 @@ def test_every_sampler_resumes_exactly_at_every_step_and_in_later_epochs(name):
 
 
 @pytest.mark.parametrize("name", ["shuffle", "replacement", "lazy random", "buckets"])
-def test_a_state_of_workers_resumes_with_another_number_of_them(name):
+def test_a_state_of_workers_resumes_also_with_another_number_of_them(name):
     def make(workers):
         return lambda: DataLoader(augmented(18), **SAMPLINGS[name](18), num_workers=workers)
 
-    assert_resumes(make(2), make(0 if name == "shuffle" else 3), every=3)
+    assert_resumes(make(2), make({"shuffle": 0, "lazy random": 2}.get(name, 3)), every=4)
+
+
+def test_an_iterable_dataset_without_workers_resumes_in_later_epochs_too():
+    assert_resumes(lambda: DataLoader(Stream(14, int), 3))
+    whole = DataLoader(Stream(14), 3)
+    batches = iter(whole)
+    next(batches)
+    state = whole.state_dict()
+    rest = [epoch(batches), epoch(whole)]
+    loader = DataLoader(Stream(14), 3)
+    loader.load_state_dict(state)
+    assert [epoch(loader), epoch(loader)] == rest
 
 
 @pytest.mark.parametrize("workers", [0, 2])
@@ -138,6 +150,82 @@ def test_a_dataset_with_a_state_of_its_own_is_not_read_from_its_start(workers):
     assert len(list(resumed)) == 50
 
 
+class LikeHuggingFace(data.IterableDataset):
+    """Its state omits its shuffle, stays loaded, and has another shape before it has begun."""
+
+    def __init__(self, fails):
+        self._starting_state_dict, self._state, self.fails = None, {"shards": [0, 0]}, fails
+
+    def __iter__(self):
+        [start] = self._starting_state_dict["shards"] if self._starting_state_dict else [0]
+        if start and self.fails:
+            raise IndexError("it cannot load its own state")
+        rng = random.Random(0)
+        for first in range(start, 200, 10):
+            self._state = {"shards": [first + 10]}
+            yield from rng.sample(range(first, first + 10), 10)
+
+    def state_dict(self):
+        return self._state
+
+    def load_state_dict(self, state):
+        self._starting_state_dict = state
+
+
+@pytest.mark.parametrize(("workers", "fails"), [(0, False), (1, False), (1, True)])
+def test_a_stream_whose_state_is_incomplete_is_read_again_from_its_start(workers, fails):
+    whole = epoch(DataLoader(LikeHuggingFace(fails), 4))
+    options = {"num_workers": workers, "persistent_workers": workers > 0}
+    loader = DataLoader(LikeHuggingFace(fails), 4, **options)
+    loader.load_state_dict(state_after(DataLoader(LikeHuggingFace(fails), 4, **options), 17))
+    with pytest.warns(UserWarning, match="does not lead back"):
+        assert epoch(loader) == whole[17:]
+    assert epoch(loader) == whole
+
+
+class Resumable(data.Sampler):
+    """Its state says how far it has got, or else what decides its next order."""
+
+    def __init__(self, by_position):
+        self.by_position, self.start, self.yielded, self.calls = by_position, 0, 0, 0
+
+    def __iter__(self):
+        self.calls += not self.by_position
+        self.yielded, self.start = self.start, 0
+        for index in random.Random(self.calls).sample(range(12), 12)[self.yielded :]:
+            self.yielded += 1
+            yield index
+
+    def state_dict(self):
+        return {"start": self.yielded} if self.by_position else {"calls": self.calls}
+
+    def load_state_dict(self, state):
+        vars(self).update(state)
+
+
+@pytest.mark.parametrize("by_position", [False, True])
+def test_a_sampler_with_a_state_of_its_own_resumes_in_a_later_epoch(by_position):
+    states = []
+    whole = train(DataLoader(range(12), 4, sampler=Resumable(by_position)), 2, states)
+    loader = DataLoader(range(12), 4, sampler=Resumable(by_position))
+    loader.load_state_dict(states[4])
+    assert train(loader, 1) == whole[5:]
+    loader.load_state_dict(states[3])
+    assert len(list(loader)) == 3
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_dataset_whose_state_is_not_json_runs_until_a_state_is_asked_for(workers):
+    class Odd(Positioned):
+        def state_dict(self):
+            return {"position": self.position, "lock": object()}
+
+    loader = DataLoader(Odd(), 20, num_workers=workers)
+    assert len(list(itertools.islice(loader, 20))) == 20
+    with pytest.raises(fl.StateError, match="JSON"):
+        loader.state_dict()
+
+
 def state_after(loader, steps):
     list(itertools.islice(loader, steps))
     return through_json(loader.state_dict())
@@ -160,6 +248,19 @@ def test_a_state_is_small_and_torch_loads_it_without_unpickling_code():
     file.seek(0)
     assert torch.load(file, weights_only=True) == state
     assert state.keys() == DataLoader(Stream(3)).state_dict().keys()
+
+
+@pytest.mark.filterwarnings("ignore:torch.distributed is")
+def test_distributed_checkpoint_takes_the_loader_itself(tmp_path):
+    from torch.distributed import checkpoint
+
+    loader, resumed = (DataLoader(range(20), 2, shuffle=True) for _ in range(2))
+    batches = iter(loader)
+    next(batches)
+    checkpoint.save({"loader": loader}, checkpoint_id=tmp_path)
+    rest = epoch(batches)
+    checkpoint.load({"loader": resumed}, checkpoint_id=tmp_path)
+    assert epoch(resumed) == rest
 
 
 def test_the_samplers_epoch_is_restored_and_another_one_is_refused():

@@ -102,6 +102,14 @@ def test_what_a_distributed_sampler_divides_is_not_divided_again(kind, repeated)
     assert (set(seen), len(seen)) == (set(range(25)), 25 + repeated)
 
 
+def test_a_distributed_sampler_pads_batches_of_one_sample():
+    with as_rank(1, 2):
+        sampler = data.DistributedSampler(range(5), 2, 1)
+        assert torch.cat(list(DataLoader(range(5), sampler=sampler, shard=True))).tolist() == list(
+            sampler
+        )
+
+
 def test_samples_that_cannot_be_divided_are_refused_before_the_first_step():
     with as_rank(0, 2), pytest.raises(fl.UnevenError, match=r"shard=True cannot .* drop_last=True"):
         iter(DataLoader(range(5), shard=True))
