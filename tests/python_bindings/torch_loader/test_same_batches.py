@@ -1,6 +1,7 @@
 """Seeded comparisons with PyTorch's DataLoader."""
 
 import collections
+import gc
 import inspect
 import random
 import re
@@ -15,7 +16,8 @@ from support.torch_datasets import SAMPLINGS, Numbers, Stream, epoch, plain, see
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
 
-HALF_MADE_BY_PYTORCH = pytest.mark.filterwarnings("ignore:.*_MultiProcessingDataLoaderIter.__del__")
+# PyTorch's half-made iterator raises again when it is collected.
+HALF_MADE = pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 
 Pair = collections.namedtuple("Pair", "image label")
 
@@ -147,9 +149,7 @@ def test_it_has_pytorchs_arguments_with_their_defaults():
         (range(4), {"timeout": -1}),
         (range(4), {"timeout": 1}),
         (range(4), {"prefetch_factor": 2}),
-        pytest.param(
-            range(4), {"prefetch_factor": 0, "num_workers": 1}, marks=HALF_MADE_BY_PYTORCH
-        ),
+        (range(4), {"prefetch_factor": 0, "num_workers": 1}),
         (range(4), {"persistent_workers": True}),
         (range(4), {"batch_size": 0}),
         (range(4), {"batch_size": None, "drop_last": True}),
@@ -165,9 +165,12 @@ def test_it_has_pytorchs_arguments_with_their_defaults():
         (Numbers(4, lambda _: None), {}),
     ],
 )
+@HALF_MADE
 def test_a_mistake_raises_pytorchs_error(dataset, options):
     with pytest.raises(Exception) as theirs:  # noqa: PT011
         list(data.DataLoader(dataset, **options))
     message = None if theirs.type is AssertionError else re.escape(str(theirs.value))
     with pytest.raises(theirs.type, match=message):
         list(DataLoader(dataset, **options))
+    del theirs
+    gc.collect(1)
