@@ -48,6 +48,7 @@ nav:
       - tutorial.md
       - concepts.md
       - Migrating: migrating.md
+      - torchdata.md
   - Guides:
       - files.md
       - remote.md

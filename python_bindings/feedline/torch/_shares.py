@@ -44,8 +44,9 @@ def steps_of(loader: DataLoader) -> Iterator[Any]:
 class Ranks:
     """The job's ranks, or model replicas, as any loader finds them."""
 
-    def __init__(self) -> None:
-        self._loader = on_this_thread(Range(1 << 50).sharding_filter().batch(1, drop_last=True))
+    def __init__(self, *services: ReadingService) -> None:
+        steps = Range(1 << 50).sharding_filter().batch(1, drop_last=True)
+        self._loader = on_this_thread(steps, *services)
         self._steps: Iterator[Any] | None = None
 
     @property
