@@ -29,11 +29,11 @@ std::optional<std::int64_t> as_whole_number(const Value& answer);
 /// inputs.
 template <class N, class... Arguments>
 Pipe make_operator(const Node::Inputs& inputs, Arguments... arguments) {
-  return Pipe(Node::build(inputs, [arguments...](const Node::Inputs& over) {
+  return Pipe(Node::build(inputs, [... kept = std::move(arguments)](const Node::Inputs& over) {
     if constexpr (std::is_constructible_v<N, Node::Inputs, Arguments...>) {
-      return std::make_shared<N>(over, arguments...);
+      return std::make_shared<N>(over, kept...);
     } else {
-      return std::make_shared<N>(over[0], arguments...);
+      return std::make_shared<N>(over[0], kept...);
     }
   }));
 }
