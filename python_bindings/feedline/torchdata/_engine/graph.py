@@ -199,3 +199,14 @@ class _Reseeding:
         if self._node._seed is None:
             self._node.set_seed(self._seeds.getrandbits(63))
         type(self._node).reset(self._node)
+
+
+def outline(root: Any) -> list[object]:
+    """The graph's classes, and the items of its wrappers where those are paths or numbers."""
+    parts: list[object] = []
+    for node in nodes(root):
+        items = node.iterable if isinstance(node, IterableWrapper) else ()
+        is_listed = isinstance(items, list | tuple)
+        plain = [x for x in items if isinstance(x, int | str)] if is_listed else None
+        parts += [type(node).__qualname__, items if isinstance(items, range) else plain]
+    return parts

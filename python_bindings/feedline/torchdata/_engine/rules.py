@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Iterator
+from types import GeneratorType
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from feedline._random import rng
 from feedline._sources import SequenceWrapper
 from feedline.torchdata._engine import graph
 from feedline.torchdata._engine.links import Link, is_plain_shard_point
-from feedline.torchdata._engine.streams import ATOMS
+from feedline.torchdata._engine.streams import ATOMS, portable
 from feedline.torchdata._operators import (
     archives,
     batching,
@@ -85,7 +86,7 @@ class Method:
     def __call__(self, item: Any) -> Any:
         result = getattr(self._node, self._method)(item)
         # The engine would take a dict for columns, and refuses text.
-        return iter(result) if self._expands and type(result) not in (list, tuple) else result
+        return portable(result) if self._expands and type(result) not in (list, tuple) else result
 
 
 def kind_of(node: Any) -> type | None:
@@ -148,7 +149,9 @@ def source(node: Any) -> Pipe | None:
         return _looked_up(node)
     if kind is torchs.IterableWrapper and not graph.inputs(node):
         is_listed = type(node.iterable) in (list, tuple, range, set, frozenset)
-        return _wrapped(node) if is_listed or isinstance(node.iterable, Iterator) else None
+        # Other iterators, such as a zip, start again in each epoch from a deep copy.
+        is_one_shot = isinstance(node.iterable, GeneratorType if node.deepcopy else Iterator)
+        return _wrapped(node) if is_listed or is_one_shot else None
     # The engine resumes an iterable that has a position of its own without replaying it.
     has_position = all(hasattr(type(node), x) for x in ("state_dict", "load_state_dict"))
     if has_position and not graph.inputs(node) and not hasattr(type(node), "set_seed"):

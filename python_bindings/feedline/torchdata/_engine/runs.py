@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from feedline._distributed import DistributedReadingService
+from feedline._errors import StateError
 from feedline._loader import DataLoader
 from feedline._services import InProcessReadingService, ReadingService, SequentialReadingService
 from feedline._workers import MultiProcessingReadingService
@@ -65,6 +66,18 @@ class EngineRun:
     def shared(self, seed: int) -> int:
         """Rank 0's seed. Collective."""
         return int(self._peers.each((seed + 2**63) % 2**64 - 2**63)[0])
+
+    def owner(self, root: Any, saved: list[int] | None) -> list[int] | None:
+        """This rank's place, if the datapipe has no shard point and so may be its own share."""
+        place = list(self._peers.place)
+        if saved not in (None, place):
+            raise StateError(
+                f"the state is that of rank and world size {saved}, and this is {place}. Without a "
+                "sharding_filter(), each rank has its own datapipe, so each must save its own."
+            )
+        return (
+            place if place[1] > 1 and not any(map(graph.divides_ranks, graph.nodes(root))) else None
+        )
 
     def start(
         self, root: Any, seed: int, epoch: int, position: Position, memory: Memory
@@ -143,7 +156,7 @@ class EngineRun:
         else:
             self.loader.shutdown()
         place = peers.place if divides else (0, 1)
-        self._setting = Setting(*place, lanes)
+        self._setting = Setting(*place, lanes, demands.workers)
         if demands.hooks:
             result = replicated(root, demands.hooks, replicas, lanes)
         else:

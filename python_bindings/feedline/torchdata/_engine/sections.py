@@ -1,6 +1,8 @@
 """Runs the links that the engine has no operator for, as their own Python code."""
 
 import functools
+import time
+import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -20,6 +22,7 @@ from feedline.torchdata._engine.memory import memory_of, recall
 from feedline.torchdata._engine.streams import portable
 
 _END = object()
+_TIMED_SECONDS = 10.0
 
 
 @dataclass
@@ -30,6 +33,7 @@ class Setting:
     world_size: int
     #: How many shares the shard point makes: the world size at which the epoch began.
     lanes: int
+    workers: int
     #: The same on all ranks, and new in each epoch.
     epoch_seed: int = 0
     #: Whether a section runs users' code in the rank's process.
@@ -69,6 +73,13 @@ class _Feed(IterDataPipe[Any]):
         self._setting = setting
         self._upstream: Iterator[Any] | None = None
         self._passes = 0
+        self.seconds = 0.0
+
+    def _take(self, upstream: Iterator[Any]) -> Any:
+        began = time.perf_counter()
+        item = seeding.kept(functools.partial(next, upstream, _END))
+        self.seconds += time.perf_counter() - began
+        return item
 
     def start(self, upstream: Iterator[Any]) -> None:
         self._upstream, self._passes = upstream, 0
@@ -86,8 +97,7 @@ class _Feed(IterDataPipe[Any]):
         upstream, self._upstream = self._upstream, None
         self._passes += 1
         if upstream is not None:
-            take = functools.partial(next, upstream, _END)
-            while (item := seeding.kept(take)) is not _END:
+            while (item := self._take(upstream)) is not _END:
                 yield item
             return
         setting = self._setting
@@ -155,6 +165,7 @@ class Section:
         setting.sections.append(self)
         self._first_memory: States = {}
         self._recalled = ""
+        self._was_timed = False
         #: The first copy that this rank has read in this epoch.
         self.in_use: _Instance | None = None
 
@@ -182,7 +193,7 @@ class Section:
         instance = self._instance(None)
         self.in_use = self.in_use or instance
         graph.seed(instance.root, drawn_seed())
-        yield from instance.run(self._is_users)
+        yield from self._run(instance)
 
     def __call__(self, upstream: Iterator[Any]) -> Iterator[Any]:
         lane, seed = next(upstream) if self._is_sharded else (None, drawn_seed())
@@ -191,7 +202,30 @@ class Section:
         graph.seed(instance.root, seed, lane)
         if instance.feed is not None:
             instance.feed.start(upstream)
-        yield from instance.run(self._is_users)
+        yield from self._run(instance)
+
+    def _run(self, instance: _Instance) -> Iterator[Any]:
+        items = instance.run(self._is_users)
+        if self._setting.workers > 1 and self._is_users and not self._was_timed:
+            self._was_timed = True
+            yield from self._timed(items, instance.feed)
+        yield from items
+
+    def _timed(self, items: Iterator[Any], feed: _Feed | None) -> Iterator[Any]:
+        """The items of the first seconds. It warns if making them is what the loop waits for."""
+        began, spent = time.perf_counter(), 0.0
+        while (now := time.perf_counter()) - began < _TIMED_SECONDS:
+            if (item := next(items, _END)) is _END:
+                return
+            spent += time.perf_counter() - now
+            yield item
+        if spent - (0 if feed is None else feed.seconds) > (now - began) / 2:
+            warnings.warn(
+                f"{self.__name__} takes most of the time, and runs in this process and not in the "
+                f"{self._setting.workers} workers. Move its work into a map() or a flatmap(). Or "
+                "pass a worker_init_fn that returns its datapipe, which gives each worker a copy.",
+                stacklevel=1,
+            )
 
     def _instance(self, lane: int | None) -> _Instance:
         made = self._instances.setdefault(lane, [])

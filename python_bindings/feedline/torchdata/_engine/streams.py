@@ -5,7 +5,7 @@ import functools
 import io
 import tarfile
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -24,14 +24,14 @@ class _Portable(StreamWrapper):
 class _ClosedFile:
     """Opens a file again at its first use, so that waiting samples hold no descriptors."""
 
-    def __init__(self, *place: Any) -> None:
-        self._place = place
+    def __init__(self, opener: Callable[[], Any], position: int) -> None:
+        self._opener = opener
+        self._position = position
 
     @functools.cached_property
     def _file(self) -> Any:
-        path, position, options = self._place
-        file = Path(path).open(**options)  # noqa: SIM115 - whoever reads the sample closes it
-        file.seek(position)
+        file = self._opener()
+        file.seek(self._position)
         return file
 
     def __getattr__(self, name: str) -> Any:
@@ -44,27 +44,45 @@ class _ClosedFile:
         return next(self._file)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        path, position, options = self._place
-        return _ClosedFile, (
-            path,
-            self._file.tell() if "_file" in vars(self) else position,
-            options,
-        )
+        position = self._file.tell() if "_file" in vars(self) else self._position
+        return _ClosedFile, (self._opener, position)
 
     def close(self) -> None:
         if "_file" in vars(self):
             self._file.close()
 
 
-def _as_closed_file(file: Any) -> _ClosedFile | None:
+def _local_path(file: Any) -> Path | None:
+    file = getattr(file, "file_obj", file)
     raw = getattr(getattr(file, "buffer", file), "raw", None)
-    if type(raw) is not io.FileIO or not isinstance(raw.name, str) or not Path(raw.name).is_file():
-        return None
-    options = {"mode": "rb"}
+    is_named = type(raw) is io.FileIO and isinstance(raw.name, str)
+    return path.absolute() if is_named and (path := Path(file.name)).is_file() else None
+
+
+def _read_member(path: Path, offset: int, size: int) -> io.BytesIO:
+    with path.open("rb") as archive:
+        archive.seek(offset)
+        if len(data := archive.read(size)) < size:
+            raise tarfile.ReadError(f"{path} ends inside the member at byte {offset}")
+    return io.BytesIO(data)
+
+
+def _opener(file: Any) -> Callable[[], Any] | None:
+    """What opens a local file again, or a member of a local tar that is not compressed."""
+    if isinstance(file, tarfile.ExFileObject):
+        member: Any = file.raw
+        path = _local_path(member.fileobj) if len(member.map) == 1 and member.map[0][0] else None
+        return path and functools.partial(_read_member, path, member.offset, member.size)
+    path = _local_path(file)
     if isinstance(file, io.TextIOWrapper):
-        options = {"mode": "r", "encoding": file.encoding, "errors": file.errors or "strict"}
-    with contextlib.suppress(OSError):  # Text does not tell its place while it is being iterated.
-        return _ClosedFile(Path(raw.name).absolute(), file.tell(), options)
+        return path and functools.partial(path.open, encoding=file.encoding, errors=file.errors)
+    return path and functools.partial(path.open, "rb")
+
+
+def _as_closed_file(file: Any) -> _ClosedFile | None:
+    if (opener := _opener(file)) is not None:
+        with contextlib.suppress(OSError):  # Text does not tell its place while it is iterated.
+            return _ClosedFile(opener, file.tell())
     return None
 
 
@@ -101,7 +119,8 @@ def _portable(value: Any, depth: int) -> Any:
 def portable(items: Iterable[Any]) -> Iterator[Any]:
     """The items, with each stream replaced by one that does not depend on what made it.
 
-    A local file is opened again when it is read. The rest of any other stream is read now.
+    A local file, or a member of a plain tar, is opened again when it is read. The rest of any other
+    stream is read now.
     """
     for item in items:
         yield _portable(item, _DEPTH)

@@ -36,7 +36,7 @@ def in_order(pool: ThreadPoolExecutor, calls: Iterator[Future[Any]], ahead: int)
             pending.extend(itertools.islice(calls, 1))
             yield result
     finally:
-        pool.shutdown(cancel_futures=True)
+        pool.shutdown(wait=False, cancel_futures=True)
 
 
 def pin_memory_fn(data: Any, device: Any = None) -> Any:

@@ -8,15 +8,14 @@ from collections.abc import Callable, Iterable, Iterator
 from types import TracebackType
 from typing import Any, Generic, TypeVar
 
-from torch.utils.data.datapipes.iter import IterableWrapper
-
 from feedline import _arguments as check
-from feedline._errors import StateError
+from feedline._errors import StateError, UnevenError
 from feedline._pipe import Pipe
 from feedline._stats import Stats
 from feedline._values.pickling import dumps
 from feedline.torch._generators import key_of
 from feedline.torchdata._engine import graph
+from feedline.torchdata._engine.epochs import Epochs
 from feedline.torchdata._engine.runs import DirectRun, EngineRun, Memory, Position
 from feedline.torchdata._engine.seed_generator import SeedGenerator, checked_seed
 from feedline.torchdata._operators.base import torch_seed
@@ -34,30 +33,7 @@ READING_SERVICE_STATE_KEY_NAME = "reading_service_state"
 RANDOMNESS_STATE_KEY_NAME = "randomness_state"
 _POSITION = "position"
 _MEMORY = "memory"
-
-
-@dataclasses.dataclass
-class _Epochs:
-    """Which seed and epoch the engine runs."""
-
-    #: What `seed()` was last given. Without it, each epoch draws a seed and is epoch 0 of that.
-    given: int | None = None
-    #: Whether no epoch has begun since `seed()`.
-    is_fresh: bool = False
-    #: Rank 0's seed for the latest epoch, and that epoch's number.
-    seed: int = 0
-    epoch: int = -1
-
-    def begin(self, shared: Callable[[int], int], can_resume: bool) -> bool:
-        """Moves to the next epoch, or says that the latest goes on. Collective."""
-        is_fresh, self.is_fresh = self.is_fresh, False
-        if can_resume and not is_fresh:
-            return True
-        seed = shared(torch_seed() if self.given is None else self.given)
-        if can_resume and seed == self.seed:
-            return True
-        self.seed, self.epoch = seed, 0 if is_fresh or self.given is None else self.epoch + 1
-        return False
+_OWNER = "owner"
 
 
 class DataLoader2Iterator(Iterator[T_co]):
@@ -86,6 +62,9 @@ class DataLoader2Iterator(Iterator[T_co]):
         except StopIteration:
             loader._finish_epoch()
             raise
+        except UnevenError as error:
+            reason = str(error).partition(". Pass ")[0].replace('uneven="balance"', "DataLoader2")
+            raise UnevenError(f"{reason}. To drop those, pass drop_last=True to batch().") from None
         self._count += 1
         return item
 
@@ -139,11 +118,13 @@ class DataLoader2(Generic[T_co]):
         self.reading_service_state: bytes | None = None
         self.datapipe = self._original = self._adapted(graph.copied(datapipe, tables=True))
         self._serialized: bytes | None = None
-        self._epochs = _Epochs()
+        self._epochs = Epochs()
         #: Where the next loop goes on, or None if it starts an epoch.
         self._loaded: Position | None = None
         #: As it was before the running epoch, or is after the last.
         self._memory: Memory = []
+        #: The rank and the world size, if the datapipe is this rank's own.
+        self._owner: list[int] | None = None
         self._steps: Iterator[T_co] | None = None
         self._is_running = False
 
@@ -156,9 +137,11 @@ class DataLoader2(Generic[T_co]):
                 "Cannot iterate over the DataLoader as it has already been shut down"
             )
         run, service, epochs = self._run or self._initialize(), self.reading_service, self._epochs
+        if isinstance(run, EngineRun):
+            self._owner = run.owner(self.datapipe, self._owner)
         self._finish_epoch()
         self._steps = None
-        resumes = epochs.begin(run.shared, can_resume=self._loaded is not None)
+        resumes = epochs.begin(run.shared, self._drawn_seed, can_resume=self._loaded is not None)
         root, seed = self.datapipe, key_of(epochs.seed, epochs.epoch)
         if service is not None and not services.is_built_in(service):
             graph.seed(root, seed)
@@ -184,7 +167,7 @@ class DataLoader2(Generic[T_co]):
     def state_dict(self) -> dict[str, Any]:
         """The pickled datapipe, the seed, and the position after the last item delivered.
 
-        It is the same on all ranks, so any one of them may save it.
+        If the datapipe has a shard point, any one rank may save it for all.
         """
         if self._serialized is None:
             # The loader that takes such a state needs a datapipe of its own.
@@ -201,6 +184,7 @@ class DataLoader2(Generic[T_co]):
             RANDOMNESS_STATE_KEY_NAME: dataclasses.asdict(self._epochs),
             _POSITION: position,
             _MEMORY: self._memory,
+            _OWNER: self._owner,
         }
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
@@ -221,8 +205,9 @@ class DataLoader2(Generic[T_co]):
             )
         self._take_datapipe(state_dict[SERIALIZED_DATAPIPE_KEY_NAME])
         self.reading_service_state = state_dict[READING_SERVICE_STATE_KEY_NAME]
-        self._epochs = _Epochs(**state_dict[RANDOMNESS_STATE_KEY_NAME])
+        self._epochs = Epochs(**state_dict[RANDOMNESS_STATE_KEY_NAME])
         self._loaded, self._memory = state_dict[_POSITION], state_dict[_MEMORY]
+        self._owner = state_dict[_OWNER]
 
     @classmethod
     def from_state(
@@ -278,6 +263,13 @@ class DataLoader2(Generic[T_co]):
     def _resume(self) -> None:
         self._is_paused = False
 
+    def _drawn_seed(self) -> int:
+        """Without a reading service, a shuffle's own `set_seed` decides the first epoch."""
+        is_free = self.reading_service is not None or self._epochs.epoch >= 0
+        nodes = [] if is_free else filter(graph.is_random, graph.nodes(self.datapipe))
+        given = [seed for node in nodes if (seed := getattr(node, "_seed", None)) is not None]
+        return key_of(*given) if given else torch_seed()
+
     def _adapted(self, datapipe: Any) -> Any:
         for adapter in (self.datapipe_adapter_fns or ()) if datapipe is not None else ():
             datapipe = adapter(datapipe)
@@ -292,7 +284,7 @@ class DataLoader2(Generic[T_co]):
         if serialized is None:
             return
         saved = pickle.loads(serialized)
-        if _outline(saved) != _outline(self._original):
+        if graph.outline(saved) != graph.outline(self._original):
             self.datapipe = self._original = saved
             self._serialized = serialized
 
@@ -330,14 +322,3 @@ def _own_service(service: ReadingServiceInterface | None) -> ReadingServiceInter
             f"{type(service).__module__}.{type(service).__name__}"
         )
     return service if services.is_built_in(service) else copy.deepcopy(service)
-
-
-def _outline(root: Any) -> list[object]:
-    """The graph's classes, and the items of its wrappers where those are paths or numbers."""
-    outline: list[object] = []
-    for node in graph.nodes(root):
-        items = node.iterable if isinstance(node, IterableWrapper) else ()
-        is_listed = isinstance(items, list | tuple)
-        plain = [x for x in items if isinstance(x, int | str)] if is_listed else None
-        outline += [type(node).__qualname__, items if isinstance(items, range) else plain]
-    return outline
