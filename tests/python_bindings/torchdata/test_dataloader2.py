@@ -182,6 +182,18 @@ def test_workers_agree_on_a_table_that_is_loaded_in_a_random_order():
         assert sorted(loader) == list(range(COUNT))
 
 
+def test_a_worker_that_dies_is_replaced_and_its_draws_are_repeated(tmp_path):
+    def dies_once(sample):
+        if sample == 20 and not (tmp_path / "died").exists():
+            (tmp_path / "died").touch()
+            os._exit(1)
+        return draw(sample)
+
+    loader = DataLoader2(numbers().map(dies_once), None, MultiProcessingReadingService(2))
+    assert epochs(loader, 0, 1) == epochs(DataLoader2(numbers().map(draw)), 0, 1)
+    assert (tmp_path / "died").exists()
+
+
 def process_of(sample):
     return os.getpid()
 

@@ -4,9 +4,12 @@ import fcntl
 import io
 import lzma
 import pickle
+import re
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from torch.utils.data import DataLoader
@@ -17,6 +20,7 @@ from feedline.torchdata.dataloader2.graph import set_graph_random_seed
 from feedline.torchdata.dataloader2.random import SeedGenerator
 from feedline.torchdata.datapipes import iter as datapipes
 from feedline.torchdata.datapipes.iter import IterableWrapper
+from feedline.torchdata.datapipes.utils import to_graph
 from feedline.torchdata.stateful_dataloader import StatefulDataLoader
 from support.loaders import flat
 from support.torchdata.material import read, same
@@ -117,6 +121,24 @@ def test_a_stateful_loader_resumes_between_snapshots():
     next(running)
     second.load_state_dict(first.state_dict())
     assert list(second) == list(running)
+
+
+@pytest.mark.parametrize(("debug", "branches"), [(False, []), (True, ["ChildDataPipe"] * 2)])
+def test_a_picture_of_the_graph_shows_branches_only_for_debugging(debug, branches):
+    left, right = IterableWrapper([]).fork(2)
+    picture = to_graph(left.zip(right.map(same)), debug=debug).source
+    names = [*branches, "Forker", "IterableWrapper", "Mapper", "Zipper"]
+    assert sorted(re.findall(r"label=(\w+)", picture)) == names
+    assert picture.count("->") == 4 + len(branches)
+
+
+def test_the_hub_reader_streams_by_default_or_names_the_missing_package(monkeypatch):
+    monkeypatch.setitem(sys.modules, "datasets", SimpleNamespace(load_dataset=lambda **x: [x]))
+    rows = list(datapipes.HuggingFaceHubReader("owner/name", split="test"))
+    assert rows == [{"path": "owner/name", "streaming": True, "split": "test"}]
+    monkeypatch.setitem(sys.modules, "datasets", None)
+    with pytest.raises(ModuleNotFoundError, match="pip install datasets"):
+        datapipes.HuggingFaceHubReader("owner/name")
 
 
 def test_a_datapipe_pickles_while_its_thread_runs():

@@ -183,7 +183,7 @@ def test_under_torch_distributed_the_order_comes_from_rank_0s_generator():
 
 
 def test_fewer_samples_than_ranks_are_an_error_that_names_an_argument_of_batch(job):
-    with pytest.raises(fl.UnevenError, match="DataLoader2 cannot .* pass drop_last=True"):
+    with pytest.raises(fl.UnevenError, match=r"DataLoader2 cannot .* pass drop_last=True"):
         job(2, lambda _: list(distributed(IterableWrapper([1]).sharding_filter().batch(2))))
     empty = IterableWrapper([1]).sharding_filter().batch(2, drop_last=True)
     assert job(2, lambda _: list(distributed(empty))) == [[], []]

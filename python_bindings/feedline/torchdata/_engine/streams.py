@@ -72,11 +72,12 @@ def _opener(file: Any) -> Callable[[], Any] | None:
     if isinstance(file, tarfile.ExFileObject):
         member: Any = file.raw
         path = _local_path(member.fileobj) if len(member.map) == 1 and member.map[0][0] else None
-        return path and functools.partial(_read_member, path, member.offset, member.size)
-    path = _local_path(file)
+        return functools.partial(_read_member, path, member.offset, member.size) if path else None
+    if (path := _local_path(file)) is None:
+        return None
     if isinstance(file, io.TextIOWrapper):
-        return path and functools.partial(path.open, encoding=file.encoding, errors=file.errors)
-    return path and functools.partial(path.open, "rb")
+        return functools.partial(path.open, encoding=file.encoding, errors=file.errors)
+    return functools.partial(path.open, "rb")
 
 
 def _as_closed_file(file: Any) -> _ClosedFile | None:
