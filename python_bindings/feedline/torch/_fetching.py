@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from torch.utils import data
 
-from feedline._errors import StateError
+from feedline._errors import StateError, UnevenError
 from feedline._iterables import IterableWrapper
 from feedline._pipe import Pipe
+from feedline._readers import keeps_state
 from feedline.torch._generators import globals_kept, seed_globals
 from feedline.torch._position import Unsaved
-from feedline.torch._shares import Alone, in_terms_of_shard, on_this_thread, steps_of
+from feedline.torch._shares import Alone, Ranks, in_terms_of_shard, on_this_thread, steps_of
 
 #: These draw no random numbers.
 _PLAIN_COLLATION = (data.default_collate, data.default_convert)
@@ -89,6 +91,30 @@ def _reads_batches(dataset: Any) -> bool:
     return bool(getattr(dataset, "__getitems__", None))
 
 
+def _can_save(dataset: Any) -> bool:
+    """PyTorch's loader never calls `state_dict`, so that may need arguments, or be a stub."""
+    if not keeps_state(dataset):
+        return False
+    try:
+        dataset.state_dict()
+    except Exception as error:
+        return isinstance(error, AttributeError)  # It may set itself up in __iter__.
+    return True
+
+
+class _Begun:
+    """A dataset that is resumed by reading it again. As under PyTorch, its pass begins at once."""
+
+    def __init__(self, dataset: Any) -> None:
+        self.__name__ = type(dataset).__name__
+        self._dataset = dataset
+        self._begun = [iter(dataset)]
+
+    def __iter__(self) -> Iterator[Any]:
+        items = self._begun.pop() if self._begun else iter(self._dataset)
+        return items if _can_save(items) else itertools.chain(items)
+
+
 class Streams:
     """Starts the passes over one iterable."""
 
@@ -96,21 +122,32 @@ class Streams:
         self._iterable = iterable
         self._resumed: Pipe | None = None
 
-    def open(self, size: int, drop_last: bool, state: Any = None, shard: bool = False) -> Stream:
+    def open(self, size: int, drop_last: bool, state: Any, ranks: Ranks | None = None) -> Stream:
+        """With `ranks`, the pass gives this rank's share."""
         # A Hugging Face stream begins every pass at a state that it has loaded. The source that
         # loaded it knows how to undo that.
-        source = self._resumed or IterableWrapper(self._iterable)
-        self._resumed = source if state else None
-        pipe = source.sharding_filter() if shard else source
-        return Stream(pipe.batch(size, drop_last), state, shard)
+        is_stateful = _can_save(self._iterable)
+        source = self._resumed or IterableWrapper(
+            self._iterable if is_stateful else _Begun(self._iterable)
+        )
+        self._resumed = source if state and is_stateful else None
+        return Stream(source, size, drop_last, state, ranks)
 
 
 class Stream:
     """One pass, in lists of samples. The engine keeps its position, and checks a resume."""
 
-    def __init__(self, pipe: Pipe, state: Any, shard: bool) -> None:
-        self._loader = on_this_thread(pipe) if shard else on_this_thread(pipe, Alone())
-        self._explaining = in_terms_of_shard if shard else contextlib.nullcontext
+    def __init__(
+        self, source: Pipe, size: int, drop_last: bool, state: Any, ranks: Ranks | None
+    ) -> None:
+        #: Single samples cannot be balanced, so these ranks check at the end that none is left.
+        self._strict = ranks if size == 1 and not drop_last else None
+        if ranks:
+            pipe = source.sharding_filter().batch(size, drop_last or size == 1)
+            self._loader = on_this_thread(pipe)
+        else:
+            self._loader = on_this_thread(source.batch(size, drop_last), Alone())
+        self._explaining = in_terms_of_shard if ranks else contextlib.nullcontext
         if state:
             with self._explaining():
                 self._loader.load_state_dict(state)
@@ -118,7 +155,10 @@ class Stream:
 
     def next(self) -> list[Any] | None:
         with self._explaining():
-            return next(self._steps, None)
+            samples = next(self._steps, None)
+            if samples is None and self._strict and any(self._strict.gather(self.dropped) or ()):
+                raise UnevenError("the ranks do not divide the stream's last single samples")
+        return samples
 
     def skip(self, batches: int) -> None:
         for _ in range(batches):

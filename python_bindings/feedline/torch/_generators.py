@@ -121,7 +121,8 @@ def encode(*groups: States) -> str:
         # torch keeps 32 bits in every 8 bytes, and the zeros compress only when they are together.
         return {"planes": [state[first::8].hex() for first in range(8)]}
 
-    return base64.b64encode(zlib.compress(json.dumps(groups, default=planes).encode())).decode()
+    text = json.dumps(groups, sort_keys=True, default=planes)
+    return base64.b64encode(zlib.compress(text.encode())).decode()
 
 
 def decode(text: str) -> list[States]:

@@ -9,10 +9,10 @@ from torch.utils import data
 
 from feedline import _hooks
 from feedline._stats import Stats
+from feedline.torch._accelerate import SeenByAccelerate
 from feedline.torch._epochs import Epochs
 from feedline.torch._iterator import DataLoaderIterator
 from feedline.torch._parts import Parts, length_of
-from feedline.torch._skipping import SeenByAccelerate
 
 T_co = TypeVar("T_co", covariant=True)
 

@@ -12,13 +12,12 @@ from typing import Any, NamedTuple
 
 from torch.utils import data
 
-from feedline._errors import DistributedError, StateError, warn
+from feedline._errors import StateError
 from feedline._objects import identity
 from feedline.torch._draws import OwnDraws
 from feedline.torch._generators import key_of
-from feedline.torch._parts import length_of
 from feedline.torch._position import Position
-from feedline.torch._shares import SAME_ON_ALL_RANKS, Dealer, Ranks, Share
+from feedline.torch._shares import Dealer, Share
 
 #: These draw from a global generator only for their first index.
 _DRAW_AT_ONCE = (
@@ -106,6 +105,9 @@ class Layout:
     def dealer(self) -> Dealer:
         return Dealer(self.place or (0, 1), self.size, self.drop_last)
 
+    def make_a_step(self, items: int) -> bool:
+        return items >= (self.size * self.dealer().world if self.drop_last else 1)
+
     def count_steps(self, items: int) -> int:
         dealer = self.dealer()
         return -(-items // dealer.world) if self.has_own_batches else dealer.count_steps(items)
@@ -129,6 +131,11 @@ class Order:
     def dropped(self) -> int:
         return self._dealer.dropped
 
+    @property
+    def is_random(self) -> bool:
+        """Whether the sampler has drawn from a generator so far."""
+        return bool(self._draws.starts)
+
     def replay(self, place: Any, checks: bool) -> None:
         """Passes over what an earlier run has delivered."""
         wanted, expected, _ = place or (0, 0, None)
@@ -139,30 +146,15 @@ class Order:
             raise StateError(
                 f"{type(self._layout.sampler).__name__} does not yield the indices that it did "
                 "before the state was saved, so going on would lose some samples and repeat "
-                "others. Its data or its seed has changed, or it draws from a generator that it "
-                "makes without a seed. Seed it, or give up this epoch and do not load the state."
+                "others. Its data or its seed has changed, it makes a generator without a seed, or "
+                "it shuffles a list of its own in place. Seed it and let it shuffle a copy, or "
+                "give up this epoch and do not load the state."
             )
 
-    def compare_ranks(self, ranks: Ranks) -> None:
-        """Refuses ranks that are about to divide different orders. Collective."""
-        layout, dealer = self._layout, self._dealer
-        self._unread = self._take(max(2 * dealer.world * layout.size, 64))
-        length = length_of(layout.sampler)
-        views = ranks.gather([layout.size, length, digest_of(self._unread)])
-        if views is None and self._draws.starts:
-            warn(
-                "with shard=True all ranks must draw the same order, and these cannot communicate "
-                "to agree on it. Give torch.manual_seed the same seed on each, or set MASTER_ADDR "
-                "and MASTER_PORT."
-            )
-        for rank, view in enumerate(views or ()):
-            differing = [a != b for a, b in zip(view, (views or [])[0], strict=True)]
-            if any(differing):
-                what = ("batch size", "number of samples", "order")[differing.index(True)]
-                raise DistributedError(
-                    f"with shard=True all ranks divide one order, but rank {rank} has another "
-                    f"{what} than rank 0. {SAME_ON_ALL_RANKS}"
-                )
+    def first_items(self, count: int) -> list[Any]:
+        """They are still to be requested."""
+        self._unread = self._take(count)
+        return self._unread
 
     def requests(self, start: Position) -> Iterator[Request]:
         layout = self._layout

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import json
 from typing import Any
 
 from torch.utils.data import DataLoader, IterableDataset, Sampler
@@ -27,6 +28,13 @@ def length_of(sized: Any) -> int | None:
 
 def _fields(part: object) -> dict[str, Any]:
     return getattr(part, "__dict__", {})
+
+
+def _text(state: Any) -> str:
+    """The same after a trip through JSON."""
+    return json.dumps(
+        state, default=lambda value: getattr(value, "tolist", value.__repr__)(), skipkeys=True
+    )
 
 
 def _nested(path: str, part: Any, depth: int) -> dict[str, Any]:
@@ -79,17 +87,34 @@ class Parts:
             elif epoch != now:
                 part.epoch = epoch
 
+    def counters(self) -> dict[str, int]:
+        """The users' parts' other whole numbers, such as a seed that each epoch raises."""
+        return {
+            f"{path}.{name}": value
+            for path, part in self._all.items()
+            for name, value in _fields(part).items()
+            if type(value) is int and name != "epoch"
+            if not type(part).__module__.startswith("torch.")
+        }
+
+    def set_counters(self, counters: dict[str, int]) -> None:
+        for key in counters.keys() & self.counters().keys():
+            path, _, name = key.rpartition(".")
+            vars(self._all[path])[name] = counters[key]
+
     def states(self) -> dict[str, Any]:
         """Of the samplers that have a `state_dict`. The engine asks a stream for its own."""
         states = {}
         for path, part in self._stateful().items():
-            with contextlib.suppress(AttributeError):  # It may set itself up in __iter__.
+            with contextlib.suppress(Exception):  # It may need arguments, or a first __iter__.
                 states[path] = copy.deepcopy(part.state_dict())
         return states
 
     def load_states(self, states: dict[str, Any]) -> None:
+        """Leaves a sampler alone that has its state, as loading may make it skip that far."""
+        now = self.states()
         for path, part in self._stateful().items():
-            if path in states:
+            if path in states and _text(states[path]) != _text(now.get(path)):
                 part.load_state_dict(copy.deepcopy(states[path]))
 
     def _stateful(self) -> dict[str, Any]:

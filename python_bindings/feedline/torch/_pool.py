@@ -15,7 +15,7 @@ from feedline._errors import StepTimeoutError, WorkerError, warn
 from feedline._iterables import IterableWrapper
 from feedline._workers import MultiProcessingReadingService
 from feedline.torch._shares import Alone, on_this_thread, steps_of
-from feedline.torch._worker import Worker
+from feedline.torch._worker import Answer, Worker
 
 #: What is sent to a worker, and what the trainer keeps until the answer comes.
 Errand = tuple[dict[str, Any], Any]
@@ -80,7 +80,7 @@ class Pool:
         except Exception as error:  # PyTorch raises these at the first batch.
             self._failure = error
 
-    def next(self) -> tuple[Any, Any] | None:
+    def next(self) -> tuple[Answer, Any] | None:
         """The oldest request's answer and what was kept with it. None if there are no more.
 
         After a timeout or Ctrl-C, another call sends the unanswered requests again.
@@ -101,7 +101,7 @@ class Pool:
         finally:
             del failure
         self._steps = steps
-        return None if answer is None else (answer, self._requests.unanswered.popleft()[1])
+        return answer and (Answer(*answer), self._requests.unanswered.popleft()[1])
 
     def queue_fill(self) -> float:
         return self._loader.stats().queue_fill

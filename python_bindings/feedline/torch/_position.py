@@ -29,11 +29,14 @@ class Position:
     pipe_seed: int | None = None
     #: Whether an epoch has begun, and its iterator has not yet raised StopIteration.
     running: bool = False
+    is_on_last_step: bool = False
     steps: int = 0
     #: How far the sampler or the streams have got. Their readers decide its form.
     place: Any = None
-    #: The parts' epochs, `state_dict`s and generators: before the epoch if it is running.
+    #: The parts' epochs, the counters that have moved, `state_dict`s, and the generators that the
+    #: parts draw from: before the epoch if it is running.
     epochs: dict[str, int] = dataclasses.field(default_factory=dict)
+    counters: dict[str, int] = dataclasses.field(default_factory=dict)
     samplers: dict[str, Any] = dataclasses.field(default_factory=dict)
     starts: States = dataclasses.field(default_factory=dict)
     #: The generators that later epochs draw from, as they were when the state was taken.

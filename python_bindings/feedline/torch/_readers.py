@@ -69,10 +69,10 @@ class IndexedInWorkers:
         return self._order.dropped
 
     def next(self) -> Step | None:
-        if (answer := self._pool.next()) is None:
+        if (reply := self._pool.next()) is None:
             return None
-        (worker, made, *_), place = answer
-        return Step(_made_by(worker, made), place)
+        answer, place = reply
+        return Step(_made_by(answer.worker, answer.made or ()), place)
 
 
 def _made_by(worker: int, fields: tuple[Any, ...]) -> Made:
@@ -94,6 +94,14 @@ def _warn_of_other_items(worker: int) -> None:
         f"DataLoader worker {worker} was started again, and its iterable dataset did not yield the "
         "same values. If their order differs, this epoch loses some samples and repeats others. "
         "Seed the dataset, for example from get_worker_info().seed."
+    )
+
+
+def _warn_of_copies() -> None:
+    warn(
+        "the iterable dataset does not divide itself by get_worker_info(), and yields other values "
+        "in each DataLoader worker. Unless those are other samples, every sample comes once for "
+        "each worker, in spite of shard=True. Divide it, or use at most one worker."
     )
 
 
@@ -151,6 +159,8 @@ class StreamsInWorkers:
         turn, places = start.place or (0, [(0, None)] * workers)
         self._places: list[Any] = list(places)
         self._has_lost = False
+        #: Ranks divide raw samples, and each of those is to come once.
+        self._drops_copies: bool = batching["raw"]
         self.dropped = 0
         epoch = {"run": next(self._runs), "repeats": start.repeats, "pipe_seed": start.pipe_seed}
         pool.begin(self._messages(self._places, turn, epoch | batching))
@@ -168,7 +178,7 @@ class StreamsInWorkers:
 
     def next(self) -> Step | None:
         while any(self._places) and (answer := self._pool.next()):
-            (worker, fields, state, retraced), number = answer
+            (worker, fields, state, retraced, knows_its_id), number = answer
             if retraced and (known := self._places[worker]) and known[1] not in (None, retraced):
                 _warn_of_other_items(worker)
             if fields is None:
@@ -182,6 +192,11 @@ class StreamsInWorkers:
                 _warn_of_lost_rest()
             self._has_lost = state is None
             self._places[worker] = None if state is None else (number + 1, state)
+            if self._drops_copies and worker > 0 and state and not knows_its_id:
+                if self._places[worker] == self._places[0]:
+                    continue
+                self._drops_copies = False
+                _warn_of_copies()
             return Step(_made_by(worker, fields), (worker + 1, list(self._places)))
         if self._has_lost:
             _warn_of_lost_rest()

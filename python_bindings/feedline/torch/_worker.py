@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import math
 import random
 import time
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch.utils import data
 from torch.utils.data._utils import collate, worker
-from torch.utils.data.dataloader import _sharding_worker_init_fn
 
 from feedline import _native
 from feedline.torch._fetching import Fetcher, Made, Stream, Streams
@@ -31,13 +29,44 @@ class Sealed:
     value: Any
 
 
+class _Info(worker.WorkerInfo):
+    """Notes whether the user's code has read anything by which it could divide a stream."""
+
+    was_read = False
+
+    def __getattribute__(self, name: str) -> Any:
+        _Info.was_read |= name in ("id", "num_workers", "dataset")
+        return object.__getattribute__(self, name)
+
+
+class Answer(NamedTuple):
+    """It travels as a plain tuple, and so does `made`."""
+
+    worker: int
+    #: None at a stream's end, where the count of dropped samples stands for the state.
+    made: tuple[Any, ...] | None
+    state: Any
+    #: The state after batches that were read again with nothing to check them against.
+    retraced: Any
+    knows_its_id: bool
+
+
 def seed_datapipe(dataset: Any, seed: int | None) -> None:
     if seed is not None:
         data.graph_settings.apply_random_seed(dataset, torch.Generator().manual_seed(seed))
 
 
+def divide_datapipe(dataset: Any, number: int, count: int) -> bool:
+    """Returns whether it is a DataPipe with a `sharding_filter`."""
+    if not isinstance(dataset, data.IterDataPipe | data.MapDataPipe):
+        return False
+    data.graph_settings.apply_sharding(dataset, count, number)
+    pipes = data.graph_settings.get_all_graph_pipes(data.graph.traverse_dps(dataset))
+    return any(hasattr(type(pipe), "apply_sharding") for pipe in pipes)
+
+
 class Worker:
-    """The function of the workers' pipe. It answers a request with plain tuples."""
+    """The function of the workers' pipe."""
 
     def __init__(self, loader: data.DataLoader[Any], seed: int, place: tuple[int, int]) -> None:
         """`place` is the rank's, for a DataPipe's `sharding_filter`."""
@@ -45,16 +74,13 @@ class Worker:
         self._fetcher = Fetcher(loader)
         self._count = loader.num_workers
         self._seed = seed
-        self._init_fn: Any = loader.worker_init_fn
-        if isinstance(loader.dataset, data.IterDataPipe | data.MapDataPipe):
-            rank, world = place
-            self._init_fn = functools.partial(_sharding_worker_init_fn, self._init_fn, world, rank)
+        self._init_fn = loader.worker_init_fn
+        self._place = place
         self._failure: Exception | None = None
         self._streams = Streams(loader.dataset)
         self._stream: Stream | None = None
         #: The pass that the stream belongs to, and the number of its next batch.
         self._next = (-1, 0)
-        #: The state after batches that were read again with nothing to check them against.
         self._retraced: Any = None
 
     def start(self, worker_id: int) -> None:
@@ -64,11 +90,13 @@ class Worker:
         random.seed(seed)
         torch.manual_seed(seed)
         np.random.seed(worker._generate_state(self._seed, worker_id))
-        info = worker.WorkerInfo(worker_id, self._count, seed, self._fetcher.dataset)
-        vars(worker)["_worker_info"] = info
+        vars(worker)["_worker_info"] = _Info(worker_id, self._count, seed, self._fetcher.dataset)
         if collate.default_collate_fn_map[torch.Tensor] is collate.collate_tensor_fn:
             collate.default_collate_fn_map[torch.Tensor] = _stack
+        rank, world = self._place
+        share = (worker_id * world + rank, self._count * world)
         try:
+            _Info.was_read = divide_datapipe(self._fetcher.dataset, *share)
             if self._init_fn is not None:
                 self._init_fn(worker_id)
         except Exception as error:
@@ -76,23 +104,23 @@ class Worker:
         self._initial_states = states_of(GLOBALS)
 
     def __call__(self, request: dict[str, Any]) -> tuple[Any, ...] | None:
-        """The worker's id, what it made, the stream's state, and `_retraced`.
-
-        At a stream's end it has made None, and the count of dropped samples stands for the state.
-        """
+        """An `Answer`, or None to an empty request."""
         if "indices" not in request and "number" not in request:
             return None
         state = self._retraced = None
         made: Made | None
-        if self._failure is not None:
-            made = Made(error=self._failure)
-        elif "indices" in request:
-            indices = request["indices"]
-            indices = indices.value if isinstance(indices, Sealed) else indices
-            made = self._fetcher.fetch(indices, request["key"], request["keys"])
-        else:
-            made, state = self._continue_stream(request)
-        return self._id, made and tuple(made), state, self._retraced
+        try:
+            if self._failure is not None:
+                made = Made(error=self._failure)
+            elif "indices" in request:
+                indices = request["indices"]
+                indices = indices.value if isinstance(indices, Sealed) else indices
+                made = self._fetcher.fetch(indices, request["key"], request["keys"])
+            else:
+                made, state = self._continue_stream(request)
+        except SystemExit as error:  # In the trainer, it might end the job as a success.
+            made = Made(error=RuntimeError(f"DataLoader worker exited unexpectedly: {error!r}"))
+        return self._id, made and tuple(made), state, self._retraced, _Info.was_read
 
     def _continue_stream(self, request: dict[str, Any]) -> tuple[Made | None, Any]:
         """A stream that raises has ended. Its error comes without a state."""

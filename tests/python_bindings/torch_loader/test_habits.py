@@ -8,6 +8,7 @@ import os
 import pickle
 import random
 import signal
+import sys
 import threading
 import time
 from pathlib import Path
@@ -52,7 +53,7 @@ def assert_ended(pids):
         time.sleep(0.01)
 
 
-@pytest.mark.parametrize("name", ["shuffle", "lazy torch", "buckets"])
+@pytest.mark.parametrize("name", ["shuffle", "distributed", "lazy torch", "buckets"])
 def test_the_batches_and_their_augmentation_do_not_depend_on_the_workers(name):
     def run(**options):
         seed_all(2)
@@ -62,7 +63,7 @@ def test_the_batches_and_their_augmentation_do_not_depend_on_the_workers(name):
     alone = run()
     assert alone[0] != alone[1]
     assert run(num_workers=1) == run(num_workers=3, in_order=False, prefetch_factor=1) == alone
-    if name == "shuffle":
+    if name in ("shuffle", "distributed"):
         assert run(num_workers=2, persistent_workers=True) == alone
 
 
@@ -275,6 +276,12 @@ def test_stop_iteration_from_a_dataset_ends_the_loop_with_a_warning(workers):
     dataset = Numbers(10, lambda index: next(iter(range(index, 5))))
     with pytest.warns(UserWarning, match="raised StopIteration"):
         assert numbers(DataLoader(dataset, 2, num_workers=workers)) == [0, 1, 2, 3]
+
+
+@pytest.mark.parametrize("kind", [Numbers, Stream])
+def test_sys_exit_in_a_worker_is_an_error_and_does_not_end_the_trainer(kind):
+    with pytest.raises(RuntimeError, match="exited unexpectedly: SystemExit"):
+        list(DataLoader(kind(4, lambda _: sys.exit(0)), num_workers=1))
 
 
 def test_an_exception_from_worker_init_fn_comes_with_the_first_batch():

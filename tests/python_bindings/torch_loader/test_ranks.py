@@ -41,6 +41,27 @@ def test_data_that_each_rank_has_divided_itself_is_refused(runs):
     for error in runs["own stream"]:
         assert error.startswith("DistributedError")
         assert "leave shard=True out" in error
+    for error in runs["own subset"]:
+        assert "rank 1 has another Subset" in error
+
+
+def test_datasets_that_hold_different_values_on_the_ranks_are_warned_of(runs):
+    for [of_list], [of_tensors], of_equal_ones in runs["own values"]:
+        assert "theirs hold different values" in of_list
+        assert (of_tensors, of_equal_ones) == (of_list, [])
+
+
+def test_single_samples_of_a_stream_are_divided_unless_some_are_left_over(runs):
+    shares, errors = zip(*runs["single samples"], strict=True)
+    assert (sorted(shares[0] + shares[1]), len(shares[0])) == (list(range(6)), 3)
+    for error in errors:
+        assert error.startswith("UnevenError")
+        assert "drop_last=True" in error
+
+
+def test_the_state_of_a_loader_that_accelerate_has_replaced_comes_with_a_warning(runs):
+    for [warning] in runs["replaced"]:
+        assert "no bearing on the loop" in warning
 
 
 @pytest.mark.parametrize("key", [("lightning", False), ("lightning", True), ("fabric",)])
@@ -56,6 +77,10 @@ def test_lightning_resumes_it_inside_an_epoch_and_at_its_end(runs, name):
     for whole, rests in runs["lightning resumes", name]:
         assert len(whole) == 9
         assert rests == [(step, whole[step:]) for step, _ in rests]
+
+
+def test_lightning_goes_on_from_an_epochs_end_with_other_data(runs):
+    assert samples(runs["more data"]) == list(range(40))
 
 
 @pytest.mark.parametrize("name", ["drop-in", "shard"])

@@ -11,6 +11,7 @@ from torch.utils import data
 
 import feedline as fl
 from feedline.torch import DataLoader
+from feedline.torch._generators import encode
 from support.torch_datasets import (
     SAMPLINGS,
     Stream,
@@ -210,8 +211,61 @@ def test_a_sampler_with_a_state_of_its_own_resumes_in_a_later_epoch(by_position)
     loader = DataLoader(range(12), 4, sampler=Resumable(by_position))
     loader.load_state_dict(states[4])
     assert train(loader, 1) == whole[5:]
+    loader = DataLoader(range(12), 4, sampler=Resumable(by_position))
     loader.load_state_dict(states[3])
-    assert len(list(loader)) == 3
+    assert train(loader, 1) == whole[4:]
+
+
+class Reseeding(data.IterableDataset):
+    """Every pass has the next seed."""
+
+    def __init__(self):
+        self._seed = 7
+
+    def __iter__(self):
+        self._seed += 1
+        return iter(random.Random(self._seed).sample(range(12), 12))
+
+
+class ShufflingInPlace(data.Sampler):
+    def __init__(self):
+        self.order = list(range(12))
+
+    def __iter__(self):
+        random.Random(0).shuffle(self.order)
+        return iter(self.order)
+
+    def state_dict(self):
+        return {"order": self.order}
+
+    def load_state_dict(self, state):
+        self.order = state["order"]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: DataLoader(Reseeding(), 4),
+        lambda: DataLoader(range(12), 4, sampler=Reseeding()),
+        lambda: DataLoader(range(12), 4, sampler=ShufflingInPlace()),
+    ],
+)
+def test_an_order_that_depends_on_the_earlier_epochs_resumes(make):
+    assert_resumes(make)
+
+
+@pytest.mark.parametrize("name", ["counting", "reseeding"])
+def test_an_iterator_that_is_never_read_does_not_disturb_a_resume(name):
+    def make():
+        sampler = SAMPLINGS["counting"](12)["sampler"] if name == "counting" else Reseeding()
+        return DataLoader(range(12), 4, sampler=sampler, num_workers=1)
+
+    states = []
+    whole = train(make(), 3, states)
+    loader = make()
+    loader.load_state_dict(states[4])
+    iter(loader)
+    assert train(loader, 2) == whole[5:]
 
 
 @pytest.mark.parametrize("workers", [0, 1])
@@ -312,6 +366,19 @@ def test_an_order_that_cannot_be_drawn_again_is_an_error(as_sampler, workers):
 def test_a_state_of_another_loader_is_refused(saver, loader, message):
     with pytest.raises(fl.StateError, match=message):
         loader.load_state_dict(state_after(saver, 2))
+
+
+@pytest.mark.parametrize(("drop_last", "steps"), [(False, 3), (True, 2)])
+def test_a_state_of_an_epochs_last_step_may_be_loaded_with_other_data(drop_last, steps):
+    saver, loader = DataLoader(range(9), 4, drop_last=drop_last), DataLoader(range(20), 4)
+    with pytest.raises(fl.StateError):
+        loader.load_state_dict(state_after(saver, steps - 1))
+    loader.load_state_dict(state_after(saver, steps) | {"_iterator_finished": True})
+    assert len(list(loader)) == 5
+
+
+def test_a_state_does_not_depend_on_the_order_of_a_set():
+    assert encode({"torch": b"1", "random": 2}) == encode({"random": 2, "torch": b"1"})
 
 
 def test_a_damaged_state_is_refused():

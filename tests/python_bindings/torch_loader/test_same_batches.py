@@ -134,6 +134,32 @@ def test_two_loaders_in_one_loop_draw_their_orders_as_under_pytorch():
     assert runs[0] == runs[1]
 
 
+def test_two_streams_in_one_loop_begin_when_their_iterators_are_made():
+    class Eager(data.IterableDataset):
+        def __iter__(self):
+            return iter(torch.randperm(12))
+
+    runs = []
+    for kind in (data.DataLoader, DataLoader):
+        torch.manual_seed(0)
+        runs.append(epoch(zip(kind(Eager(), 3), kind(Eager(), 3), strict=True)))
+    assert runs[0] == runs[1]
+
+
+class NeedsArguments(Stream):
+    def state_dict(self, samples_seen):
+        return {"seen": samples_seen}
+
+    def load_state_dict(self, state):
+        raise AssertionError("it has given no state")
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_state_dict_that_the_loader_cannot_call_is_left_alone(workers):
+    assert_same(lambda: NeedsArguments(40), lambda: {"num_workers": workers})
+    assert_same(lambda: range(9), lambda: {"sampler": NeedsArguments(9, int)})
+
+
 def test_it_has_pytorchs_arguments_with_their_defaults():
     def described(kind):
         return [(p.name, p.kind, p.default) for p in inspect.signature(kind).parameters.values()]

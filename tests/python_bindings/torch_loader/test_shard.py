@@ -9,7 +9,7 @@ from torch.utils import data
 
 import feedline as fl
 from feedline.torch import DataLoader
-from support.torch_datasets import Buckets, augmented, through_json
+from support.torch_datasets import Buckets, Stream, augmented, through_json
 
 pytestmark = pytest.mark.filterwarnings("ignore:with shard=True all ranks must draw")
 
@@ -118,6 +118,28 @@ def test_samples_that_cannot_be_divided_are_refused_before_the_first_step():
 def test_ranks_that_cannot_agree_on_a_shuffle_are_warned():
     with as_rank(0, 2), pytest.warns(UserWarning, match="same seed on each"):
         iter(DataLoader(range(6), 2, shuffle=True, shard=True))
+
+
+def test_ranks_that_cannot_communicate_cannot_divide_a_stream():
+    with as_rank(0, 2), pytest.raises(fl.DistributedError, match="Set MASTER_ADDR"):
+        iter(DataLoader(Stream(6), 2, shard=True))
+
+
+class Undivided(Stream):
+    def __iter__(self):
+        return map(self.make, range(self.size))
+
+
+def test_a_stream_that_every_worker_reads_whole_comes_once_or_with_a_warning():
+    def samples(dataset):
+        return torch.cat(list(DataLoader(dataset, 4, num_workers=2, shard=True))).tolist()
+
+    assert samples(Undivided(50, int)) == list(range(50))
+    pipe = data.datapipes.iter.IterableWrapper(range(50)).shuffle()
+    assert sorted(samples(pipe)) == sorted(samples(pipe.sharding_filter())) == list(range(50))
+    assert samples(Stream(50, lambda _: 0)) == [0] * 50
+    with pytest.warns(UserWarning, match="comes once for each worker"):
+        assert len(samples(Undivided(50, lambda _: torch.rand(())))) == 100
 
 
 def test_without_shard_a_rank_reads_everything_as_under_pytorch(recwarn):

@@ -58,6 +58,38 @@ class OwnShare(data.IterableDataset):
         return iter(range(dist.get_rank(), 40, 2))
 
 
+def warnings_of(function, *args):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        function(*args)
+    return [str(warning.message) for warning in caught]
+
+
+def with_own_data():
+    """What `shard=True` says of data that differs between the ranks, and of data that does not."""
+    own = list(range(dist.get_rank(), 40, 2))
+    whole = data.TensorDataset(torch.arange(40))
+    whole.rank = dist.get_rank()
+    return {
+        "own subset": error_of(list, DataLoader(data.Subset(whole, own), 2, shard=True)),
+        "own values": [
+            warnings_of(list, DataLoader(dataset, 2, shard=True))
+            for dataset in (own, data.TensorDataset(torch.tensor(own)), whole)
+        ],
+    }
+
+
+def with_single_samples():
+    even = DataLoader(Stream(6, int), batch_size=None, shard=True)
+    return sorted(even), error_of(list, DataLoader(InOrder(), shard=True))
+
+
+def with_a_replaced_loader():
+    loader = DataLoader(range(COUNT), 4)
+    list(accelerate.Accelerator(cpu=True).prepare(loader))
+    return warnings_of(loader.state_dict)
+
+
 def fit(make, folder=None, resume=None, in_hook=False, **options):
     seen = []
 
@@ -112,6 +144,12 @@ def resumed_fits(folder, make):
     names = [("steps", 2), ("steps", 3), ("steps", 4), ("ends", 3)]
     paths = [(step, folder / name / f"step={step}.ckpt") for name, step in names]
     return whole, [(step, fit(make, resume=path, max_epochs=3)) for step, path in paths]
+
+
+def with_more_data(folder):
+    """The second epoch, after a checkpoint of the first one's end."""
+    fit(lambda: DataLoader(range(COUNT), 4), folder, max_epochs=1)
+    return fit(lambda: DataLoader(range(40), 4), resume=folder / "step=3.ckpt")
 
 
 def with_fabric(kind):
@@ -172,6 +210,8 @@ def on_two_ranks(folder):
     own_indices = DataLoader(range(40), 2, sampler=range(dist.get_rank(), 40, 2), shard=True)
     runs["own sampler"] = error_of(list, own_indices)
     runs["own stream"] = error_of(list, DataLoader(OwnShare(), 2, shard=True))
+    runs |= with_own_data()
+    runs["single samples"] = with_single_samples()
 
     accelerators = {"plain": accelerate.Accelerator, "ours": our_accelerate.Accelerator}
     trainers = {"plain": transformers.Trainer, "ours": our_transformers.Trainer}
@@ -183,6 +223,7 @@ def on_two_ranks(folder):
         runs["fabric", name] = with_fabric(kind)
     for name, make in RESUMED.items():
         runs["lightning resumes", name] = resumed_fits(folder / name, make)
+    runs["more data"] = with_more_data(folder / "more")
     for (name, kind), whose in itertools.product(LOADERS.items(), ("plain", "ours")):
         for stream in (False, True):
             result = with_accelerate(accelerators[whose], kind, stream)
@@ -190,6 +231,7 @@ def on_two_ranks(folder):
         runs["transformers", whose, name] = with_transformers(
             folder / "any", trainers[whose], kind, "prepared"
         )
+    runs["replaced"] = with_a_replaced_loader()
     runs["accelerate resumes"] = resumed_under_accelerate()
     shard, saved = LOADERS["shard"], folder / "unprepared"
     runs["given"] = with_transformers(folder / "any", trainers["ours"], shard, "given")

@@ -1,7 +1,7 @@
-"""Keeps `shard=True` through Accelerate's `skip_first_batches`, with which Transformers resumes.
+"""Notices when Accelerate builds PyTorch's loader from a loader's attributes.
 
-Accelerate builds PyTorch's loader from a loader's attributes in two places. `prepare` divides the
-data itself, so it must see all of it. `skip_first_batches` does not, so it must see this rank's.
+It does so in two places. `prepare` divides the data itself, so it must see all of it.
+`skip_first_batches`, with which Transformers resumes, does not, so it must see this rank's share.
 """
 
 from __future__ import annotations
@@ -15,8 +15,6 @@ from feedline._errors import DistributedError
 
 if TYPE_CHECKING:
     from feedline.torch._loader import DataLoader
-
-_SKIPPING = ("accelerate.data_loader", "skip_first_batches")
 
 
 class SeenByAccelerate:
@@ -34,8 +32,13 @@ class SeenByAccelerate:
         if self._name not in vars(loader):
             raise AttributeError(self._name)
         caller = sys._getframe(1)
-        is_skipping = (caller.f_globals.get("__name__"), caller.f_code.co_name) == _SKIPPING
-        if is_skipping and loader.shard and loader._epochs.ranks.place[1] > 1:
+        is_accelerate = caller.f_globals.get("__name__") == "accelerate.data_loader"
+        reader = caller.f_code.co_name if is_accelerate else None
+        if reader == "prepare_data_loader":
+            loader._epochs.is_replaced = True
+            if loader._epochs.loaded is not None:
+                loader._epochs.warn_if_replaced()
+        if reader == "skip_first_batches" and loader.shard and loader._epochs.ranks.place[1] > 1:
             if loader.batch_sampler is None or isinstance(loader.dataset, data.IterableDataset):
                 raise DistributedError(
                     "Accelerate's skip_first_batches would undo shard=True for this loader, and "
