@@ -5,12 +5,15 @@ from __future__ import annotations
 import contextlib
 import copy
 import json
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from torch.utils.data import DataLoader, IterableDataset, Sampler
+from torch.utils.data import IterableDataset, Sampler, Subset
 
 from feedline._readers import keeps_state
 from feedline.torch._generators import GLOBAL_OBJECTS, GLOBALS, Generator, generators_among
+
+if TYPE_CHECKING:
+    from feedline.torch._loader import DataLoader
 
 #: How many wrappers may stand around a sampler or a dataset.
 _DEPTH = 5
@@ -56,12 +59,19 @@ class Parts:
         else:
             self._all = _nested("sampler", loader._index_sampler, _DEPTH)
         self._generator = loader.generator
+        self._holders = dict(self._all)
+        if not self.is_stream and loader.num_workers == 0 and not loader.shard:
+            # It runs in step with the loop, so a state can hold the generators that augment.
+            dataset = loader.dataset
+            while isinstance(dataset, Subset):
+                dataset = dataset.dataset
+            self._holders["dataset"] = dataset
 
     def generators(self) -> dict[str, Generator]:
         """The global ones, the loader's, and those that the parts hold."""
         held = {
             f"{path}.{name}": value
-            for path, part in self._all.items()
+            for path, part in self._holders.items()
             for name, value in _fields(part).items()
         }
         return generators_among({**GLOBAL_OBJECTS, "generator": self._generator, **held}) | GLOBALS

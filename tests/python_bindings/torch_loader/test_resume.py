@@ -14,6 +14,7 @@ from feedline.torch import DataLoader
 from feedline.torch._generators import encode
 from support.torch_datasets import (
     SAMPLINGS,
+    Numbers,
     Stream,
     augmented,
     draws,
@@ -119,6 +120,15 @@ def test_persistent_workers_resume_in_a_later_epoch(stream):
     loader.load_state_dict(states[done - 1])
     draws()
     assert train(loader, 2) == whole[done:]
+
+
+def test_without_workers_a_datasets_own_generator_resumes():
+    def make():
+        dataset = Numbers(12, lambda _: dataset.rng.random())
+        dataset.rng = random.Random(0)
+        return DataLoader(data.Subset(dataset, range(9)), 2, shuffle=True)
+
+    assert_resumes(make)
 
 
 class Positioned(data.IterableDataset):
