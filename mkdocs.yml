@@ -54,6 +54,9 @@ nav:
       - remote.md
       - iterables.md
       - vision.md
+      - classification.md
+      - self-supervised.md
+      - detection.md
       - language-models.md
       - few-shot.md
       - continual-learning.md

@@ -11,14 +11,14 @@ from PIL import Image
 
 import feedline as fl
 from feedline import vision as v
+from support import images
 from support.images import distance, encode, noise, to_array, to_pillow
 
 SIZES = [((375, 500), (224, 224)), ((31, 17), (90, 101)), ((900, 700), (33, 20)), ((1, 1), (5, 3))]
 
 
 def draws(transform, image, count):
-    """The results for `count` samples of a seeded pipe."""
-    return [np.asarray(x) for x in fl.SequenceWrapper([image] * count).map(transform)]
+    return [np.asarray(x) for x in images.draws(transform, image, count)]
 
 
 def coordinates(height, width):

@@ -1,5 +1,9 @@
 """Small generated datasets of JPEG images."""
 
+import json
+
+from PIL import Image
+
 from support import files, images
 
 
@@ -18,3 +22,23 @@ def write_photos(folder, classes, each):
     for n in range(classes * each):
         files.write(folder / f"class{n // each}" / f"{n}.jpg", jpeg(n))
     return folder
+
+
+def write_coco(folder, count):
+    """Image n has n % 3 objects, which its mask shows too."""
+    entries, annotations = [], []
+    for n in range(count):
+        mask = Image.new("L", (32, 24))
+        for label in range(1, n % 3 + 1):
+            left, top, side = 6 * label, 4 * label, 12
+            mask.paste(label, (left, top, left + side, top + side))
+            annotations.append(
+                {"image_id": n, "bbox": [left, top, side, side], "category_id": label}
+            )
+        entries.append({"id": n, "file_name": f"{n}.jpg"})
+        files.write(folder / "images" / f"{n}.jpg", jpeg(n))
+        files.write(folder / "masks" / f"{n}.png", images.encode(mask, "PNG"))
+    files.write(
+        folder / "instances.json",
+        json.dumps({"images": entries, "annotations": annotations}).encode(),
+    )

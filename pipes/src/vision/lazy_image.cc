@@ -2,16 +2,21 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 
 #include "feedline/core/errors.h"
-#include "vision/padding.h"
+#include "feedline/pipes/internal/channels_last.h"
+#include "vision/erasing.h"
+#include "vision/kernels/filters.h"
+#include "vision/kernels/floats.h"
+#include "vision/kernels/padding.h"
+#include "vision/kernels/resample.h"
+#include "vision/kernels/warp.h"
 
 namespace feedline::vision {
 namespace {
-
-std::size_t area(int height, int width) { return static_cast<std::size_t>(height) * width; }
 
 void narrow(Axis& axis, int first, int count) {
   if (axis.resized()) {
@@ -21,6 +26,11 @@ void narrow(Axis& axis, int first, int count) {
     axis.length = axis.scaled = count;
   }
   axis.count = count;
+}
+
+template <class Move>
+const Move* geometry_if(const Operation& operation) {
+  return std::get_if<Move>(std::get_if<Geometry>(&operation));
 }
 
 }  // namespace
@@ -38,73 +48,191 @@ LazyImage::LazyImage(const Tensor& pixels)
       columns_(static_cast<int>(pixels.shape()[2])) {}
 
 TensorSpec LazyImage::spec() const {
-  return {affines_.empty() ? DType::kUInt8 : DType::kFloat32, {channels_, height(), width()}};
+  if (!normalize_) return {DType::kUInt8, {channels_, height(), width()}};
+  return stored_spec(normalize_->options, channels_, size());
 }
 
-void LazyImage::apply(const Operation& operation) {
-  std::visit([this](const auto& alternative) { interpret(alternative); }, operation);
+bool LazyImage::is_in_place() const {
+  return own_pixels_.as<std::byte>() != nullptr && !resamples() &&
+         pixels_->shape()[1] == height() && pixels_->shape()[2] == width();
+}
+
+template <class Write>
+void LazyImage::replace(int channels, Size size, const Write& write) {
+  const std::size_t bytes = channels * area(size);
+  io::Scratch memory(bytes + kSlack);
+  write(Planes{memory.as<std::uint8_t>(), channels, size});
+  own_pixels_ = std::move(memory);
+  pixels_.emplace(Buffer(nullptr, own_pixels_.as<std::byte>(), bytes), DType::kUInt8,
+                  Shape{channels, size.height, size.width});
+  encoded_.reset();
+  channels_ = channels;
+  rows_ = Axis(size.height);
+  columns_ = Axis(size.width);
+  mirrored_ = flipped_ = false;
+}
+
+Planes LazyImage::computed() {
+  if (!is_in_place()) replace(channels_, size(), [this](Planes out) { render_bytes(out.data); });
+  const Planes planes{own_pixels_.as<std::uint8_t>(), channels_, size()};
+  colors_.apply(planes);
+  return planes;
+}
+
+void LazyImage::apply(std::span<const Operation> operations) {
+  for (std::size_t i = 0; i < operations.size(); ++i) {
+    if (i + 1 < operations.size() && crop_before_padding(operations[i], operations[i + 1])) {
+      ++i;
+    } else {
+      std::visit([this](const auto& alternative) { interpret(alternative); }, operations[i]);
+    }
+  }
+}
+
+bool LazyImage::crop_before_padding(const Operation& first, const Operation& second) {
+  const auto* pad = geometry_if<Pad>(first);
+  const auto* crop = geometry_if<Crop>(second);
+  if (pad == nullptr || crop == nullptr || pad->mode != PaddingMode::kConstant) return false;
+  const int top = crop->top - pad->top;
+  const int left = crop->left - pad->left;
+  Crop inner{{std::max(top, 0), std::max(left, 0)}};
+  inner.height = std::min(top + crop->height, height()) - inner.top;
+  inner.width = std::min(left + crop->width, width()) - inner.left;
+  if (inner.height <= 0 || inner.width <= 0 || size_after(*pad, size()) == size()) return false;
+  require_fits(pad->fill);
+  interpret(inner);
+  interpret(Pad{inner.left - left, inner.top - top, left + crop->width - inner.left - inner.width,
+                top + crop->height - inner.top - inner.height, pad->mode, pad->fill});
+  return true;
+}
+
+void LazyImage::require_fits(const Fill& fill) const {
+  if (fill.image.size() == 1 || std::ssize(fill.image) == channels_) return;
+  throw DataError(fmt::format("fill has {} values, but the image has {} channel(s)",
+                              fill.image.size(), channels_));
+}
+
+void LazyImage::interpret(const Geometry& geometry) {
+  std::visit([this](const auto& alternative) { interpret(alternative); }, geometry);
 }
 
 void LazyImage::interpret(const Crop& crop) {
-  narrow(rows_, crop.top, crop.height);
+  narrow(rows_, flipped_ ? height() - crop.top - crop.height : crop.top, crop.height);
   narrow(columns_, mirrored_ ? width() - crop.left - crop.width : crop.left, crop.width);
 }
 
 void LazyImage::interpret(const Resize& resize) {
-  if (resize.size.height == height() && resize.size.width == width()) return;
+  if (resize.size == size()) return;
   // Rounding makes two resizes differ from one, and a resize depend on the direction.
-  if (rows_.resized() || columns_.resized() || mirrored_) {
-    start_from(rendered(), {height(), width()});
-  }
+  if (resamples() || !colors_.empty()) computed();
   rows_.scaled = rows_.count = resize.size.height;
   columns_.scaled = columns_.count = resize.size.width;
   filter_ = resize.filter;
 }
 
+void LazyImage::interpret(Mirror mirror) {
+  bool& reversed = mirror.vertical ? flipped_ : mirrored_;
+  reversed = !reversed;
+}
+
 void LazyImage::interpret(const Pad& pad) {
-  const Size padded = size_after(pad, {height(), width()});
-  if (padded.height == height() && padded.width == width()) return;
-  if (pad.fill.size() != 1 && std::ssize(pad.fill) != channels_) {
-    throw DataError(fmt::format("fill has {} values, but the image has {} channel(s)",
-                                pad.fill.size(), channels_));
-  }
-  const io::Scratch inner = rendered();
-  io::Scratch outer(channels_ * area(padded.height, padded.width));
-  for (int c = 0; c < channels_; ++c) {
-    pad_plane(inner.as<std::uint8_t>() + c * area(height(), width()), {height(), width()}, pad, c,
-              outer.as<std::uint8_t>() + c * area(padded.height, padded.width));
-  }
-  start_from(std::move(outer), padded);
+  const Size padded = size_after(pad, size());
+  if (padded == size()) return;
+  require_fits(pad.fill);
+  const Planes in = computed();
+  replace(channels_, padded, [&](Planes out) {
+    for (int c = 0; c < channels_; ++c) pad_plane(in.plane(c), in.size, pad, c, out.plane(c));
+  });
+}
+
+void LazyImage::interpret(const Warp& warp) {
+  require_fits(warp.fill);
+  const Planes in = computed();
+  replace(channels_, warp.size, [&](Planes out) { warp_planes(in, warp, out.data); });
+}
+
+void LazyImage::interpret(Contrast contrast) {
+  colors_.add(MapLevels{blend_table(mean_gray(computed()), contrast.factor)}, channels_);
+}
+
+void LazyImage::interpret(Sharpen sharpen) {
+  const Planes in = computed();
+  replace(channels_, size(), [&](Planes out) {
+    const int colors = in.colors();
+    for (int c = 0; c < colors; ++c)
+      sharpen_plane(in.plane(c), in.size, sharpen.factor, out.plane(c));
+    std::copy(in.plane(colors), in.plane(in.channels), out.plane(colors));
+  });
+}
+
+void LazyImage::interpret(const Blur& blur) {
+  const Planes in = computed();
+  replace(channels_, size(), [&](Planes out) {
+    for (int c = 0; c < channels_; ++c) {
+      blur_plane(in.plane(c), in.size, blur.kernel, blur.sigma, out.plane(c));
+    }
+  });
+}
+
+void LazyImage::interpret(KeepGray gray) {
+  colors_.add(Saturate{0}, channels_);
+  if (gray.channels == channels_) return;
+  const Planes in = computed();
+  replace(gray.channels, size(), [&](Planes out) {
+    for (int c = 0; c < out.channels; ++c) std::copy(in.plane(0), in.plane(1), out.plane(c));
+  });
+}
+
+void LazyImage::interpret(const Erase& erase) {
+  if (normalize_) return erasures_.push_back(erase);
+  computed();
+  erase_region(erase, *pixels_);
 }
 
 void LazyImage::interpret(const Normalize& normalize) {
-  affines_ = normalize.affines;
-  if (affines_.size() > 1 && std::ssize(affines_) != channels_) {
+  if (normalize.affines.size() > 1 && std::ssize(normalize.affines) != channels_) {
     throw DataError(fmt::format("Normalize has {} means, but the image has {} channel(s)",
-                                affines_.size(), channels_));
+                                normalize.affines.size(), channels_));
   }
+  normalize_ = normalize;
 }
 
 void LazyImage::render_bytes(std::uint8_t* out) {
-  if (!rows_.resized() && !columns_.resized() && !mirrored_) {
-    return read({rows_.offset, columns_.offset, height(), width()}, out);
+  const Planes result{out, channels_, size()};
+  if (resamples()) {
+    const Taps rows(rows_, filter_, flipped_);
+    const io::Scratch planes = read_across(rows);
+    for (int c = 0; c < channels_; ++c) {
+      resample_down(rows, planes.as<std::uint8_t>() + c * area({rows.span, width()}), width(),
+                    result.plane(c));
+    }
+  } else {
+    read({rows_.offset, columns_.offset, height(), width()}, out);
   }
-  const Taps rows(rows_, filter_);
-  const io::Scratch planes = read_across(rows);
-  for (int c = 0; c < channels_; ++c) {
-    resample_down(rows, planes.as<std::uint8_t>() + c * area(rows.span, width()), width(),
-                  out + c * area(height(), width()));
-  }
+  colors_.apply(result);
 }
 
-void LazyImage::render(Tensor& out) {
-  if (affines_.empty()) return render_bytes(out.data<std::uint8_t>());
-  const Taps rows(rows_, filter_);
-  const io::Scratch planes = read_across(rows);
-  for (int c = 0; c < channels_; ++c) {
-    resample_down(rows, planes.as<std::uint8_t>() + c * area(rows.span, width()), width(),
-                  affines_[c % affines_.size()], out.data<float>() + c * area(height(), width()));
+Tensor LazyImage::render(Tensor memory) {
+  if (!normalize_) {
+    render_bytes(memory.data<std::uint8_t>());
+    return memory;
   }
+  const auto& [affines, options] = *normalize_;
+  if (resamples() && colors_.empty() && options.dtype == DType::kFloat32 &&
+      !options.channels_last) {
+    const Taps rows(rows_, filter_, flipped_);
+    const io::Scratch planes = read_across(rows);
+    for (int c = 0; c < channels_; ++c) {
+      resample_down(rows, planes.as<std::uint8_t>() + c * area({rows.span, width()}), width(),
+                    affines[c % affines.size()], memory.data<float>() + c * area(size()));
+    }
+  } else {
+    normalize_planes(computed(), affines, options.dtype, options.channels_last,
+                     memory.storage().data());
+  }
+  Tensor result = options.channels_last ? as_channels_last(memory) : std::move(memory);
+  for (const Erase& erase : erasures_) erase_region(erase, result);
+  return result;
 }
 
 void LazyImage::read(const io::Region& region, std::uint8_t* out) {
@@ -124,34 +252,17 @@ void LazyImage::read(const io::Region& region, std::uint8_t* out) {
 }
 
 io::Scratch LazyImage::read_across(const Taps& rows) {
-  io::Scratch result(channels_ * area(rows.span, width()) + kSlack);
+  io::Scratch result(channels_ * area({rows.span, width()}) + kSlack);
   if (!columns_.resized() && !mirrored_) {
     read({rows.offset, columns_.offset, rows.span, width()}, result.as<std::uint8_t>());
     return result;
   }
   const Taps columns(columns_, filter_, mirrored_);
-  const io::Scratch source(channels_ * area(rows.span, columns.span) + kSlack);
+  const io::Scratch source(channels_ * area({rows.span, columns.span}) + kSlack);
   read({rows.offset, columns.offset, rows.span, columns.span}, source.as<std::uint8_t>());
-  resample_across(columns, source.as<std::uint8_t>(), area(channels_, rows.span),
+  resample_across(columns, source.as<std::uint8_t>(), area({channels_, rows.span}),
                   result.as<std::uint8_t>());
   return result;
-}
-
-io::Scratch LazyImage::rendered() {
-  io::Scratch planes(channels_ * area(height(), width()));
-  render_bytes(planes.as<std::uint8_t>());
-  return planes;
-}
-
-void LazyImage::start_from(io::Scratch planes, Size size) {
-  own_pixels_ = std::move(planes);
-  const Buffer view(nullptr, own_pixels_.as<std::byte>(),
-                    channels_ * area(size.height, size.width));
-  pixels_.emplace(view, DType::kUInt8, Shape{channels_, size.height, size.width});
-  encoded_.reset();
-  rows_ = Axis(size.height);
-  columns_ = Axis(size.width);
-  mirrored_ = false;
 }
 
 }  // namespace feedline::vision

@@ -4,79 +4,81 @@
 
 #include <algorithm>
 #include <memory>
-#include <stdexcept>
 #include <utility>
 
-#include "feedline/core/errors.h"
+#include "feedline/pipes/internal/channels_last.h"
+#include "vision/arguments.h"
+#include "vision/erasing.h"
+#include "vision/inputs.h"
 #include "vision/lazy_image.h"
+#include "vision/masks.h"
 
 namespace feedline::vision {
 namespace {
 
 Function::Traits traits_of(std::string name, const std::vector<Step>& steps, int channels) {
-  Function::Traits traits{.name = std::move(name), .randomness = Randomness::kNone, .streams = 0};
-  std::optional<Size> size;
-  for (const Step& step : steps) {
-    if (step.random) ++traits.streams;
-    if (!step.keeps_size) size = step.size;
-    if (step.channels != 0) channels = step.channels;
-  }
-  if (traits.streams > 0) traits.randomness = Randomness::kNative;
-  if (channels != 0 && size) {
-    traits.outputs.push_back({.spec = {steps.back().dtype, {channels, size->height, size->width}}});
+  const auto streams = static_cast<std::uint32_t>(std::ranges::count(steps, true, &Step::random));
+  Function::Traits traits{.name = std::move(name),
+                          .randomness = streams > 0 ? Randomness::kNative : Randomness::kNone,
+                          .streams = streams};
+  const Step whole = in_turn(steps);
+  if (whole.channels != 0) channels = whole.channels;
+  if (channels > 0 && whole.size) {
+    const NormalizeOptions stored = whole.floats.value_or(NormalizeOptions{DType::kUInt8});
+    traits.outputs.push_back({.spec = stored_spec(stored, channels, *whole.size)});
   }
   return traits;
 }
 
-std::string_view file_bytes(const Value& input) {
-  if (input.is(Value::Kind::kBytes)) return input.as_bytes().view();
-  if (input.is(Value::Kind::kTensor)) {
-    const Tensor& tensor = input.as_tensor();
-    if (tensor.dtype() == DType::kUInt8 && tensor.ndim() == 1 && tensor.is_contiguous()) {
-      return {reinterpret_cast<const char*>(tensor.data<std::uint8_t>()), tensor.size()};
-    }
-  }
-  const bool has_columns = input.is(Value::Kind::kDict) || input.is_sequence();
-  throw TypeError(fmt::format("Decode takes the bytes of an image file, but got {}{}",
-                              input.type_name(),
-                              has_columns ? ". Name the image's field with input_col" : ""));
-}
-
-const Tensor& pixels(const Value& input, std::string_view name) {
-  const auto refusal = [&](std::string_view found, std::string_view remedy) {
-    return TypeError(fmt::format("{} takes a uint8 image of shape (C, H, W), but got {}{}", name,
-                                 found, remedy));
-  };
-  if (input.is(Value::Kind::kBytes)) throw refusal("bytes", ". Put Decode before it");
-  if (input.is(Value::Kind::kDict) || input.is_sequence()) {
-    throw refusal(input.type_name(), ". Name the image's field with input_col");
-  }
-  if (!input.is(Value::Kind::kTensor)) throw refusal(input.type_name(), "");
-
-  const Tensor& tensor = input.as_tensor();
-  const Shape& shape = tensor.shape();
-  if (tensor.dtype() != DType::kUInt8) {
-    throw refusal(name_of(tensor.dtype()), ". Normalize converts to float, and comes last");
-  }
-  const auto unfit = [](std::int64_t side) { return side < 1 || side > kLongestSide; };
-  if (shape.size() != 3 || std::ranges::any_of(shape, unfit)) throw refusal(to_string(shape), "");
-  if (shape[0] > 4 && (shape[2] == 1 || shape[2] == 3 || shape[2] == 4)) {
-    throw refusal(to_string(shape), ", which looks like (H, W, C). Move the channels first");
-  }
-  return tensor;
+/// A copy of a normalised image, in its own layout, after edits that only erase.
+Tensor erased_copy(const Tensor& image, const Edits& edits) {
+  const std::optional<Tensor> stored = stored_channels_last(image);
+  const Tensor source = stored.value_or(image);
+  Tensor copy = Tensor::empty(source.dtype(), source.shape());
+  source.copy_to(copy.storage().data());
+  if (stored) copy = as_channels_last(copy);
+  for (const Operation& erase : edits.operations()) erase_region(std::get<Erase>(erase), copy);
+  return copy;
 }
 
 }  // namespace
+
+Step in_turn(std::vector<Step> steps) {
+  Step whole{.draw = {}, .keeps_size = true, .takes_floats = true};
+  for (const Step& step : steps) {
+    whole.random |= step.random;
+    whole.moves |= step.moves;
+    whole.keeps_size &= step.keeps_size;
+    whole.takes_floats &= step.takes_floats;
+    if (!step.keeps_size) whole.size = step.size;
+    if (step.channels != 0) whole.channels = step.channels;
+    if (step.floats) whole.floats = step.floats;
+  }
+  whole.draw = [steps = std::move(steps)](Edits& edits, Rng& rng) {
+    for (const Step& step : steps) step.draw(edits, rng);
+  };
+  return whole;
+}
+
+FunctionPtr sometimes(std::string name, double p, Step step) {
+  require_probability(p, name);
+  step.draw = [p, draw = std::move(step.draw)](Edits& edits, Rng& rng) {
+    if (rng.uniform() < p) draw(edits, rng);
+  };
+  step.random = step.keeps_size = true;
+  return transform(std::move(name), std::move(step));
+}
 
 Transform::Transform(std::string name, std::vector<Step> steps,
                      std::optional<io::ImageOptions> decode)
     : Function(traits_of(std::move(name), steps, decode ? static_cast<int>(decode->mode) : 0)),
       steps_(std::move(steps)),
+      whole_(in_turn(steps_)),
       decode_(std::move(decode)) {}
 
-Edits Transform::draw(Size size, const Call& call) const {
-  Edits edits(size);
-  std::uint32_t stream = 0;
+Edits Transform::draw(Size size, const Call& call, Request& request) const {
+  Edits edits(size, std::move(request.boxes));
+  std::uint32_t stream = request.first_stream;
   for (const Step& step : steps_) {
     Rng rng(step.random ? call.key(stream++) : 0);
     step.draw(edits, rng);
@@ -84,34 +86,59 @@ Edits Transform::draw(Size size, const Call& call) const {
   return edits;
 }
 
-Value Transform::apply(Value input, Call& call) const {
+Transform::Result Transform::run(const Value& input, const Call& call, Request request) const {
+  const bool decodes = decode_ && !request.decoded;
+  if (!decodes && role_of(input) == Role::kMask) {
+    const Tensor classes = classes_of(input, "a mask");
+    Edits edits = draw(size_of(classes), call, request);
+    return {in_type_of(input, edited_mask(classes, edits), edits.size()), std::move(edits)};
+  }
+  const Value source =
+      decodes ? to_decode(input, *decode_) : Value(pixels_of(input, traits().name, takes_floats()));
+  const bool encoded = is_file(source);
+  if (!encoded && source.as_tensor().dtype() != DType::kUInt8) {
+    // Decode gives the wide levels of a picture as they are, and only erasing takes floats.
+    if (!steps_.empty()) pixels_of(source, traits().name, takes_floats());
+    Edits edits = draw(size_of(source.as_tensor()), call, request);
+    Value result = erased_copy(source.as_tensor(), edits);
+    return {in_type_of(input, std::move(result), edits.size()), std::move(edits)};
+  }
   LazyImage image =
-      decode_ ? LazyImage(file_bytes(input), *decode_) : LazyImage(pixels(input, traits().name));
-  const Edits edits = draw({image.height(), image.width()}, call);
-  for (const Operation& operation : edits.operations()) image.apply(operation);
-  Tensor result = call.output(image.spec());
-  image.render(result);
-  return result;
+      encoded ? LazyImage(file_bytes(source), *decode_) : LazyImage(source.as_tensor());
+  Edits edits = draw(image.size(), call, request);
+  image.apply(edits.operations());
+  Value result = image.render(call.output(image.spec(), request.column));
+  return {in_type_of(input, std::move(result), edits.size()), std::move(edits)};
 }
+
+Value Transform::apply(Value input, Call& call) const { return run(input, call, {}).image; }
 
 FunctionPtr Transform::fuse(const Function& next) const {
   const auto* other = dynamic_cast<const Transform*>(&next);
-  if (other == nullptr || other->decode_ || !gives_bytes()) return nullptr;
+  if (other == nullptr || other->decode_ || !can_precede(*other)) return nullptr;
   std::vector<Step> both = steps_;
   both.insert(both.end(), other->steps_.begin(), other->steps_.end());
   return std::make_shared<Transform>(traits().name + "+" + next.traits().name, std::move(both),
                                      decode_);
 }
 
-void require(bool holds, std::string_view name, std::string_view problem) {
-  if (!holds) throw std::invalid_argument(fmt::format("{}: {}", name, problem));
-}
-
-void require_size(Size size, std::string_view name) {
-  for (const int side : {size.height, size.width}) {
-    require(side >= 1 && side <= kLongestSide, name,
-            fmt::format("a size must be from 1 to {}, but got {}", kLongestSide, side));
+std::string Transform::warning(const Column& column, const Function& earlier,
+                               const Column& other) const {
+  const auto* first = dynamic_cast<const Transform*>(&earlier);
+  if (first == nullptr) return {};
+  const auto moves_at_random = [](const Step& step) { return step.random && step.moves; };
+  for (const Step& step : steps_) {
+    const auto is_alike = [&](const Step& own) {
+      return moves_at_random(own) && own.name == step.name;
+    };
+    if (!moves_at_random(step) || std::ranges::none_of(first->steps_, is_alike)) continue;
+    return fmt::format(
+        "{} is mapped over column {} and then over column {}. Each map makes its own random "
+        "choices, so the two will not line up. To keep an image and its masks or boxes in step, "
+        "map vision.Joint over the whole sample.",
+        step.name, to_string(other), to_string(column));
   }
+  return {};
 }
 
 }  // namespace feedline::vision

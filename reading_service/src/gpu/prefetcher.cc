@@ -9,6 +9,7 @@
 #include "feedline/core/log.h"
 #include "feedline/core/object.h"
 #include "feedline/pipes/internal/call.h"
+#include "feedline/pipes/internal/channels_last.h"
 #include "pages.h"
 #include "ranks/launcher.h"
 
@@ -165,13 +166,15 @@ Value Prefetcher::pin(const Value& batch) {
   std::size_t bytes = 1;
   Value result = with_tensors(batch, tensors_, [&](const Tensor& tensor) -> std::optional<Value> {
     bytes += whole_pages(tensor.nbytes());
-    if (!may_copy || (tensor.is_contiguous() && pinned_.holds(tensor.storage())))
+    const std::optional<Tensor> interleaved = chosen_channels_last(tensor);
+    const Tensor& stored = interleaved ? *interleaved : tensor;
+    if (!may_copy || (stored.is_contiguous() && pinned_.holds(stored.storage())))
       return std::nullopt;
-    Tensor copy(pending_frees_->lend(pinned_.pool().allocate(tensor.nbytes())), tensor.dtype(),
-                tensor.shape());
-    tensor.copy_to(copy.storage().data());
+    Tensor copy(pending_frees_->lend(pinned_.pool().allocate(stored.nbytes())), stored.dtype(),
+                stored.shape());
+    stored.copy_to(copy.storage().data());
     copy.set_origin(tensor.framework());
-    return copy;
+    return interleaved ? as_channels_last(copy) : copy;
   });
   if (bytes > largest_batch_) largest_batch_ = bytes;
   return result;
@@ -231,7 +234,7 @@ Value Prefetcher::deliver(const Value& batch) {
   std::size_t next = 0;
   return with_tensors(upload.pinned, tensors_, [&](const Tensor& tensor) {
     Tensor copy(pending_frees_->lend(upload.targets.at(next++), upload.copied), tensor.dtype(),
-                tensor.shape());
+                tensor.shape(), tensor.strides());
     copy.set_device(device_->ordinal());
     return copy;
   });

@@ -1,33 +1,13 @@
 #include <gtest/gtest.h>
 
 #include "feedline/pipes/internal/call.h"
+#include "feedline/pipes/internal/channels_last.h"
 #include "feedline/pipes/vision.h"
+#include "pipes/vision/any_transform.h"
 #include "support/jpeg_files.h"
 
 namespace feedline::vision {
 namespace {
-
-FunctionPtr any_geometry(Rng& rng) {
-  const auto below = [&](int bound) { return static_cast<int>(rng.below(bound)); };
-  const Size size(1 + below(80), 1 + below(80));
-  const auto interpolation = static_cast<Interpolation>(below(6));
-  switch (below(6)) {
-    case 0:
-      return resize(size.height, {.interpolation = interpolation, .max_size = 100});
-    case 1:
-      return resize(size.height, size.width, {.interpolation = interpolation, .antialias = false});
-    case 2:
-      return center_crop(size);
-    case 3:
-      return random_crop(size, {.padding = {below(2), 0},
-                                .pad_if_needed = true,
-                                .padding_mode = static_cast<PaddingMode>(below(4))});
-    case 4:
-      return random_resized_crop(size, {.interpolation = interpolation});
-    default:
-      return random_horizontal_flip();
-  }
-}
 
 /// Applies each function by itself, with the streams that a plan would give it.
 Value apply_in_turn(const std::vector<Callable>& functions, Value value, std::uint64_t sample) {
@@ -42,18 +22,23 @@ Value apply_in_turn(const std::vector<Callable>& functions, Value value, std::ui
 
 TEST(Fusion, NeverChangesAResult) {
   Rng rng(1);
-  for (std::uint64_t round = 0; round < 1500; ++round) {
+  for (std::uint64_t round = 0; round < 3000; ++round) {
     const Value file = Buffer::copy_of(io::make_jpeg(io::random_recipe(rng, 90), rng()));
     std::vector<Callable> chain{decode()};
-    for (auto left = rng.below(5); left > 0; --left) chain.emplace_back(any_geometry(rng));
-    if (round % 2 == 0) chain.emplace_back(normalize({0.4, 0.5, 0.6}, {0.2}));
+    for (auto left = rng.below(6); left > 0; --left) chain.emplace_back(any_transform(rng));
+    if (round % 2 == 0) add_any_ending(chain, rng);
 
     const FunctionPtr fused = compose(chain);
     ASSERT_TRUE(fused->parts().empty());
     const Value result = apply_in_turn({fused}, file, round);
     ASSERT_EQ(result, apply_in_turn(chain, file, round)) << fused->traits().name << round;
     for (const Output& output : fused->traits().outputs) {
-      ASSERT_EQ(result.as_tensor().spec(), output.spec);
+      const Tensor& image = result.as_tensor();
+      const Tensor slot = Tensor::empty(output.spec.dtype, output.spec.shape);
+      const Tensor view =
+          image.spec() == slot.spec() && image.is_contiguous() ? slot : as_channels_last(slot);
+      ASSERT_EQ(image.spec(), view.spec());
+      ASSERT_EQ(image.strides(), view.strides());
     }
   }
 }

@@ -7,6 +7,7 @@
 
 #include "feedline/core/errors.h"
 #include "feedline/core/object.h"
+#include "feedline/pipes/internal/channels_last.h"
 #include "feedline/pipes/internal/collate_rules.h"
 #include "operators/collating/promotion.h"
 #include "operators/collating/stacking.h"
@@ -115,6 +116,17 @@ DType stacked_dtype(const List& column, const Path& path) {
   return dtype;
 }
 
+/// The memory of each tensor if all were made channels-last, and else nothing.
+List channels_last_memory(const List& tensors) {
+  List memory;
+  for (const Value& tensor : tensors) {
+    std::optional<Tensor> stored = chosen_channels_last(tensor.as_tensor());
+    if (!stored) return {};
+    memory.emplace_back(std::move(*stored));
+  }
+  return memory;
+}
+
 class Collator {
  public:
   explicit Collator(const Collation& rules) : rules_(rules) {}
@@ -183,6 +195,9 @@ class Collator {
       for (std::size_t axis = 0; axis < extents.size(); ++axis) {
         extents[axis] = std::max(extents[axis], other.shape()[axis]);
       }
+    }
+    if (const List stored = channels_last_memory(column); !stored.empty()) {
+      return as_channels_last(tensors(stored, path).as_tensor());
     }
     if (std::ranges::count(rules_.placed, first.spec(), &Output::spec) > 0) {
       if (auto whole = join_adjacent(column)) return *whole;

@@ -1,5 +1,7 @@
+#include "feedline/core/log.h"
 #include "operators/columns.h"
 #include "operators/operator.h"
+#include "operators/per_sample/column_check.h"
 
 namespace feedline {
 namespace {
@@ -43,11 +45,27 @@ class MapNode final : public Node, public PerSample, public Fusing {
   }
 
   const Columns& columns() const noexcept { return columns_; }
+  const Function& function() const noexcept { return *function_; }
 
  private:
   FunctionPtr function_;
   Columns columns_;
 };
+
+/// Warns once if `function` objects to a map over another column, up the chain that ends in
+/// `input`.
+void check_columns(const Function& function, const Column& column, const Node* input) {
+  const auto* check = dynamic_cast<const ColumnCheck*>(&function);
+  if (check == nullptr || column.is_none()) return;
+  for (; input->inputs().size() == 1; input = input->inputs()[0].get()) {
+    const auto* map = dynamic_cast<const MapNode*>(input);
+    if (map == nullptr) continue;
+    const Column& other = map->columns().input();
+    if (other.is_none() || other == column || map->columns().written() == column) continue;
+    const std::string warning = check->warning(column, map->function(), other);
+    if (!warning.empty()) return warn(warning);
+  }
+}
 
 }  // namespace
 
@@ -59,6 +77,7 @@ const Columns* engine::columns_of_map(const Node& node) {
 Pipe Pipe::map(const Callable& fn, const Column& input_col, const Column& output_col) const {
   const Columns columns(input_col, output_col);
   const std::vector<FunctionPtr> parts = fn.get()->parts();
+  check_columns(*fn.get(), input_col, node_.get());
   if (parts.empty()) return make_operator<MapNode>({node_}, fn.get(), columns);
   Pipe result = map(parts[0], input_col, output_col);
   for (std::size_t i = 1; i < parts.size(); ++i) result = result.map(parts[i], columns.written());
