@@ -173,3 +173,24 @@ def test_mixed_extensions_and_a_jpeg_without_its_end_marker_are_all_drawn(show, 
     sheet, _ = show(fl.WebDataset(files.write(tmp_path / "a.tar", files.tar(members))).batch(3))
     colours = [*COLOURS[:2], Image.open(io.BytesIO(jpeg)).getpixel((0, 0))]
     assert [tiles_of(sheet, colour) for colour in colours] == [1, 1, 1]
+
+
+@pytest.mark.parametrize("collated", [False, True])
+def test_boxes_and_masks_are_drawn_where_joint_put_them(show, collated):
+    mask = np.zeros((SIDE, SIDE), np.uint8)
+    mask[60:80, :20] = 1
+    rows = [
+        {"photo": plain(0), "seg": mask, "at": [[0, 30, 40, 20]] * n, "kind": np.full(n, 71)}
+        for n in (1, 2)
+    ]
+    recipe = v.Compose([v.RandomHorizontalFlip(1), v.Normalize(0.5, 0.5)])
+    fields = {"image": "photo", "masks": "seg", "boxes": "at", "labels": "kind"}
+    pipe = fl.SequenceWrapper(rows).map(v.Joint(recipe, **fields, box_format="xywh")).batch(2)
+    sheet, written = show(pipe.collate(pad_value=0) if collated else pipe)
+
+    top, left = np.argwhere((sheet == COLOURS[0]).all(axis=-1))[0]
+    changed = (sheet[top : top + SIDE, left : left + SIDE] != COLOURS[0]).any(axis=-1)
+    assert np.flatnonzero(changed[40]).tolist() == [56, 57, 94, 95]
+    assert np.array_equal(changed[55:], mask[55:, ::-1] > 0)
+    assert written.count("71") == 3
+    assert any("with seg and at as xywh" in text for text in written)

@@ -6,7 +6,7 @@ import argparse
 import io
 import itertools
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from PIL import Image
 
@@ -14,16 +14,19 @@ from feedline import _inspection, _recipe
 from feedline._cli import target, terminal
 from feedline._cli.errors import UsageError
 from feedline._cli.show import columns, pictures
+from feedline._cli.show.annotations import Annotations
 from feedline._cli.show.columns import Columns, Name
 from feedline._cli.show.pictures import Index
 from feedline._cli.show.sheet import Section, Tile, draw_sheet
 from feedline._cli.terminal import count, plain, say
 from feedline._loader import DataLoader
 from feedline._pipe import Pipe
-from feedline.vision import Normalize
+from feedline.vision import Joint, Normalize
 
 _CAPTION_LINES = 3
 _TABLE_COLUMNS = 8
+
+_T = TypeVar("_T")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -44,7 +47,8 @@ def run(arguments: argparse.Namespace) -> int:
     for name, column in batch.items():
         say(f"  {columns.title(name):<{width}}  ", (columns.summary(column), "dim"))
     say()
-    sections = _sections(batch, _normalize_in(model.pipe), arguments.limit)
+    annotations = Annotations(batch, _last_in(model.pipe, Joint))
+    sections = _sections(batch, _last_in(model.pipe, Normalize), annotations, arguments.limit)
     if not sections:
         _print_rows(batch, arguments.limit)
         return 0
@@ -75,19 +79,28 @@ def _take_batch(loader: DataLoader, arguments: argparse.Namespace) -> Columns:
     return columns.of_collated(steps[0], plan.collates_by_default) | marks
 
 
-def _normalize_in(pipe: Pipe) -> Normalize | None:
+def _last_in(pipe: Pipe, kind: type[_T]) -> _T | None:
     functions = [x for stage in _recipe.stages(pipe) for x in _recipe.functions(stage)]
     while functions:
         function = functions.pop()
-        if isinstance(function, Normalize):
+        if isinstance(function, kind):
             return function
-        functions += getattr(function, "transforms", [])
+        functions += (
+            [function.transform]
+            if isinstance(function, Joint)
+            else getattr(function, "transforms", [])
+        )
     return None
 
 
-def _sections(batch: Columns, normalize: Normalize | None, limit: int) -> list[Section]:
+def _sections(
+    batch: Columns, normalize: Normalize | None, annotations: Annotations, limit: int
+) -> list[Section]:
+    drawn = [*annotations.boxes, *annotations.labels] if annotations.image else []
+    rest = {name: column for name, column in batch.items() if name not in drawn}
+
     def find(masks: bool) -> dict[Name, list[tuple[Index, Any]]]:
-        found = {name: pictures.find_images(column, masks) for name, column in batch.items()}
+        found = {name: pictures.find_images(column, masks) for name, column in rest.items()}
         lists = {name: list(itertools.islice(images, limit + 1)) for name, images in found.items()}
         return {name: images for name, images in lists.items() if images}
 
@@ -98,12 +111,18 @@ def _sections(batch: Columns, normalize: Normalize | None, limit: int) -> list[S
         if len(images) > limit and shown[0][0][:-1] != images[limit][0][:-1]:  # whole groups only
             shown = [image for image in shown if image[0][:-1] != images[limit][0][:-1]]
         screen, scale = pictures.to_screen([image for _, image in shown], normalize)
-        labels = _labels_for(name, {k: v for k, v in batch.items() if k not in found})
+        labels = _labels_for(name, {k: v for k, v in rest.items() if k not in found})
         tiles = [
             Tile(image, _caption(labels, index), index[:-1])
             for (index, _), image in zip(shown, screen, strict=True)
         ]
         notes = [columns.summary(batch[name]), scale]
+        if name == annotations.image:
+            notes.append(annotations.note())
+            for (index, _), tile in zip(shown, tiles, strict=True):
+                if tile.image and len(index) == 1:
+                    tile.image = annotations.tinted(tile.image, index[0])
+                    tile.boxes = annotations.boxes_of(index[0])
         notes.append(f"the first {len(shown)} are shown" if len(images) > limit else "")
         sections.append(Section(f"{columns.title(name)}: {'; '.join(filter(None, notes))}", tiles))
     return sections

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import itertools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from PIL import Image, ImageDraw
 
 from feedline._cli.show import lettering
+from feedline._cli.show.annotations import Box, draw_boxes
 
 _PAPER, _INK, _FAINT, _FRAME, _ALARM = "#ffffff", "#1c1f24", "#5f6772", "#c9ced6", "#c62828"
 _MARGIN, _GAP, _LINE = 16, 8, 16
@@ -24,6 +25,7 @@ class Tile:
     caption: list[str]
     group: tuple[int, ...]
     """Each group, such as an episode or a clip, starts a new row."""
+    boxes: list[Box] = field(default_factory=list)
 
 
 @dataclass
@@ -65,14 +67,14 @@ class _Grid:
             y = top + _LINE + _GAP + row * self.row_height
             for column, tile in enumerate(tiles):
                 x = _MARGIN + column * (self.width + _GAP)
-                self._draw_image(sheet, tile.image, x, y)
+                self._draw_image(sheet, tile, x, y)
                 for line, text in enumerate(tile.caption):
                     below = y + self.height + 2 + line * _LINE
                     text = lettering.fitted(text, self.width)
                     lettering.write(canvas, x, below, text, _FAINT if line else _INK)
 
-    def _draw_image(self, sheet: Image.Image, image: Image.Image | None, x: int, y: int) -> None:
-        canvas = ImageDraw.Draw(sheet)
+    def _draw_image(self, sheet: Image.Image, tile: Tile, x: int, y: int) -> None:
+        canvas, image = ImageDraw.Draw(sheet), tile.image
         width, height = self.shown_size(image.size) if image else (self.width, self.height)
         y += self.height - height
         canvas.rectangle((x - 1, y - 1, x + width, y + height), outline=_FRAME if image else _ALARM)
@@ -80,7 +82,9 @@ class _Grid:
             lettering.write(canvas, x + 4, y + 2, "damaged file", _ALARM)
         else:
             filter = Image.Resampling.LANCZOS if width < image.width else Image.Resampling.NEAREST
-            sheet.paste(image.resize((width, height), filter), (x, y))
+            shown = image.resize((width, height), filter)
+            draw_boxes(shown, tile.boxes, max(shown.size) / max(image.size))
+            sheet.paste(shown, (x, y))
 
 
 def draw_sheet(title: str, sections: list[Section]) -> Image.Image:
