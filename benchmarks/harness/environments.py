@@ -14,6 +14,8 @@ PEERS = {
     "torchvision": "torchvision",
     "torchdata": "torchdata",
     "PIL": "pillow",
+    "albumentations": "albumentations",
+    "timm": "timm",
     "orjson": "orjson",
     "zstandard": "zstandard",
 }

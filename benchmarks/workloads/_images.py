@@ -13,6 +13,7 @@ STD = (0.229, 0.224, 0.225)
 
 FEEDLINE = ("feedline", "feedline.vision", "numpy")
 DALI = ("nvidia.dali",)
+ALBUMENTATIONS = ("torch", "torchvision", "albumentations", "albumentations.pytorch", "cv2")
 TENSORFLOW = ("tensorflow",)
 TORCHVISION = ("torch", "torchvision", "torchvision.transforms.v2", "PIL")
 
@@ -47,20 +48,58 @@ def with_dali(
     *,
     shuffle: bool,
     threads: int = CORES,
+    conditionals: bool = False,
 ) -> Iterator[int]:
     """`geometry` takes the files, and returns images and crop_mirror_normalize's arguments."""
-    from nvidia.dali import Pipeline, fn
+    from nvidia.dali import fn
 
-    pipeline = Pipeline(batch_size=BATCH, num_threads=threads, device_id=None)
-    with pipeline:
+    def graph() -> list[Any]:
         files, labels = fn.readers.file(file_root=str(root), shuffle_after_epoch=shuffle, name="in")
         images, arguments = geometry(files)
-        mean, std = ([255 * x for x in values] for values in (MEAN, STD))
-        pipeline.set_outputs(
-            fn.crop_mirror_normalize(images, mean=mean, std=std, **arguments), labels
-        )
+        return [dali_normalize(images, **arguments), labels]
+
+    return dali_epoch(graph, threads=threads, conditionals=conditionals)
+
+
+def dali_normalize(images: Any, **arguments: Any) -> Any:
+    from nvidia.dali import fn
+
+    mean, std = ([255 * x for x in values] for values in (MEAN, STD))
+    return fn.crop_mirror_normalize(images, mean=mean, std=std, **arguments)
+
+
+def dali_jitter(
+    images: Any, brightness: float, contrast: float, saturation: float, hue: float
+) -> Any:
+    """DALI makes all four changes with one matrix, and so in a fixed order."""
+    from nvidia.dali import fn
+
+    return fn.color_twist(
+        images,
+        brightness=fn.random.uniform(range=(1 - brightness, 1 + brightness)),
+        contrast=fn.random.uniform(range=(1 - contrast, 1 + contrast)),
+        saturation=fn.random.uniform(range=(1 - saturation, 1 + saturation)),
+        hue=fn.random.uniform(range=(-360 * hue, 360 * hue)),
+    )
+
+
+def dali_epoch(
+    graph: Callable[[], list[Any]],
+    *,
+    threads: int = CORES,
+    batch: int = BATCH,
+    conditionals: bool = False,
+) -> Iterator[int]:
+    """`graph` gives the outputs, and has a reader named "in"."""
+    from nvidia.dali import pipeline_def
+
+    def outputs() -> tuple[Any, ...]:
+        return tuple(graph())
+
+    define = pipeline_def(enable_conditionals=conditionals)(outputs)
+    pipeline = define(batch_size=batch, num_threads=threads, device_id=None)
     pipeline.build()
-    for _ in range(pipeline.epoch_size("in") // BATCH):
+    for _ in range(pipeline.epoch_size("in") // batch):
         yield len(pipeline.run()[0])
 
 
@@ -72,24 +111,49 @@ def with_dataloader(
     pillow: bool = False,
     workers: int = CORES,
 ) -> Iterator[int]:
-    import torch
     from torchvision import datasets, io
     from torchvision.transforms import v2
 
     def decode_jpeg(path: str) -> Any:
         return io.decode_jpeg(io.read_file(path), io.ImageReadMode.RGB)
 
-    to_float = [v2.ToDtype(torch.float32, scale=True), v2.Normalize(MEAN, STD, inplace=True)]
     dataset = datasets.ImageFolder(
         root,
-        v2.Compose([*geometry, *([v2.PILToTensor()] if pillow else []), *to_float]),
+        v2.Compose([*geometry, *to_float(pillow=pillow)]),
         loader=datasets.folder.pil_loader if pillow else decode_jpeg,
     )
+    yield from epoch_of(dataset, shuffle=shuffle, workers=workers)
+
+
+def epoch_of(
+    dataset: Any, *, shuffle: bool = True, workers: int = CORES, batch: int = BATCH
+) -> Iterator[int]:
+    """torch's DataLoader over pairs, such as an image and its label."""
+    import torch
+
     loader = torch.utils.data.DataLoader(
-        dataset, BATCH, shuffle, num_workers=workers, multiprocessing_context="fork"
+        dataset, batch, shuffle, num_workers=workers, multiprocessing_context="fork"
     )
-    for images, _ in loader:
-        yield len(images)
+    for _, targets in loader:
+        yield len(targets)
+
+
+def to_float(*, pillow: bool) -> list[Any]:
+    import torch
+    from torchvision.transforms import v2
+
+    return [
+        *([v2.PILToTensor()] if pillow else []),
+        v2.ToDtype(torch.float32, scale=True),
+        v2.Normalize(MEAN, STD, inplace=True),
+    ]
+
+
+def read_with_opencv(path: str) -> Any:
+    import cv2
+
+    cv2.setNumThreads(0)  # Each worker has one core.
+    return cv2.imread(path, cv2.IMREAD_COLOR_RGB)
 
 
 def with_tf_data(root: Path, geometry: Callable[[Any], Any], *, shuffle: bool) -> Iterator[int]:
