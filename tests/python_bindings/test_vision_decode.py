@@ -133,7 +133,12 @@ def test_a_png_with_a_wrong_checksum_is_a_data_error():
 
 @pytest.mark.parametrize(
     ("file", "found"),
-    [(b"", "an empty file"), (b"<html>", "HTML"), (b"GIF89a", "a GIF"), (b"abc", "unknown")],
+    [
+        (b"", "an empty file"),
+        (b"<html>", "HTML"),
+        (b"GIF89a", "the GIF image"),
+        (b"abc", "unknown"),
+    ],
 )
 def test_another_format_is_named(file, found):
     with pytest.raises(fl.DataError, match=found):

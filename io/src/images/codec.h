@@ -16,6 +16,7 @@ class ImageCodec {
     int channels = 0;  ///< grey, grey and alpha, RGB, or RGB and alpha
     int height = 0;
     int width = 0;
+    DType dtype = DType::kUInt8;
   };
 
   /// Takes the next row of a region, with each pixel's channels side by side.
@@ -37,8 +38,13 @@ class ImageCodec {
 };
 
 /// `bytes` must outlive the codec.
-std::unique_ptr<ImageCodec> png_codec(std::string_view bytes);
 std::unique_ptr<ImageCodec> webp_codec(std::string_view bytes);
+
+/// With `unchanged`, it gives a palette's indexes and all 16 bits.
+std::unique_ptr<ImageCodec> png_codec(std::string_view bytes, bool unchanged);
+
+/// Null unless `bytes` have a format of the ForeignDecoder's. It decodes them at once.
+std::unique_ptr<ImageCodec> foreign_codec(std::string_view bytes, const ImageOptions& options);
 
 /// Without `fast_huffman`, libjpeg-turbo does all the work. `cache` may be null.
 std::unique_ptr<ImageCodec> jpeg_codec(std::string_view bytes, bool fast_huffman,

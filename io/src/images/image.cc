@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <utility>
 
 #include "feedline/core/errors.h"
@@ -16,15 +17,9 @@
 namespace feedline::io {
 namespace {
 
-using namespace std::string_view_literals;
-
 /// What a file that no codec takes seems to be.
 std::string_view describe(std::string_view bytes) {
-  static constexpr std::array<std::pair<std::string_view, std::string_view>, 7> kSignatures{{
-      {"GIF8", "a GIF image"},
-      {"BM", "a BMP image"},
-      {"II*\0"sv, "a TIFF image"},
-      {"MM\0*"sv, "a TIFF image"},
+  static constexpr std::array<std::pair<std::string_view, std::string_view>, 3> kSignatures{{
       {"<", "HTML or XML text"},
       {"version https://git-lfs", "a Git LFS pointer"},
       {"\x1f\x8b", "gzip data"},
@@ -36,18 +31,23 @@ std::string_view describe(std::string_view bytes) {
   return "data of an unknown format";
 }
 
-std::unique_ptr<ImageCodec> codec_for(std::string_view bytes, SeekCache* cache) {
+std::unique_ptr<ImageCodec> codec_for(std::string_view bytes, const ImageOptions& options) {
+  SeekCache* cache = options.seek_cache.get();
   if (bytes.starts_with("\xff\xd8")) return jpeg_codec(bytes, huffman::enabled(), cache);
-  if (bytes.starts_with("\x89PNG")) return png_codec(bytes);
+  if (bytes.starts_with("\x89PNG")) return png_codec(bytes, options.mode == ImageMode::kUnchanged);
   if (bytes.starts_with("RIFF") && bytes.size() >= 12 && bytes.substr(8, 4) == "WEBP") {
     return webp_codec(bytes);
   }
-  throw DataError(fmt::format("expected a JPEG, PNG or WebP image, but found {}", describe(bytes)));
+  if (auto codec = foreign_codec(bytes, options)) return codec;
+  throw DataError(
+      fmt::format("expected a JPEG, PNG, WebP, AVIF, BMP, GIF, PPM or TIFF image, but found {}",
+                  describe(bytes)));
 }
 
 /// Writes a stored plane upright.
-void turn_plane(const Turn& turn, const std::uint8_t* in, std::ptrdiff_t height,
-                std::ptrdiff_t width, std::uint8_t* out) {
+template <class T>
+void turn_plane(const Turn& turn, const T* in, std::ptrdiff_t height, std::ptrdiff_t width,
+                T* out) {
   if (turn.mirrors_rows) in += (height - 1) * width;
   if (turn.mirrors_columns) in += width - 1;
   std::ptrdiff_t row_step = turn.mirrors_rows ? -width : width;
@@ -66,17 +66,44 @@ void turn_plane(const Turn& turn, const std::uint8_t* in, std::ptrdiff_t height,
   }
 }
 
+/// Decodes an image whose elements have the size of T.
+template <class T>
+void decode_deep(ImageCodec& codec, const Turn& turn, Tensor& out) {
+  const Shape& shape = out.shape();
+  const auto height = static_cast<int>(shape[1]);
+  const auto width = static_cast<int>(shape[2]);
+  const Region stored = turn.stored({0, 0, height, width}, height, width);
+  const std::int64_t plane_size = shape[1] * shape[2];
+  const Scratch planes(out.nbytes());
+  T* next = planes.as<T>();
+  codec.read_rows(stored, [&](const std::uint8_t* pixels) {
+    for (int x = 0; x < stored.width; ++x, ++next) {
+      for (std::int64_t c = 0; c < shape[0]; ++c, pixels += sizeof(T)) {
+        std::memcpy(next + c * plane_size, pixels, sizeof(T));
+      }
+    }
+  });
+  for (std::int64_t at = 0; at < shape[0] * plane_size; at += plane_size) {
+    turn_plane(turn, planes.as<T>() + at, stored.height, stored.width,
+               reinterpret_cast<T*>(out.storage().data()) + at);
+  }
+}
+
 }  // namespace
 
+void check_image_size(std::int64_t width, std::int64_t height, const ImageOptions& options) {
+  if (height <= 0 || width <= options.max_pixels / height) return;
+  throw DataError(
+      fmt::format("the image has {} x {} pixels, over the limit of {}. Raise max_pixels in "
+                  "Decode to allow it",
+                  width, height, options.max_pixels));
+}
+
 EncodedImage::EncodedImage(std::string_view bytes, const ImageOptions& options)
-    : codec_(codec_for(bytes, options.seek_cache.get())) {
+    : codec_(codec_for(bytes, options)) {
   const ImageCodec::Header header = codec_->read_header();
-  if (std::int64_t{header.width} * header.height > options.max_pixels) {
-    throw DataError(
-        fmt::format("the image has {} x {} pixels, over the limit of {}. Raise max_pixels in "
-                    "Decode to allow it",
-                    header.width, header.height, options.max_pixels));
-  }
+  check_image_size(header.width, header.height, options);
+  dtype_ = header.dtype;
   stored_channels_ = header.channels;
   channels_ =
       options.mode == ImageMode::kUnchanged ? header.channels : static_cast<int>(options.mode);
@@ -89,6 +116,12 @@ EncodedImage::EncodedImage(std::string_view bytes, const ImageOptions& options)
 EncodedImage::~EncodedImage() = default;
 
 void EncodedImage::decode(const Region& region, std::uint8_t* out) {
+  if (dtype_ != DType::kUInt8) {
+    throw DataError(
+        fmt::format("the image is {}, and the transforms take uint8. Decode it with another mode "
+                    "than UNCHANGED, or with no native transform after it",
+                    name_of(dtype_)));
+  }
   const Turn turn(orientation_);
   const Region stored = turn.stored(region, height_, width_);
   const auto width = static_cast<std::size_t>(stored.width);
@@ -106,6 +139,12 @@ void EncodedImage::decode(const Region& region, std::uint8_t* out) {
   for (std::size_t at = 0; at < plane_size * channels_; at += plane_size) {
     turn_plane(turn, planes.as<std::uint8_t>() + at, stored.height, stored.width, out + at);
   }
+}
+
+void EncodedImage::decode_all(Tensor& out) {
+  if (dtype_ == DType::kUInt8) return decode({0, 0, height_, width_}, out.data<std::uint8_t>());
+  if (item_size(dtype_) == 2) return decode_deep<std::uint16_t>(*codec_, Turn(orientation_), out);
+  decode_deep<std::uint32_t>(*codec_, Turn(orientation_), out);
 }
 
 }  // namespace feedline::io

@@ -1,5 +1,6 @@
 #include <png.h>
 
+#include <bit>
 #include <csetjmp>
 #include <cstring>
 #include <new>
@@ -14,7 +15,8 @@ namespace {
 
 class PngCodec final : public ImageCodec {
  public:
-  explicit PngCodec(std::string_view bytes) : bytes_(bytes), unread_(bytes) {}
+  PngCodec(std::string_view bytes, bool unchanged)
+      : bytes_(bytes), unread_(bytes), unchanged_(unchanged) {}
   ~PngCodec() override { png_destroy_read_struct(&png_, &info_, nullptr); }
 
   Header read_header() override {
@@ -32,9 +34,12 @@ class PngCodec final : public ImageCodec {
     const bool color = (type & PNG_COLOR_MASK_COLOR) != 0;
     const bool alpha =
         (type & PNG_COLOR_MASK_ALPHA) != 0 || png_get_valid(png_, info_, PNG_INFO_tRNS) != 0;
-    header_ = {.channels = (color ? 3 : 1) + (alpha ? 1 : 0),
+    gives_indexes_ = unchanged_ && type == PNG_COLOR_TYPE_PALETTE;
+    const bool deep = unchanged_ && png_get_bit_depth(png_, info_) == 16;
+    header_ = {.channels = gives_indexes_ ? 1 : (color ? 3 : 1) + (alpha ? 1 : 0),
                .height = static_cast<int>(png_get_image_height(png_, info_)),
-               .width = static_cast<int>(png_get_image_width(png_, info_))};
+               .width = static_cast<int>(png_get_image_width(png_, info_)),
+               .dtype = deep ? DType::kUInt16 : DType::kUInt8};
     return header_;
   }
 
@@ -53,8 +58,12 @@ class PngCodec final : public ImageCodec {
   void read_rows(const Region& region, const RowSink& sink) override {
     int passes = 1;
     guarded([&] {
-      png_set_expand(png_);
-      png_set_strip_16(png_);
+      gives_indexes_ ? png_set_packing(png_) : png_set_expand(png_);
+      if (header_.dtype == DType::kUInt8) {
+        png_set_strip_16(png_);
+      } else if (std::endian::native == std::endian::little) {
+        png_set_swap(png_);
+      }
       passes = png_set_interlace_handling(png_);
       png_read_update_info(png_, info_);
     });
@@ -67,7 +76,7 @@ class PngCodec final : public ImageCodec {
         std::uint8_t* row = rows.as<std::uint8_t>() + row_step * y;
         guarded([&] { png_read_row(png_, row, nullptr); });
         if (pass == passes && y >= region.top && y - region.top < region.height) {
-          sink(row + std::ptrdiff_t{region.left} * header_.channels);
+          sink(row + item_size(header_.dtype) * header_.channels * region.left);
         }
       }
     }
@@ -98,6 +107,8 @@ class PngCodec final : public ImageCodec {
 
   std::string_view bytes_;
   std::string_view unread_;
+  bool unchanged_;
+  bool gives_indexes_ = false;
   png_structp png_ = nullptr;
   png_infop info_ = nullptr;
   Header header_;
@@ -106,8 +117,8 @@ class PngCodec final : public ImageCodec {
 
 }  // namespace
 
-std::unique_ptr<ImageCodec> png_codec(std::string_view bytes) {
-  return std::make_unique<PngCodec>(bytes);
+std::unique_ptr<ImageCodec> png_codec(std::string_view bytes, bool unchanged) {
+  return std::make_unique<PngCodec>(bytes, unchanged);
 }
 
 }  // namespace feedline::io

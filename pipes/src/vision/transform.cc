@@ -96,6 +96,13 @@ Transform::Result Transform::run(const Value& input, const Call& call, Request r
   const Value source =
       decodes ? to_decode(input, *decode_) : Value(pixels_of(input, traits().name, takes_floats()));
   const bool encoded = is_file(source);
+  if (encoded && steps_.empty() && decode_->mode == Mode::kUnchanged) {
+    io::EncodedImage file(file_bytes(source), *decode_);
+    Tensor whole =
+        call.output({file.dtype(), {file.channels(), file.height(), file.width()}}, request.column);
+    file.decode_all(whole);
+    return {std::move(whole), draw({file.height(), file.width()}, call, request)};
+  }
   if (!encoded && source.as_tensor().dtype() != DType::kUInt8) {
     // Decode gives the wide levels of a picture as they are, and only erasing takes floats.
     if (!steps_.empty()) pixels_of(source, traits().name, takes_floats());

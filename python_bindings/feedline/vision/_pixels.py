@@ -14,7 +14,10 @@ from feedline.vision._transform import _Transform
 
 @dataclass(frozen=True)
 class Decode(_Transform):
-    """Turns the bytes of a JPEG, PNG or WebP file into an image. A bad file is a `DataError`.
+    """Turns the bytes of an image file into an image. A bad file is a `DataError`.
+
+    It reads JPEG, PNG and WebP itself, and AVIF, BMP, GIF, PPM and TIFF through Pillow. "UNCHANGED"
+    gives a palette's indexes, and all bits of a deeper image.
 
     `mode` is "RGB", "RGB_ALPHA", "GRAY", "GRAY_ALPHA" or "UNCHANGED", or Pillow's name for one of
     them. An image of over `max_pixels` is refused before it is decoded. Up to
