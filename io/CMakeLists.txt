@@ -6,7 +6,7 @@ target_link_libraries(feedline_io PRIVATE deps::hwy deps::jpeg deps::png deps::w
 
 # Files and compression.
 target_link_libraries(feedline_io PRIVATE deps::bzip2 deps::isal deps::lzma deps::protozero
-                                          deps::simdjson deps::zstd Threads::Threads)
+                                          deps::simdjson deps::zip deps::zstd Threads::Threads)
 
 # Text.
 target_link_libraries(feedline_io PRIVATE deps::icu deps::icu_detector)

@@ -31,7 +31,7 @@ run `apt-get source NAME=VERSION` on {system}.
 LICENCES = {
     "Apache-2.0": "dlpack highway onetbb openssl simdjson",
     "BSD-2-Clause": "protozero xxhash",
-    "BSD-3-Clause": "libisal libssh2 libwebp p11-kit",
+    "BSD-3-Clause": "libisal libssh2 libwebp libzip p11-kit",
     "BSD-3-Clause OR GPL-2.0-only": "libzstd",
     "BSD-style (Carnegie Mellon)": "cyrus-sasl",
     "BSL-1.0": "boost",

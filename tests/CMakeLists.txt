@@ -22,9 +22,11 @@ foreach(layer core io pipes reading_service)
   add_test(NAME ${layer} COMMAND ${layer}_test --gtest_brief=1)
 endforeach()
 
-target_compile_definitions(io_test PRIVATE FEEDLINE_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
-
 add_subdirectory(fuzz)
+foreach(target io_test pipes_test fuzz_files)
+  target_compile_definitions(${target} PRIVATE FEEDLINE_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
+endforeach()
+
 add_subdirectory(reading_service/gpu)
 
 find_package(MPI QUIET COMPONENTS C)

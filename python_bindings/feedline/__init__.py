@@ -29,6 +29,7 @@ from feedline._loader import DataLoader, DataLoader2
 from feedline._pipe import Pipe, mix
 from feedline._random import rng
 from feedline._ranks.launch import launch
+from feedline._read_file import ReadFile
 from feedline._replay import ReplayBuffer
 from feedline._services import InProcessReadingService, ReadingService, SequentialReadingService
 from feedline._sources import Range, SequenceWrapper
@@ -58,6 +59,7 @@ __all__ = [
     "Parquet",
     "Pipe",
     "Range",
+    "ReadFile",
     "ReadingService",
     "ReplayBuffer",
     "SequenceWrapper",

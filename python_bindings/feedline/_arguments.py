@@ -3,7 +3,7 @@
 import functools
 import numbers
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence, ValuesView
 from typing import Any, TypeVar
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -51,6 +51,22 @@ def optional_real(name: str, value: Any) -> float | None:
 def pad_value(value: Any) -> float | None:
     """An int stays one, since a float cannot hold every int64."""
     return int(value) if isinstance(value, numbers.Integral) else optional_real("pad_value", value)
+
+
+def weights(values: Any) -> Any:
+    """A copy as an array of floats, so that later changes reach no rank and no worker."""
+    import numpy
+
+    if hasattr(values, "detach"):
+        values = values.detach().cpu()
+        values = (values.float() if values.element_size() < 4 else values).numpy()
+    array = numpy.asarray(list(values) if isinstance(values, Iterator | ValuesView) else values)
+    if array.ndim == 0 or array.dtype.kind not in "biuf":
+        found = f"items of type {array.dtype}" if array.ndim else type(values).__name__
+        raise ValueError(
+            f'weights must be a number for each sample, or "balanced", but got {found}'
+        )
+    return array.astype("float32" if array.dtype == "float32" else "float64")
 
 
 def function(name: str, value: F) -> F:

@@ -6,7 +6,7 @@ import functools
 import importlib.util
 import os
 import pathlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from feedline import _arguments as check
@@ -38,6 +38,18 @@ def _names(argument: str, names: Iterable[str] | None) -> list[str] | None:
     if listed is None or not all(isinstance(name, str) for name in listed):
         raise TypeError(f"{argument} must be a list of str, got {names!r}")
     return [str.__str__(name) for name in listed]  # NumPy has a subclass.
+
+
+def _fields(fields: Mapping[str, str] | None) -> dict[str, str]:
+    if fields is None:
+        return {}
+    if not isinstance(fields, Mapping) or not all(
+        isinstance(text, str) for text in (*fields, *fields.values())
+    ):
+        raise TypeError(f'fields must be a dict such as {{"image": "jpg;png"}}, got {fields!r}')
+    if not fields:
+        raise ValueError("fields must name at least one field")
+    return {str.__str__(name): str.__str__(choices) for name, choices in fields.items()}
 
 
 def _encoding(encoding: str | None) -> str:
@@ -80,7 +92,8 @@ class ImageFolder(FileSource):
     """`{"image": bytes, "label": int, "key": relative path}` for each image. Indexed.
 
     Args:
-        root: A folder with one subfolder for each class.
+        root: A folder with one subfolder for each class, a zip of one, or a folder inside a zip,
+            as in "photos.zip/train".
         max_record_bytes: A larger image file is a DataError.
     """
 
@@ -108,13 +121,22 @@ class WebDataset(FileSource):
             when the pipe is built, and a pattern that matches nothing is a ValueError.
         decode: Whether members named `cls`, `txt`, `json` and `npy` are decoded, and `x.gz` is
             unpacked as `x`. All other members stay bytes.
+        fields: Such as `{"image": "jpg;png", "caption": "txt"}`. A sample then has only `__key__`
+            and these, each from the first of its extensions that the sample has. A sample that has
+            none of them is a DataError.
         max_record_bytes: A larger member, packed or unpacked, is a DataError.
     """
 
     def __init__(
-        self, paths: Paths, decode: bool = True, *, max_record_bytes: int = MAX_RECORD_BYTES
+        self,
+        paths: Paths,
+        decode: bool = True,
+        *,
+        fields: Mapping[str, str] | None = None,
+        max_record_bytes: int = MAX_RECORD_BYTES,
     ) -> None:
-        super().__init__("web_dataset", _paths(paths), bool(decode), _limit(max_record_bytes))
+        options = bool(decode), _limit(max_record_bytes), _fields(fields)
+        super().__init__("web_dataset", _paths(paths), *options)
 
 
 class TextLines(FileSource):

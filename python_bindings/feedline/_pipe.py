@@ -76,7 +76,8 @@ class Pipe(Recipe):
         """Applies `fn` to each sample, or to the column or columns `input_col`.
 
         The result goes to `output_col`, where -1 appends to a list or tuple. Without one, it takes
-        the first input's place and the other inputs are removed.
+        the first input's place and the other inputs are removed. With several columns in
+        `output_col`, `fn` returns a tuple with an item for each.
         """
         return Pipe("map", self, check.function("fn", fn), input_col, output_col)
 
@@ -126,6 +127,29 @@ class Pipe(Recipe):
     def repeat(self, times: int) -> Pipe:
         """Yields each sample `times` times in a row."""
         return Pipe("repeat", self, check.integer("times", times))
+
+    def sample(
+        self,
+        count: int | None = None,
+        *,
+        weights: Iterable[float] | Literal["balanced"] | None = None,
+        label_col: str | int = "label",
+        replacement: bool = True,
+    ) -> Pipe:
+        """Draws from an indexed pipe by weight, afresh in each epoch and in random order. Indexed.
+
+        Args:
+            count: How many draws an epoch has over all ranks. By default, the pipe's length.
+            weights: A number for each `pipe[i]`, in a list, an array or a tensor. `"balanced"`
+                makes all classes equally likely. By default, all samples are.
+            label_col: For `"balanced"`: where a sample has its label, as in `episodes`.
+            replacement: Whether a sample can be drawn more than once in an epoch.
+        """
+        draws = check.optional_integer("count", count)
+        named = weights is None or isinstance(weights, str)
+        labels = self._labels(None, label_col) if named and weights == "balanced" else None
+        given = weights if named else check.weights(weights)
+        return Pipe("sample", self, draws, given, label_col, bool(replacement), labels)
 
     @overload
     def random_split(
@@ -228,6 +252,15 @@ class Pipe(Recipe):
     def batch(self, batch_size: int, drop_last: bool = False) -> Pipe:
         """Lists of `batch_size` samples. After the shard point, that is each rank's batch size."""
         return Pipe("batch", self, check.integer("batch_size", batch_size), bool(drop_last))
+
+    def batch_by(self, key_fn: Function, batch_size: int, drop_last: bool = False) -> Pipe:
+        """Lists of `batch_size` samples for which `key_fn` returns equal keys.
+
+        A batch is yielded as soon as it is full. At the end, each lane yields what is left of each
+        key as a smaller batch, unless `drop_last` leaves those out.
+        """
+        key = RankLocal(check.function("key_fn", key_fn))
+        return Pipe("batch_by", self, key, check.integer("batch_size", batch_size), bool(drop_last))
 
     def collate(
         self, collate_fn: Function | None = None, *, pad_value: float | None = None

@@ -3,6 +3,7 @@
 #include "feedline/pipes/file_sources.h"
 
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 
 #include "bindings.h"
@@ -30,8 +31,11 @@ ImageFolder make_image_folder(const EncodedPaths& root, Count limit) {
   return image_folder(strings_of(root).at(0), {limit});
 }
 
-Pipe make_web_dataset(const EncodedPaths& paths, bool decode, Count limit) {
-  return web_dataset(strings_of(paths), {decode, limit});
+Pipe make_web_dataset(const EncodedPaths& paths, bool decode, Count limit, const Value& fields) {
+  WebDatasetOptions options{decode, limit};
+  for (const auto& [name, choices] : fields.as_dict())
+    options.fields.emplace_back(name.as_str(), choices.as_str());
+  return web_dataset(strings_of(paths), options);
 }
 
 Pipe make_text_lines(const EncodedPaths& paths, bool keep_blank_lines, const std::string& encoding,
@@ -63,6 +67,31 @@ Pipe make_token_file(const EncodedPaths& paths, const std::string& dtype, std::i
   return token_file(strings_of(paths), *known, seq_len);
 }
 
+/// Lets a function of a path take `os.PathLike` objects too.
+class TakingPathObjects final : public Function {
+ public:
+  explicit TakingPathObjects(FunctionPtr function)
+      : Function(function->traits()), function_(std::move(function)) {}
+
+  Value apply(Value input, Call& call) const override {
+    const nb::handle object =
+        input.is(Value::Kind::kObject) ? unwrap_object(*input.as_object()) : nb::handle();
+    if (object.is_valid()) {
+      input = call_python([&] {
+        return nb::hasattr(object, "__fspath__") ? to_value(object.attr("__fspath__")()) : input;
+      });
+    }
+    return function_->apply(std::move(input), call);
+  }
+
+ private:
+  FunctionPtr function_;
+};
+
+FunctionPtr make_file_reader(const EncodedPaths& root, Count limit) {
+  return std::make_shared<TakingPathObjects>(read_file(strings_of(root).at(0), {limit}));
+}
+
 const Binding file_sources_binding([](nb::module_& module) {
   nb::class_<ImageFolder, Pipe>(module, "ImageFolder")
       .def("classes",
@@ -83,6 +112,8 @@ const Binding file_sources_binding([](nb::module_& module) {
   module.def("tf_record", make_tf_record, searching);
   module.def("npy", make_npy, searching);
   module.def("token_file", make_token_file, searching);
+  module.def("file_reader", make_file_reader, searching);
+  module.def("call_directly", call_directly, searching);
 });
 
 }  // namespace

@@ -100,8 +100,13 @@ void bind_operators(nb::module_& module) {
   module.def("header", &Pipe::header);
   module.def("cycle", &Pipe::cycle);
   module.def("repeat", &Pipe::repeat);
+  module.def("sample", [](const Pipe& pipe, MaybeInteger count, const Value& weights,
+                          const Value& label_col, bool replacement, const Value& labels) {
+    return pipe.sample(count, {weights, label_col, replacement, labels});
+  });
   module.def("random_split", &Pipe::random_split);
   module.def("batch", &Pipe::batch);
+  module.def("batch_by", &Pipe::batch_by);
   module.def("collate", collate);
   module.def("unbatch", &Pipe::unbatch);
   module.def(

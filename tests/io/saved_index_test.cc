@@ -90,6 +90,18 @@ TEST_F(EarlierIndex, ATarIndexOfVersion1IsUsed) {
   }
 }
 
+TEST_F(EarlierIndex, AZipIndexOfVersion1IsUsed) {
+  const FileInfo zip = find_paths({folder / "data/images.zip"}).front();
+  restamp(load("zip1").text(), zip.path);
+  const std::string installed = install(zip);
+
+  const FileTree tree(zip.path);
+  EXPECT_EQ(fs::hard_link_count(installed), 2U);
+  for (const char* name : {"cat/0.pgm", "dog/1.pgm"}) {
+    EXPECT_EQ(tree.read(name, 1000).view(), contents_of(folder / "data/images/" + name));
+  }
+}
+
 TEST_F(EarlierIndex, AFolderIndexOfVersion1IsUsed) {
   const FileInfo root = find_paths({folder / "data/images"}).front();
   RowReader summary = load("folder1");

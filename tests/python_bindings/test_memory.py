@@ -138,6 +138,7 @@ HOLDING = {
     r"Stage shuffle holds \d": lambda: large().map(lambda _: Clip(np.ones(20_000))).shuffle(),
     r"Stage shuffle holds.* so far": lambda: large().map(lambda _: np.ones(20_000)[:2]).shuffle(),
     r"Stage shuffle holds.* MiB": lambda: large().map(lambda _: torch.ones(30_000)[:2]).shuffle(),
+    r"Stage batch_by.*fewer keys": lambda: large().batch_by(len, 10**6),
     r"Stage groupby.*buffer_size": lambda: large().groupby(len),
     r"Stage bucketbatch.*batch_num": lambda: large().bucketbatch(8),
     r"Stage max_token_bucketize.*buffer_size": lambda: large().max_token_bucketize(10**6),

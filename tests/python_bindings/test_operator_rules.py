@@ -107,6 +107,45 @@ def test_an_endless_cycle_outlasts_passes_that_are_empty_by_chance():
     assert len(list(ended)) == 7
 
 
+@pytest.mark.parametrize(
+    ("sample", "columns", "expected"),
+    [
+        ({"a": 7, "b": 2}, (("a", "b"), ("q", "a")), {"a": 1, "b": 2, "q": 3}),
+        ((7, 2), ((0, 1), (1, 0)), (1, 3)),
+        ([7, 2], ((0, 1), [-1, -1]), [7, 2, 3, 1]),
+        ({"a": 7, "b": 2}, (("a", "b"), ("q",)), {"a": 7, "b": 2, "q": (3, 1)}),
+    ],
+)
+def test_several_output_columns_take_an_item_each(sample, columns, expected):
+    assert list(fl.IterableWrapper([sample]).map(divmod, *columns)) == [expected]
+
+
+@pytest.mark.parametrize(("result", "found"), [((1, 2, 3), "tuple of 3"), ("ab", "str")])
+def test_a_result_that_does_not_fit_the_output_columns_is_an_error(result, found):
+    with pytest.raises(fl.DataError, match=f"list of 2, but it returned {found}"):
+        list(fl.IterableWrapper([{"a": 1}]).map(lambda _: result, "a", ("b", "c")))
+
+
+def test_only_the_last_function_of_a_compose_is_spread():
+    halves = fl.vision.Compose([abs, str, tuple])
+    pipe = fl.IterableWrapper([{"a": -12}]).map(halves, "a", ("b", "c"))
+    assert list(pipe) == [{"a": -12, "b": "1", "c": "2"}]
+
+
+def test_views_are_spread_over_columns():
+    views = fl.vision.Views([fl.vision.CenterCrop(2), fl.vision.CenterCrop(4)])
+    rows = fl.IterableWrapper([{"image": np.full((1, 6, 6), n, "u1")} for n in range(3)])
+    (batch,) = rows.map(views, "image", ("image", "large")).batch(3).collate()
+    assert batch["image"].tolist() == [[[[n] * 2] * 2] for n in range(3)]
+    assert batch["large"].tolist() == [[[[n] * 4] * 4] for n in range(3)]
+
+
+def test_labels_are_read_after_a_map_that_spreads_over_their_column():
+    rows = fl.IterableWrapper([{"n": n, "label": 0} for n in range(4)])
+    pipe = rows.map(lambda n: divmod(n, 2), "n", ("half", "label")).select_classes([1])
+    assert [row["n"] for row in pipe] == [1, 3]
+
+
 def test_groupby_restores_with_more_groups_than_a_position_lists():
     pipe = fl.Range(900).groupby(lambda x: x * 7 % 300, group_size=3)
     loader = fl.DataLoader(pipe)
@@ -135,6 +174,10 @@ def test_an_endless_generator_is_streamed():
         (lambda p: p.batch(0), ValueError, "batch_size must be at least 1"),
         (lambda p: p.batch(2.5), TypeError, "batch_size must be an int"),
         (lambda p: p.map(3), TypeError, "callable"),
+        (lambda p: p.map(abs, "a", ()), ValueError, "output_col names no column"),
+        (lambda p: p.map(abs, "a", ("b", "b")), ValueError, "twice"),
+        (lambda p: p.map(abs, "a", ("b", 1.5)), TypeError, "output_col"),
+        (lambda p: p.batch_by(abs, 0), ValueError, "batch_size"),
         (lambda p: p.map(abs, output_col="x"), ValueError, "input_col"),
         (lambda p: p.shuffle(buffer_size=0), ValueError, "buffer_size"),
         (lambda p: p.sharding_filter().sharding_filter(), ValueError, "already"),

@@ -73,6 +73,7 @@ SAMPLES = {
 BATCHES = {
     "batch": lambda p: p.sharded().batch(BATCH),
     "collate": lambda p: p.sharded().batch(BATCH).collate(p.watched(np.array)),
+    "batch_by": lambda p: p.sharded().batch_by(p.watched(lambda x: x % 5 // 2), BATCH),
     "bucketbatch": lambda p: p.sharded().bucketbatch(
         BATCH, batch_num=2, sort_key=p.watched(sorted)
     ),

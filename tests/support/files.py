@@ -8,6 +8,7 @@ import lzma
 import os
 import struct
 import tarfile
+import zipfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
@@ -52,6 +53,16 @@ def tar(members: Iterable[tuple[str, bytes] | tarfile.TarInfo], **options: Any) 
                 info = tarfile.TarInfo(member[0])
                 info.size = len(member[1])
                 archive.addfile(info, io.BytesIO(member[1]))
+    return out.getvalue()
+
+
+def zipped(
+    members: Iterable[tuple[str | zipfile.ZipInfo, bytes]], method: int = zipfile.ZIP_DEFLATED
+) -> bytes:
+    out = io.BytesIO()
+    with zipfile.ZipFile(out, "w", method) as archive:
+        for name, data in members:
+            archive.writestr(name, data)
     return out.getvalue()
 
 

@@ -87,6 +87,10 @@ def cases_of(count):
         "map column": Case(lambda s: s(rows).map(str, "b"), [{"a": x, "b": str(-x)} for x in data]),
         "map columns": Case(lambda s: s(rows).map(min, ["a", "b"]), [{"a": -x} for x in data]),
         "map append": Case(lambda s: s(pairs).map(max, (0, 1), -1), [(x, y, y) for x, y in pairs]),
+        "map to columns": Case(
+            lambda s: s(rows).map(lambda x: divmod(x, 4), "a", ("b", "c")),
+            [{"a": x, "b": x // 4, "c": x % 4} for x in data],
+        ),
         "map random": Case(lambda s: s(data).map(lambda x: (x, fl.rng().random())), data, firsts),
         "filter": Case(lambda s: s(data).filter(is_odd), data[1::2]),
         "filter column": Case(lambda s: s(rows).filter(is_odd, "a"), rows[1::2]),
@@ -115,12 +119,30 @@ def cases_of(count):
             lambda s: s(data[:9]).shuffle().cycle(3), sorted(data[:9] * 3), sorted
         ),
         "repeat": Case(lambda s: s(data).repeat(2), sorted(data * 2)),
+        "sample": Case(
+            lambda s: s(data).sample(40, weights=[x in (1, 5) for x in data]), {1, 5}, set, INDEXED
+        ),
+        "sample without replacement": Case(
+            lambda s: s(data).sample(count - 1, weights=data, replacement=False),
+            data[1:],
+            sorted,
+            INDEXED,
+        ),
         "random_split": Case(
             lambda s: fl.Pipe.concat(*s(data).random_split([2, 1], 5)), data, sorted
         ),
         "batch": Case(lambda s: s(data).batch(4), chunks(data, 4)),
         "batch drop_last": Case(lambda s: s(data).batch(4, True), chunks(data, 4)[:-1]),
         "batch twice": Case(lambda s: s(data).batch(3).batch(2), chunks(chunks(data, 3), 2)),
+        "batch_by": Case(
+            lambda s: s(data).batch_by(is_odd, 5),
+            sorted(chunks(data[::2], 5) + chunks(data[1::2], 5)),
+            sorted,
+        ),
+        "batch_by drop_last": Case(
+            lambda s: s(data[:11]).batch_by(is_odd, 2, True),
+            [[0, 2], [1, 3], [4, 6], [5, 7], [8, 10]],
+        ),
         "collate": Case(
             lambda s: s(rows).batch(5).collate(),
             [{"a": xs, "b": [-x for x in xs]} for xs in chunks(data, 5)],

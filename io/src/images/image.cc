@@ -119,7 +119,7 @@ void EncodedImage::decode(const Region& region, std::uint8_t* out) {
   if (dtype_ != DType::kUInt8) {
     throw DataError(
         fmt::format("the image is {}, and the transforms take uint8. Decode it with another mode "
-                    "than UNCHANGED, or with no native transform after it",
+                    "than UNCHANGED, or make it one of Joint's masks",
                     name_of(dtype_)));
   }
   const Turn turn(orientation_);

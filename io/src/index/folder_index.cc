@@ -80,6 +80,24 @@ FolderScan scan_remote(const FileInfo& root) {
   return scan;
 }
 
+FolderScan scan_zip(const ZipFolder& root) {
+  FolderScan scan;
+  root.visit([&](std::string_view key, std::uint64_t size) {
+    if (key.find('/') == key.npos || is_hidden(class_of(key))) return;
+    if (scan.classes.empty() || scan.classes.back() != class_of(key))
+      scan.classes.emplace_back(class_of(key));
+    if (!key.ends_with('/') && is_image_in_class(key))
+      scan.images.push_back({std::string(key), size, {}});
+  });
+  return scan;
+}
+
+/// Whether the only class is a folder of classes, as `zip -r photos.zip photos` makes it.
+bool is_wrapped(const FolderScan& scan) {
+  const auto is_nested = [](const Image& image) { return std::ranges::count(image.key, '/') > 1; };
+  return scan.classes.size() == 1 && std::ranges::any_of(scan.images, is_nested);
+}
+
 TablePtr tabulate(FolderScan scan) {
   std::ranges::sort(scan.classes);
   scan.classes.erase(std::unique(scan.classes.begin(), scan.classes.end()), scan.classes.end());
@@ -139,6 +157,20 @@ FolderIndex::FolderIndex(FileInfo root) : root_(std::move(root)) {
                : SavedIndex(root_.path, kFormat)
                      .get([&](const Table& table) { return is_current(root_, table); },
                           [&] { return tabulate(scan_local(root_)); });
+  read_summary();
+}
+
+FolderIndex::FolderIndex(const ZipFolder& root) : root_(root.zip()), zip_(root) {
+  FolderScan scan = scan_zip(root);
+  while (root.is_whole_zip() && is_wrapped(scan)) {
+    zip_ = zip_->below(scan.classes.front());
+    scan = scan_zip(*zip_);
+  }
+  table_ = tabulate(std::move(scan));
+  read_summary();
+}
+
+void FolderIndex::read_summary() {
   RowReader summary = table_->summary();
   digest_ = summary.number();
   classes_.resize(summary.number());
@@ -157,9 +189,18 @@ std::uint64_t FolderIndex::size() const { return table_->size(); }
 FolderIndex::Entry FolderIndex::operator[](std::uint64_t index) const {
   Entry entry = entry_of(root_, (*table_)[index]);
   if (static_cast<std::uint64_t>(entry.label) >= classes_.size()) throw damaged_index();
+  if (zip_) entry.file = {.path = {}, .name = zip_->name_of(entry.key), .size = entry.file.size};
   return entry;
 }
 
-void FolderIndex::discard() const { SavedIndex(root_.path, kFormat).discard(); }
+Buffer FolderIndex::read(const Entry& entry, std::uint64_t limit) const {
+  if (zip_) return zip_->read(entry.key, limit);
+  try {
+    return read_whole(entry.file, limit);
+  } catch (const DataError&) {
+    if (entry.file.size <= limit) SavedIndex(root_.path, kFormat).discard();
+    throw;
+  }
+}
 
 }  // namespace feedline::io

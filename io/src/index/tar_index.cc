@@ -8,6 +8,7 @@
 #include "feedline/io/internal/webdataset.h"
 #include "index/index_cache.h"
 #include "index/parallel.h"
+#include "tar/fields.h"
 #include "tar/members.h"
 
 // A row is a sample's key, and then for each member its extension, its `Storage`, and either an
@@ -116,13 +117,24 @@ std::uint64_t skip_member(RowReader& row) {
   return row.number();
 }
 
+RowReader at_member(RowReader members, std::size_t place) {
+  for (; place > 0; --place) {
+    members.text();
+    skip_member(members);
+  }
+  return members;
+}
+
 /// Refuses a sample whose members are too large together, before any of them is read.
-void expect_room(RowReader row, const FileInfo& info, std::uint64_t limit, std::string_view only) {
+void expect_room(RowReader row, const FileInfo& info, const WebDatasetOptions& options,
+                 std::string_view only) {
+  const std::uint64_t limit = options.max_record_bytes;
   const std::string_view key = row.text();
   SampleBudget budget(limit);
   try {
     while (!row.at_end()) {
-      const bool wanted = row.text().starts_with(only);
+      const std::string_view extension = row.text();
+      const bool wanted = extension.starts_with(only) && may_give_a_field(extension, options);
       // A member that is too large alone has an error of its own.
       if (const std::uint64_t size = skip_member(row); wanted && size <= limit) {
         budget.add_read(size);
@@ -169,16 +181,30 @@ TarIndex::TarIndex(std::shared_ptr<const Table> table, const FileInfo& file)
 
 std::uint64_t TarIndex::size() const { return table_->size() + (damage_ ? 1 : 0); }
 
-std::string TarIndex::key(std::uint64_t sample) const {
-  return std::string(sample < table_->size() ? (*table_)[sample].text() : "");
+MemberNames TarIndex::names(std::uint64_t sample) const {
+  if (sample >= table_->size()) return {};
+  RowReader row = (*table_)[sample];
+  MemberNames names{std::string(row.text()), {}};
+  for (; !row.at_end(); skip_member(row)) names.extensions.emplace_back(row.text());
+  return names;
 }
 
 Value TarIndex::read(std::uint64_t sample, const FileInfo& info, const File& file,
                      const WebDatasetOptions& options, std::string_view only) const {
   if (sample == table_->size()) throw DataError(*damage_);
   RowReader row = (*table_)[sample];
-  expect_room(row, info, options.max_record_bytes, only);
+  expect_room(row, info, options, only);
   SampleBuilder builder(info, row.text(), options);
+  if (!options.fields.empty()) {
+    const auto members = members_of_fields(info, names(sample), options);
+    for (std::size_t i = 0; i < members.size(); ++i) {
+      RowReader member = at_member(row, members[i]);
+      builder.add(
+          member.text(), [&] { return read_member(member, info, file, options.max_record_bytes); },
+          &options.fields[i].first);
+    }
+    return std::move(builder).finish();
+  }
   while (!row.at_end()) {
     const std::string_view extension = row.text();
     if (extension.starts_with(only)) {

@@ -70,6 +70,15 @@ std::string link_problem(const TarMember& link) {
       link.link);
 }
 
+std::string_view unpacked_extension(std::string_view extension, const WebDatasetOptions& options) {
+  return options.decode && extension.ends_with(".gz") ? extension.substr(0, extension.size() - 3)
+                                                      : extension;
+}
+
+DataError second_member(std::string_view field) {
+  return DataError(fmt::format("the sample has a second member for '{}'", field));
+}
+
 std::string member_place(const FileInfo& file, std::string_view key, std::string_view extension) {
   return fmt::format("{}, member {}.{}", file.name, key, extension);
 }
@@ -85,20 +94,18 @@ SampleBuilder::SampleBuilder(const FileInfo& file, std::string_view key,
   fields_.append("__key__", key);
 }
 
-void SampleBuilder::add(std::string_view extension, const std::function<Buffer()>& load) {
+void SampleBuilder::add(std::string_view extension, const std::function<Buffer()>& load,
+                        const std::string* field) {
   try {
     Buffer bytes = load();
-    std::string_view field = extension;
-    if (options_.decode && field.ends_with(".gz")) {
-      field.remove_suffix(3);
+    const std::string_view kind = unpacked_extension(extension, options_);
+    if (kind.size() < extension.size()) {
       bytes = decompress(bytes, Compression::kGzip, options_.max_record_bytes);
     }
     budget_.add_read(bytes.size());
-    Value name = field;
-    if (fields_.find(name) != nullptr) {
-      throw DataError(fmt::format("the sample has a second member for '{}'", field));
-    }
-    fields_.append(std::move(name), options_.decode ? decode(field, std::move(bytes),
+    Value name = field != nullptr ? std::string_view(*field) : kind;
+    if (fields_.find(name) != nullptr) throw second_member(name.as_str());
+    fields_.append(std::move(name), options_.decode ? decode(kind, std::move(bytes),
                                                              options_.max_record_bytes, budget_)
                                                     : Value(std::move(bytes)));
   } catch (const DataError& error) {

@@ -25,6 +25,11 @@ std::optional<MemberName> sample_part(const TarMember& member);
 /// Says why a link that stands for part of a sample has no contents.
 std::string link_problem(const TarMember& link);
 
+/// `extension` without a "gz" that is unpacked.
+std::string_view unpacked_extension(std::string_view extension, const WebDatasetOptions& options);
+
+DataError second_member(std::string_view field);
+
 /// "file, member key.extension"
 std::string member_place(const FileInfo& file, std::string_view key, std::string_view extension);
 
@@ -37,8 +42,9 @@ class SampleBuilder {
   /// The arguments must outlive the builder.
   SampleBuilder(const FileInfo& file, std::string_view key, const WebDatasetOptions& options);
 
-  /// Adds the member whose contents `load` returns.
-  void add(std::string_view extension, const std::function<Buffer()>& load);
+  /// Adds the member whose contents `load` returns, by default under its extension.
+  void add(std::string_view extension, const std::function<Buffer()>& load,
+           const std::string* field = nullptr);
 
   Value finish() && { return std::move(fields_); }
 

@@ -6,6 +6,7 @@
 
 #include "feedline/core/internal/digest.h"
 #include "feedline/io/internal/webdataset.h"
+#include "tar/fields.h"
 #include "tar/link_targets.h"
 #include "tar/members.h"
 
@@ -20,10 +21,19 @@ std::size_t weight_of(const Record& record) {
   return record.error ? kHeldBytes : footprint(record.value) + 4096;
 }
 
-/// A record's value is a list: the key, and then each member's extension and contents.
+MemberNames names_in(const List& parts) {
+  MemberNames names{std::string(parts.front().as_str()), {}};
+  names.extensions.reserve(parts.size() / 2);
+  for (std::size_t i = 1; i < parts.size(); i += 2)
+    names.extensions.emplace_back(parts[i].as_str());
+  return names;
+}
+
+/// A record's value is a list: the key, and then each member's extension and contents. The
+/// contents are None for a member that no field needs.
 class WebDatasetReader final : public RecordReader {
  public:
-  WebDatasetReader(FileInfo file, const WebDatasetOptions& options, KeyObserver observer)
+  WebDatasetReader(FileInfo file, const WebDatasetOptions& options, NamesObserver observer)
       : file_(std::move(file)),
         options_(options),
         observer_(std::move(observer)),
@@ -52,8 +62,15 @@ class WebDatasetReader final : public RecordReader {
   Value parse(const Record& record) const override {
     const List& parts = record.value.as_list();
     SampleBuilder sample(file_, parts.front().as_str(), options_);
-    for (std::size_t i = 1; i < parts.size(); i += 2) {
-      sample.add(parts[i].as_str(), [&] { return parts[i + 1].as_bytes(); });
+    const auto add = [&](std::size_t member, const std::string* field) {
+      sample.add(
+          parts[2 * member + 1].as_str(), [&] { return parts[2 * member + 2].as_bytes(); }, field);
+    };
+    if (options_.fields.empty()) {
+      for (std::size_t member = 0; member < parts.size() / 2; ++member) add(member, nullptr);
+    } else {
+      const auto members = members_of_fields(file_, names_in(parts), options_);
+      for (std::size_t i = 0; i < members.size(); ++i) add(members[i], &options_.fields[i].first);
     }
     return std::move(sample).finish();
   }
@@ -81,14 +98,19 @@ class WebDatasetReader final : public RecordReader {
     List parts{key_};
     SampleBudget budget(options_.max_record_bytes);
     for (; name_ && name_->key == key_; advance()) {
+      parts.emplace_back(name_->extension);
+      if (!may_give_a_field(name_->extension, options_)) {
+        parts.emplace_back();
+        continue;
+      }
       auto contents = read_member(budget);
       if (const auto* problem = std::get_if<DataError>(&contents)) {
         record.error = std::make_exception_ptr(*problem);
         return record;
       }
-      parts.emplace_back(name_->extension);
       parts.emplace_back(std::get<Buffer>(std::move(contents)));
     }
+    if (observer_) observer_(count_, names_in(parts));
     record.value = std::move(parts);
     return record;
   }
@@ -116,7 +138,6 @@ class WebDatasetReader final : public RecordReader {
     if (!name_) return false;
     key_ = name_->key;
     ++count_;
-    if (observer_) observer_(count_, key_);
     return true;
   }
 
@@ -146,7 +167,7 @@ class WebDatasetReader final : public RecordReader {
 
   FileInfo file_;
   WebDatasetOptions options_;
-  KeyObserver observer_;
+  NamesObserver observer_;
   TarReader tar_;
   LinkTargets links_;
   std::optional<TarMember> member_;
@@ -164,7 +185,7 @@ class WebDatasetReader final : public RecordReader {
 }  // namespace
 
 RecordReaderPtr read_webdataset(const FileInfo& file, const WebDatasetOptions& options,
-                                KeyObserver observer) {
+                                NamesObserver observer) {
   return std::make_unique<WebDatasetReader>(file, options, std::move(observer));
 }
 

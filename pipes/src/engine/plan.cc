@@ -30,6 +30,20 @@ bool yields_groups(std::span<const Stage> stages, StageId id) {
                              [&](StageId input) { return yields_groups(stages, input); });
 }
 
+/// For a stage that yields such batches: their size, if all must have the same.
+std::optional<std::uint64_t> only_size_of(std::span<const Stage> stages, StageId id) {
+  const Stage& stage = stages[id];
+  if (stage.traits().is<kind::VaryingBatch>())
+    return stage.traits().as<kind::VaryingBatch>().only_size;
+  std::optional<std::uint64_t> size;
+  for (const StageId input : stage.inputs) {
+    const auto own = only_size_of(stages, input);
+    if (!own || (size && size != own)) return std::nullopt;
+    size = own;
+  }
+  return size;
+}
+
 /// Whether the stage hands on the very tensors of its input, one for each sample of its task.
 bool relays_tensors(const Stage& stage) {
   const Traits& traits = stage.traits();
@@ -62,7 +76,9 @@ void Plan::divide() {
   }
   // Where errors are skipped, any map may change the count, so none can wait.
   spine_ = options_.skip_errors ? body_ : unmapped;
-  if (batch_ == kNoStage && yields_groups(stages_, unmapped)) groups_ = unmapped;
+  if (batch_ != kNoStage || !yields_groups(stages_, unmapped)) return;
+  only_size_ = only_size_of(stages_, unmapped);
+  if (!only_size_) groups_ = unmapped;
 }
 
 std::vector<OutputSlot> Placement::allocate(std::uint64_t samples, Allocator& allocator) const {
@@ -105,7 +121,8 @@ std::uint64_t Plan::batch_size() const {
 }
 
 bool Plan::drop_last() const {
-  return batch_ != kNoStage && stages_[batch_].traits().as<kind::Batch>().drop_last;
+  return batch_ == kNoStage ? only_size_.has_value()
+                            : stages_[batch_].traits().as<kind::Batch>().drop_last;
 }
 
 Length Plan::length(std::uint64_t lanes) const {

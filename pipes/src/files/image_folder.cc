@@ -48,15 +48,7 @@ class ImageFolderSource final : public IndexedSource, public Describing, public 
  private:
   Value at(std::uint64_t index) const {
     const io::FolderIndex::Entry entry = index_[index];
-    if (entry.file.size > limit_) throw io::too_large("the file", limit_);
-    const Buffer image = Buffer::allocate(entry.file.size);
-    try {
-      io::open_file(entry.file)->read_at(0, image.span());
-    } catch (const DataError&) {
-      index_.discard();
-      throw;
-    }
-    return Dict{{image_, image}, {label_, entry.label}, {key_, entry.key}};
+    return Dict{{image_, index_.read(entry, limit_)}, {label_, entry.label}, {key_, entry.key}};
   }
 
   io::FolderIndex index_;
@@ -65,6 +57,14 @@ class ImageFolderSource final : public IndexedSource, public Describing, public 
   Value label_ = Value::interned("label");
   Value key_ = Value::interned("key");
 };
+
+io::FolderIndex index_of(const std::string& root, const std::string& name) {
+  if (const auto zip = io::ZipFolder::find(root)) return io::FolderIndex(*zip);
+  const std::vector<io::FileInfo> found = io::find_paths({root});
+  if (found.size() == 1 && found.front().folder) return io::FolderIndex(found.front());
+  throw std::invalid_argument(
+      fmt::format("ImageFolder takes one folder or zip, which {} is not", name));
+}
 
 }  // namespace
 
@@ -81,20 +81,16 @@ std::vector<std::int64_t> ImageFolder::labels() const {
 
 ImageFolder image_folder(const std::filesystem::path& root, const ImageFolderOptions& options) {
   check_record_limit(options.max_record_bytes);
-  const std::vector<io::FileInfo> found = io::find_paths({root});
   const std::string name = io::without_secrets(root.native());
-  if (found.size() != 1 || !found.front().folder) {
-    throw std::invalid_argument(fmt::format("ImageFolder takes one folder, which {} is not", name));
-  }
-  const io::FolderIndex index(found.front());
+  const io::FolderIndex index = index_of(root, name);
   if (index.size() == 0) {
     throw std::invalid_argument(
         fmt::format("{} has no images in subfolders. ImageFolder needs one subfolder for each "
                     "class; for a flat folder, use FileLister.",
                     name));
   }
-  return {Pipe(std::make_shared<ImageFolderSource>(index, options.max_record_bytes,
-                                                   io::is_url(found.front().path))),
+  const bool is_remote = io::is_url(root.native()) && !name.starts_with("file://");
+  return {Pipe(std::make_shared<ImageFolderSource>(index, options.max_record_bytes, is_remote)),
           index};
 }
 

@@ -21,10 +21,13 @@ namespace {
 
 using namespace engine;
 
-std::string describe_sample(const io::FileInfo& file, const std::string& key,
-                            const Column& column) {
-  if (!column.is(Value::Kind::kStr)) return fmt::format("{}, sample {}", file.name, key);
-  return fmt::format("{}, member {}.{}", file.name, key, column.as_str());
+/// Empty if the names are.
+std::string describe_sample(const io::FileInfo& file, const io::MemberNames& names,
+                            const Column& column, const WebDatasetOptions& options) {
+  if (names.key.empty()) return {};
+  const bool is_field = column.is(Value::Kind::kStr) && column != "__key__";
+  return io::describe_member(file, names, is_field ? std::optional(column.as_str()) : std::nullopt,
+                             options);
 }
 
 class IndexedTars final : public IndexedSource, public Describing, public LabelSource {
@@ -45,15 +48,22 @@ class IndexedTars final : public IndexedSource, public Describing, public LabelS
   }
 
   std::optional<Pipe> narrowed(const Column& column) const override {
+    if (!options_.fields.empty()) {
+      WebDatasetOptions one = options_;
+      std::erase_if(one.fields, [&](const auto& field) { return column != Value(field.first); });
+      if (one.fields.empty() || one.fields == options_.fields) return std::nullopt;
+      return Pipe(std::make_shared<IndexedTars>(files_, indexes_, one));
+    }
     if (!only_.empty() || !column.is(Value::Kind::kStr) || column == "") return std::nullopt;
     return Pipe(
         std::make_shared<IndexedTars>(files_, indexes_, options_, std::string(column.as_str())));
   }
 
   std::string describe(const Origin& origin, const Column& column) const override {
-    const std::string key = indexes_.at(origin.file).key(origin.record);
-    return key.empty() ? files_.at(origin.file).name
-                       : describe_sample(files_.at(origin.file), key, column);
+    const io::FileInfo& file = files_.at(origin.file);
+    const std::string place =
+        describe_sample(file, indexes_.at(origin.file).names(origin.record), column, options_);
+    return place.empty() ? file.name : place;
   }
 
  private:
@@ -89,34 +99,41 @@ class IndexedTars final : public IndexedSource, public Describing, public LabelS
   std::string only_;
 };
 
-/// Finds the key of a stream's sample, whose origin has room only for its number. Thread-safe.
-class StreamKeys {
+/// Finds the names of a stream's sample, whose origin has room only for its number. Thread-safe.
+class StreamNames {
  public:
-  void note(std::uint32_t file, std::uint64_t number, const std::string& key) {
+  void note(std::uint32_t file, std::uint64_t number, const io::MemberNames& names) {
     const std::lock_guard lock(mutex_);
     recent_.resize(kRemembered);
-    recent_[slot(file, number)] = {file, number, key};
+    Entry& entry = recent_[slot(file, number)];
+    entry.file = file;
+    entry.number = number;
+    entry.names = names;
   }
 
-  /// A key that this process has not just read is looked for in the tar, but only briefly.
-  /// Empty if it is not found.
-  std::string find(const io::FileInfo& info, std::uint32_t file, std::uint64_t number) {
+  /// Names that this process has not just read are looked for in the tar, but only briefly.
+  /// Empty if they are not found.
+  io::MemberNames find(const io::FileInfo& info, std::uint32_t file, std::uint64_t number,
+                       const WebDatasetOptions& options) {
     if (const std::lock_guard lock(mutex_); !recent_.empty()) {
       const Entry& entry = recent_[slot(file, number)];
-      if (entry.file == file && entry.number == number) return entry.key;
+      if (entry.file == file && entry.number == number) return entry.names;
     }
     const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(1);
     const io::InterruptScope scope([&] {
       if (std::chrono::steady_clock::now() > deadline) throw Cancelled();
     });
+    io::MemberNames found;
     try {
-      std::string last;
-      io::read_webdataset(info, {}, [&](std::uint64_t, const std::string& key) {
-        last = key;
-      })->seek({.count = number});
-      return last;
+      const auto reader =
+          io::read_webdataset(info, options, [&](std::uint64_t read, const io::MemberNames& names) {
+            if (read == number) found = names;
+          });
+      reader->seek({.count = number - 1});
+      reader->next();
+      return found;
     } catch (const std::exception&) {
-      return {};
+      return found;
     }
   }
 
@@ -126,7 +143,7 @@ class StreamKeys {
   struct Entry {
     std::uint32_t file = 0;
     std::uint64_t number = 0;
-    std::string key;
+    io::MemberNames names;
   };
 
   static std::size_t slot(std::uint32_t file, std::uint64_t number) {
@@ -138,16 +155,16 @@ class StreamKeys {
 };
 
 FileFormat stream_format(const WebDatasetOptions& options) {
-  const auto keys = std::make_shared<StreamKeys>();
+  const auto known = std::make_shared<StreamNames>();
   const auto open = [=](const io::FileInfo& file, std::uint32_t place) {
-    return io::read_webdataset(file, options, [=](std::uint64_t number, const std::string& key) {
-      keys->note(place, number, key);
-    });
+    return io::read_webdataset(file, options,
+                               [=](std::uint64_t number, const io::MemberNames& names) {
+                                 known->note(place, number, names);
+                               });
   };
   const auto describe = [=](const io::FileInfo& file, std::uint32_t place, std::uint64_t number,
                             const Column& column) {
-    const std::string key = keys->find(file, place, number);
-    return key.empty() ? key : describe_sample(file, key, column);
+    return describe_sample(file, known->find(file, place, number, options), column, options);
   };
   return {.name = "WebDataset", .unit = "sample number", .open = open, .describe = describe};
 }
@@ -158,7 +175,8 @@ bool can_be_indexed(const io::FileInfo& file) {
 
 }  // namespace
 
-Pipe web_dataset(const Paths& paths, const WebDatasetOptions& options) {
+Pipe web_dataset(const Paths& paths, const WebDatasetOptions& given) {
+  const WebDatasetOptions options = io::with_checked_fields(given);
   check_record_limit(options.max_record_bytes);
   auto files = io::find_files(paths.patterns, {"tar", "tgz", "tzst", "txz", "tbz", "tbz2"});
   if (!std::ranges::all_of(files, can_be_indexed)) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "feedline/core/errors.h"
+#include "files/file_contents.h"
 
 namespace feedline::engine {
 namespace {
@@ -34,6 +35,14 @@ std::size_t index_in(const List& items, const Value& key) {
   return static_cast<std::size_t>(index) + (index < 0 ? items.size() : 0);
 }
 
+/// Naming a file needs the input kept, which would make a user's function copy a dict to change it.
+Value call_function(const Function& function, Value input, Call& call) {
+  const bool is_users = function.traits().randomness == Randomness::kUser;
+  const bool may_hold_file = input.is(Kind::kBytes) || (input.is(Kind::kDict) && !is_users);
+  if (may_hold_file) return apply_naming_files(function, input, call);
+  return function.apply(std::move(input), call);
+}
+
 }  // namespace
 
 Columns::Columns(const Column& input, const Column& output) : input_(input), output_(output) {
@@ -45,11 +54,15 @@ Columns::Columns(const Column& input, const Column& output) : input_(input), out
   }
   if (output.is_none()) return;
   if (input.is_none()) throw std::invalid_argument("output_col needs an input_col");
-  if (output.is_sequence()) {
-    if (output.as_list().size() != 1) throw std::invalid_argument("output_col must be one column");
-    output_ = output[0];
+  const List keys = output.is_sequence() ? output.as_list() : List{output};
+  if (keys.empty()) throw std::invalid_argument("output_col names no column");
+  for (const Value& key : keys) {
+    check_key(key, "output_col");
+    if (key != Value(-1) && std::ranges::count(keys, key) > 1) {
+      throw std::invalid_argument(fmt::format("output_col has {} twice", to_string(key)));
+    }
   }
-  check_key(output_, "output_col");
+  output_ = keys.size() == 1 ? keys[0] : Value::tuple(keys);
 }
 
 Column Columns::written() const {
@@ -58,6 +71,10 @@ Column Columns::written() const {
 }
 
 bool Columns::leaves(const Column& column) const {
+  if (spreads()) {
+    return std::ranges::all_of(
+        output_.as_list(), [&](const Value& key) { return Columns(input_, key).leaves(column); });
+  }
   const Column target = written();
   if (column.is_none() || target.is_none() || target == column) return false;
   if (several() && output_.is_none()) {
@@ -79,17 +96,18 @@ Value Columns::select(const Value& sample) const {
 }
 
 Value Columns::apply(const Function& function, Value sample, Call& call) const {
-  if (input_.is_none()) return function.apply(std::move(sample), call);
+  if (input_.is_none()) return call_function(function, std::move(sample), call);
   const ObjectPtr object = sample.is(Kind::kObject) ? sample.as_object() : nullptr;
   Value container = unpacked(std::move(sample));
   call.spread = several();
-  Value result = function.apply(select(container), call);
+  Value result = call_function(function, select(container), call);
   container = with_result(std::move(container), std::move(result));
   return object ? object->repack(std::move(container)) : container;
 }
 
 /// Without an output column, the result takes the first input's place and the other inputs go.
 Value Columns::with_result(Value container, Value result) const {
+  if (spreads()) return with_items(std::move(container), unpacked(std::move(result)));
   const Column target = written();
   List consumed;
   if (several() && output_.is_none()) {
@@ -118,6 +136,33 @@ Value Columns::with_result(Value container, Value result) const {
   }
   if (appends) kept.push_back(std::move(result));
   return is_tuple ? Value::tuple(std::move(kept)) : Value(std::move(kept));
+}
+
+Value Columns::with_items(Value container, const Value& result) const {
+  const List& keys = output_.as_list();
+  if (!result.is_sequence() || result.as_list().size() != keys.size()) {
+    const std::string size =
+        result.is_sequence() ? fmt::format(" of {}", result.as_list().size()) : "";
+    throw DataError(
+        fmt::format("output_col is {}, so the function must return a tuple or a list of {}, but it "
+                    "returned {}{}",
+                    to_string(output_), keys.size(), result.type_name(), size));
+  }
+  for (std::size_t i = 0; i < keys.size(); ++i) {
+    container = Columns(input_, keys[i]).with_result(std::move(container), result.as_list()[i]);
+  }
+  return container;
+}
+
+Column column_at_source(const Node& node, Column column) {
+  for (const Node* at = &node; column.is(Kind::kStr) && at->inputs().size() == 1;
+       at = at->inputs()[0].get()) {
+    const Columns* columns = columns_of_map(*at);
+    // A map of the whole sample does not say what it did, and mostly keeps the fields' names.
+    if (columns == nullptr || columns->input().is_none() || columns->leaves(column)) continue;
+    column = columns->several() ? Column() : columns->input();
+  }
+  return column;
 }
 
 }  // namespace feedline::engine

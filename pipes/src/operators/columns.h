@@ -13,8 +13,11 @@ class Columns {
 
   const Column& input() const noexcept { return input_; }
 
-  /// The column that the result is written to. None for the whole sample.
+  /// The column that the result is written to, or a tuple of them. None for the whole sample.
   Column written() const;
+
+  /// Whether the result's items go to several columns.
+  bool spreads() const noexcept { return output_.is_sequence(); }
 
   /// Whether the result takes the place of the one thing that the function was given.
   bool in_place() const { return !several() && written() == input_; }
@@ -33,11 +36,17 @@ class Columns {
   Value apply(const Function& function, Value sample, Call& call) const;
 
  private:
+  Value with_items(Value container, const Value& result) const;
+
   Column input_;
   Column output_;
 };
 
 /// The columns of a `map`, or null for any other node.
 const Columns* columns_of_map(const Node& node);
+
+/// The field of a source's sample that `column` of `node`'s samples was made from, as far as the
+/// maps between them say. None if there is no single one.
+Column column_at_source(const Node& node, Column column);
 
 }  // namespace feedline::engine

@@ -20,6 +20,8 @@ class StreamNode final : public Node, public Streamed {
   std::function<CursorPtr(const Context&)> open_;
 };
 
+bool orders_at_random(const Node& node) { return node.traits().randomness == Randomness::kOrder; }
+
 }  // namespace
 
 std::uint64_t at_least(std::int64_t least, std::int64_t value, const char* argument) {
@@ -89,11 +91,8 @@ const Node* find_upstream(const Node& node, const std::function<bool(const Node&
 }
 
 void expect_fixed_positions(const Pipe& input, const char* user) {
-  const auto orders = [](const Node& node) {
-    return node.traits().randomness == Randomness::kOrder;
-  };
-  const auto reorders = [&](const Node& node) {
-    return node.traits().is<kind::Cycle>() && find_upstream(node, orders) != nullptr;
+  const auto reorders = [](const Node& node) {
+    return node.traits().is<kind::Cycle>() && find_upstream(node, orders_at_random) != nullptr;
   };
   if (find_upstream(*input.node(), reorders) != nullptr) {
     throw std::invalid_argument(fmt::format(
@@ -103,6 +102,22 @@ void expect_fixed_positions(const Pipe& input, const char* user) {
     throw std::invalid_argument(fmt::format(
         "{} refers to samples by position, so give it the pipe before its replay()", user));
   }
+}
+
+void expect_no_random_order(const Pipe& input, const char* user) {
+  const Node* random = find_upstream(*input.node(), orders_at_random);
+  if (random == nullptr) return;
+  throw std::invalid_argument(fmt::format(
+      "{0} chooses samples by position, which {1} changes in every epoch. Call {0} first.", user,
+      random->traits().name));
+}
+
+Pipe sharded_like(const Pipe& input, const Pipe& lookup) {
+  if (!input.node()->sharded()) return lookup;
+  const Node* shard = find_upstream(
+      *input.node(), [](const Node& node) { return node.traits().is<kind::Shard>(); });
+  return lookup.sharding_filter(
+      {shard != nullptr ? shard->traits().as<kind::Shard>().lanes : std::nullopt});
 }
 
 std::vector<Input> open_inputs(const Context& context) {

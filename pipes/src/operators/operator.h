@@ -57,6 +57,13 @@ const Node* find_upstream(const Node& node, const std::function<bool(const Node&
 /// `kind::Lookup`.
 void expect_fixed_positions(const Pipe& input, const char* user);
 
+/// Throws `std::invalid_argument`, naming `user`, if the order of `input` changes between epochs.
+void expect_no_random_order(const Pipe& input, const char* user);
+
+/// `lookup`, followed by a shard point if its `input` has one. Each of its samples may come from
+/// anywhere in the input, so that shard point can only mean the lookup's samples.
+Pipe sharded_like(const Pipe& input, const Pipe& lookup);
+
 /// `batch`, for an operator's own use: the lists are not meant as training steps.
 Pipe group_samples(const Pipe& input, std::uint64_t size);
 

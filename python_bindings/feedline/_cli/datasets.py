@@ -51,6 +51,9 @@ def format_by_name(path: str) -> str | None:
 
 def open_dataset(path: str, format: str | None, dtype: str, seq_len: int) -> Pipe:
     """The source for the files at `path`."""
+    is_zip = ".zip/" in f"{path.lower()}/" and not Path(path).is_dir()
+    if is_zip and format in (None, "images"):
+        return sources.ImageFolder(path)
     files = list(itertools.islice(_files(path), _FILES_TO_LOOK_AT))
     if not files:
         raise UsageError(f"the folder {path} has no files")

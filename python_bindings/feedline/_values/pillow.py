@@ -94,7 +94,7 @@ class ImageFile:
         return array.view("uint32") if is_unsigned else array
 
     def _low_bytes(self, tiles: list[Any]) -> Any:
-        """Pillow keeps the high byte of a colour, and so the low one if told the other byte order."""
+        """Pillow keeps the high byte of a colour, or the low one if told the other byte order."""
         image, mode = self._open(), _raw_mode(tiles[0])
         swapped = mode[:-1] + _OTHER_BYTE[mode[-1]]
         image.tile = [_with_decoder(tile, tile[0], (swapped, *tile[3][1:])) for tile in tiles]

@@ -87,7 +87,7 @@ class _Writer:
     def _operator(self, name, model):
         rows = [*OPERATORS, *["shuffle"] * 4, *["map that fails"] * 4]
         if model.indexed:
-            rows += ["episodes", "split_classes", "select_classes"]
+            rows += ["sample", "episodes", "split_classes", "select_classes"]
         return self._add(name, *self._pick(OPERATORS, rows, model, self.random, self.setting))
 
     def _join(self, model):

@@ -45,6 +45,16 @@ def _groupby(model, random, setting):
     return Ending(text, model.stream().unordered(), False, False, samples_in, is_sound)
 
 
+def _batch_by(model, random, setting):
+    keys, size = random.randint(1, 5), random.randint(2, 4)
+
+    def is_sound(batch):
+        return len(batch) <= size and len({int(x) % keys for x in batch}) == 1
+
+    text = f"p.batch_by(lambda x: int(x) % {keys}, {size})" + random.choice(["", ".collate()"])
+    return Ending(text, model.stream().unordered(), False, is_sound=is_sound)
+
+
 def _max_token_bucketize(model, random, setting):
     text, budget, model = token_call(model, random)
     text += random.choice(["", ".collate()", ".map(tuple)"])
@@ -58,4 +68,11 @@ def _single_samples(model, random, setting):
 
 
 #: With their weights. Each gives None where it does not fit the setting.
-ENDINGS = {_batch: 8, _bucketbatch: 4, _groupby: 2, _max_token_bucketize: 2, _single_samples: 1}
+ENDINGS = {
+    _batch: 8,
+    _bucketbatch: 4,
+    _groupby: 2,
+    _batch_by: 2,
+    _max_token_bucketize: 2,
+    _single_samples: 1,
+}

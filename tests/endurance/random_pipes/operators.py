@@ -23,6 +23,7 @@ def _map(model, random, setting):
     text = random.choice(
         [
             f"p.map(lambda x: x + {k})",
+            f"p.map(lambda x: [x]).map(lambda x: (x, {k}), 0, (0, -1)).map(sum)",
             f"p.map(lambda x: {{'n': x}}).map(lambda x: x + {k}, 'n').map(lambda row: row['n'])",
         ]
     )
@@ -121,6 +122,22 @@ def _repeat(model, random, setting):
     return "p.repeat(2)", model.expanded(lambda x: [x, x])
 
 
+@row("sample")
+def _sample(model, random, setting):
+    if not (model.indexed and model.least == model.most > 0) or model.faulty or model.random:
+        return None
+    weights = None
+    if model.ordered and any(x % 3 for x in model.possible) and random.random() < 0.7:
+        weights = [x % 3 for x in model.possible]
+        model = model.without(lambda x: x % 3 == 0)
+    replacement = random.random() < 0.5
+    count = (
+        random.randint(5, 30) if replacement else random.choice([model.most, -(-model.most // 2)])
+    )
+    text = f"p.sample({count}, weights={weights}, replacement={replacement})"
+    return text, model.passes(count if replacement else 1).some(count, count).shuffled()
+
+
 @row("random_split")
 def _random_split(model, random, setting):
     if model.random or model.lanes:
@@ -176,6 +193,12 @@ def groupby_call(random, keep_key=False):
 @row("groupby")
 def _groupby(model, random, setting):
     return f"{groupby_call(random)[0]}.unbatch()", model.stream().unordered()
+
+
+@row("batch_by")
+def _batch_by(model, random, setting):
+    text = f"p.batch_by(lambda x: x % {random.randint(1, 5)}, {random.randint(1, 4)}).unbatch()"
+    return text, model.stream().unordered()
 
 
 def bucketbatch_call(random, size, drop_last=False):

@@ -76,7 +76,7 @@ bool open_tar_index(std::string_view input) {
   const io::TarIndex index = io::TarIndex::open({tar}).front();
   const auto file = io::open_file(tar);
   for (std::uint64_t sample = 0; sample < index.size(); ++sample) {
-    index.key(sample);
+    index.names(sample);
     index.read(sample, tar, *file, {.max_record_bytes = 1U << 16U});
   }
   return index.digest() == 1;

@@ -46,7 +46,8 @@ std::vector<Pipe> stateful_pipes() {
           mix({text_lines(texts), numbers}, {1, 3}).sharding_filter({.lanes = 2}),
           numbers.replay(filled_buffer(), 0.25),
           numbers.random_split({1, 1}, 5, 19).front(),
-          text_lines(texts).in_memory_cache().cycle(2)};
+          text_lines(texts).in_memory_cache().cycle(2),
+          numbers.batch_by(modulo(3), 2, true)};
 }
 
 const std::vector<Pipe>& pipes_with_states() {

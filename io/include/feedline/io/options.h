@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "feedline/core/json.h"
@@ -51,11 +52,14 @@ struct WebDatasetOptions {
   bool decode = true;
   /// For each member, before and after unpacking.
   std::uint64_t max_record_bytes = kDefaultMaxRecordBytes;
+  /// If not empty, a sample has only `__key__` and these, as in {"image", "jpg;png"}. Each comes
+  /// from the first of its extensions that the sample has, and a sample that has none is a bad one.
+  std::vector<std::pair<std::string, std::string>> fields{};
 };
 
 /// The channels of a decoded image. The value is their number.
 enum class ImageMode : std::uint8_t {
-  kUnchanged = 0,  ///< whichever of the others is closest to the file
+  kUnchanged = 0,  ///< the file's own channels and depth, and a palette's indexes
   kGray = 1,
   kGrayAlpha = 2,
   kRgb = 3,

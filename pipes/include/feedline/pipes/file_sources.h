@@ -48,6 +48,10 @@ struct ImageFolderOptions {
   std::uint64_t max_record_bytes = io::kDefaultMaxRecordBytes;
 };
 
+struct ReadFileOptions {
+  std::uint64_t max_record_bytes = io::kDefaultMaxRecordBytes;
+};
+
 struct NpyOptions {
   std::uint64_t max_record_bytes = io::kDefaultMaxRecordBytes;
 };
@@ -73,6 +77,7 @@ class ImageFolder : public Pipe {
 Pipe file_lister(const Paths& root, const FileListerOptions& options = {});
 
 /// {"image": bytes, "label": int, "key": relative path} for each image below a subfolder. Indexed.
+/// `root` is a folder, a zip, or a folder inside a zip.
 ImageFolder image_folder(const std::filesystem::path& root, const ImageFolderOptions& options = {});
 
 /// {"__key__": str, extension: value} for each sample of some tars. Indexed if all are plain and
@@ -93,5 +98,10 @@ Pipe npy(const Paths& paths, const NpyOptions& options = {});
 /// Consecutive windows of `seq_len` tokens, as int64 tensors, from files of little-endian integers.
 /// The tokens after a file's last whole window are not used. Indexed.
 Pipe token_file(const Paths& paths, DType dtype, std::int64_t seq_len);
+
+/// A function for `map`, from a path to the bytes of its file. The path is relative to `root`,
+/// which is a folder, a zip or a URL, and must not leave it. Without a root, it may be any path or
+/// URL.
+FunctionPtr read_file(const std::filesystem::path& root = {}, const ReadFileOptions& options = {});
 
 }  // namespace feedline

@@ -80,6 +80,15 @@ struct LabelOptions {
   Column label_col = "label";
 };
 
+struct SampleOptions {
+  /// A list or a tensor with the weight of each `pipe[i]`, "balanced" to give all classes the same
+  /// weight, or None to give all samples the same.
+  Value weights{};
+  Column label_col = "label";  ///< as in LabelOptions, for "balanced"
+  bool replacement = true;
+  Value labels{};  ///< as in LabelOptions, for "balanced"
+};
+
 /// What `episodes` does about classes with fewer samples than a task takes from each.
 enum class SmallClasses : std::uint8_t { kRaise, kDrop };
 
@@ -107,6 +116,7 @@ class Pipe {
   Value operator[](std::int64_t index) const { return at(index); }
 
   // Per sample.
+  /// With several columns in `output_col`, `fn` returns a list or a tuple with an item for each.
   Pipe map(const Callable& fn, const Column& input_col = {}, const Column& output_col = {}) const;
   Pipe filter(const Callable& filter_fn, const Column& input_col = {}) const;
   /// `fn` returns a list, or an Object that can be iterated. Without one, samples are flattened.
@@ -120,12 +130,18 @@ class Pipe {
   Pipe header(std::int64_t limit) const;
   Pipe cycle(std::optional<std::int64_t> count = std::nullopt) const;
   Pipe repeat(std::int64_t times) const;
+  /// `count` draws from an indexed pipe, by default as many as it has samples. Each epoch draws
+  /// anew.
+  Pipe sample(std::optional<std::int64_t> count = std::nullopt,
+              const SampleOptions& options = {}) const;
   /// Disjoint parts that depend on `seed` alone, not on the loader's seed or the epoch.
   std::vector<Pipe> random_split(const std::vector<double>& weights, std::uint64_t seed,
                                  std::optional<std::int64_t> total_length = std::nullopt) const;
 
   // Batching.
   Pipe batch(std::int64_t batch_size, bool drop_last = false) const;
+  /// Batches whose samples have equal keys. Each is yielded as soon as it is full.
+  Pipe batch_by(const Callable& key_fn, std::int64_t batch_size, bool drop_last = false) const;
   Pipe collate(const CollateOptions& options = {}) const;
   template <std::convertible_to<Callable> F>
   Pipe collate(F collate_fn) const {

@@ -1,4 +1,7 @@
+// groupby and batch_by.
+
 #include <algorithm>
+#include <limits>
 #include <map>
 #include <set>
 #include <unordered_map>
@@ -36,12 +39,16 @@ Value plain_key(const Value& key) {
 
 class GroupCursor final : public Cursor {
  public:
-  GroupCursor(const Context& context, FunctionPtr key_of, const GroupByOptions& options)
+  /// `drop_last` drops the groups that are waiting at the end. `remedy` says how to make fewer
+  /// wait.
+  GroupCursor(const Context& context, FunctionPtr key_of, const GroupByOptions& options,
+              bool drop_last, const char* remedy)
       : context_(context),
         input_(context),
         key_of_(std::move(key_of)),
         options_(options),
-        hold_(context.hold("Lower its buffer_size, or the number of lanes.")) {}
+        drop_last_(drop_last),
+        hold_(context.hold(remedy)) {}
 
   std::optional<Sample> next() override {
     if (restoring_) rebuild();
@@ -101,9 +108,9 @@ class GroupCursor final : public Cursor {
             "needs. Raise buffer_size, or pass drop_remaining=True.",
             to_string(groups_.at(largest).key), -negated_size, *options_.guaranteed_group_size));
       }
-      take(largest);
-      context_.count_dropped(static_cast<std::uint64_t>(-negated_size));
+      drop(largest);
     }
+    while (drop_last_ && !groups_.empty()) drop(groups_.begin()->first);
     if (groups_.empty()) return std::nullopt;
     return take(groups_.begin()->first);
   }
@@ -146,6 +153,11 @@ class GroupCursor final : public Cursor {
     return result;
   }
 
+  void drop(std::uint64_t start) {
+    context_.count_dropped(groups_.at(start).members.size());
+    take(start);
+  }
+
   /// A waiting group holds every sample with its key from its start on.
   void rebuild() {
     const Rereading rereading(context_.run(), true, true);
@@ -170,6 +182,7 @@ class GroupCursor final : public Cursor {
   Input input_;
   FunctionPtr key_of_;
   GroupByOptions options_;
+  bool drop_last_;
   Hold hold_;
 
   // A group goes by its start: the position of its first sample in the input.
@@ -209,8 +222,31 @@ Pipe Pipe::groupby(const Callable& group_key_fn, const GroupByOptions& options) 
                       .randomness = Randomness::kUser,
                       .user_code = UserCode::kFunction},
                      {node_}, [key_of = group_key_fn.get(), full](const Context& context) {
-                       return std::make_unique<GroupCursor>(context, key_of, full);
+                       return std::make_unique<GroupCursor>(
+                           context, key_of, full, false,
+                           "Lower its buffer_size, or the number of lanes.");
                      });
+}
+
+Pipe Pipe::batch_by(const Callable& key_fn, std::int64_t batch_size, bool drop_last) const {
+  const std::uint64_t size = at_least(1, batch_size, "batch_size");
+  const GroupByOptions full{.buffer_size = std::numeric_limits<std::int64_t>::max(),
+                            .group_size = batch_size};
+  static constexpr const char* kRemedy =
+      "An unfinished batch waits for each key. Use fewer keys, a smaller batch_size or fewer "
+      "lanes, or decode after it.";
+  return make_stream(
+      {.name = name_with("batch_by", key_fn),
+       .relation = Relation::kGroups,
+       .signature = fmt::format("batch_by({}{})", size, drop_last ? ", drop_last" : ""),
+       .length = node_->length().blurred(),
+       .kind = kind::VaryingBatch{.for_training = true,
+                                  .only_size = drop_last ? std::optional(size) : std::nullopt},
+       .randomness = Randomness::kUser,
+       .user_code = UserCode::kFunction},
+      {node_}, [key_of = key_fn.get(), full, drop_last](const Context& context) {
+        return std::make_unique<GroupCursor>(context, key_of, full, drop_last, kRemedy);
+      });
 }
 
 }  // namespace feedline

@@ -84,13 +84,8 @@ class Labelled {
 
  private:
   static Pipe in_fixed_order(const Pipe& pipe, const char* name) {
-    const Node* random = find_upstream(*pipe.node(), [](const Node& node) {
-      return node.traits().randomness == Randomness::kOrder;
-    });
-    if (random == nullptr) return pipe;
-    throw std::invalid_argument(fmt::format(
-        "{0} chooses samples by position, which {1} changes in every epoch. Call {0} first.", name,
-        random->traits().name));
+    expect_no_random_order(pipe, name);
+    return pipe;
   }
 
   Pipe pipe_;

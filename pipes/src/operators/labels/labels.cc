@@ -238,10 +238,11 @@ List labels_of(const Pipe& pipe, const Column& label_col, Framework tensors) {
     io::check_interrupt();
     if (Clock::now() > slow_from) {
       slow_from = Clock::time_point::max();
-      warn(fmt::format(
-          "reading samples to find their labels is slow: {} of {} so far. Pass labels=, or give "
-          "earlier maps an input_col.",
-          labels.size(), pipe.size()));
+      warn(
+          fmt::format("reading samples to find their labels is slow: {} of {} so far. Pass labels= "
+                      "(or to sample, weights=), or give "
+                      "earlier maps an input_col.",
+                      labels.size(), pipe.size()));
     }
     engine::Refs refs(std::min(kAtOnce, pipe.size() - labels.size()));
     for (std::size_t i = 0; i < refs.size(); ++i) refs[i].index = labels.size() + i;

@@ -24,11 +24,12 @@ class FilterNode final : public Node, public PerSample {
              {input}),
         function_(std::move(function)),
         columns_(std::move(columns)),
+        blamed_(column_at_source(*input, columns_.input())),
         keeps_(std::move(keeps)) {}
 
   void process(const TaskContext& context, Samples& samples) const override {
     function_->enter([&] {
-      context.each(samples, columns_.input(), [&](Sample& sample, std::size_t /*index*/) {
+      context.each(samples, blamed_, [&](Sample& sample, std::size_t /*index*/) {
         Call call(context.call_setting(), sample.occurrence);
         call.spread = columns_.several();
         if (keeps_(function_->apply(columns_.select(sample.value), call))) return;
@@ -41,6 +42,7 @@ class FilterNode final : public Node, public PerSample {
  private:
   FunctionPtr function_;
   Columns columns_;
+  Column blamed_;
   Verdict keeps_;
 };
 

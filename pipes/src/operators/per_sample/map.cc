@@ -1,4 +1,5 @@
 #include "feedline/core/log.h"
+#include "feedline/io/internal/interrupt.h"
 #include "operators/columns.h"
 #include "operators/operator.h"
 #include "operators/per_sample/column_check.h"
@@ -15,17 +16,22 @@ class MapNode final : public Node, public PerSample, public Fusing {
                                  .relation = Relation::kTransforms,
                                  .length = input->length(),
                                  .indexed = true,
-                                 .kind = kind::Map{columns.written(), function->traits().outputs},
+                                 .kind = kind::Map{.column = columns.written(),
+                                                   .outputs = function->traits().outputs,
+                                                   .fetches = function->traits().fetches},
                                  .commutes = kWithLanes | kWithSplit}),
              {input}),
         function_(std::move(function)),
-        columns_(std::move(columns)) {}
+        columns_(std::move(columns)),
+        blamed_(column_at_source(*input, columns_.input())) {}
 
   void process(const TaskContext& context, Samples& samples) const override {
     const std::vector<OutputSlot> slots = context.slots(samples.size());
     const std::size_t each = slots.empty() ? 0 : slots.size() / samples.size();
+    std::optional<io::InterruptScope> scope;
+    if (traits().fetches()) scope.emplace([&] { context.check_cancelled(); });
     function_->enter([&] {
-      context.each(samples, columns_.input(), [&](Sample& sample, std::size_t i) {
+      context.each(samples, blamed_, [&](Sample& sample, std::size_t i) {
         Call call(context.call_setting(), sample.occurrence,
                   std::span(slots).subspan(i * each, each));
         sample.value = columns_.apply(*function_, std::move(sample.value), call);
@@ -50,6 +56,7 @@ class MapNode final : public Node, public PerSample, public Fusing {
  private:
   FunctionPtr function_;
   Columns columns_;
+  Column blamed_;
 };
 
 /// Warns once if `function` objects to a map over another column, up the chain that ends in
@@ -78,9 +85,16 @@ Pipe Pipe::map(const Callable& fn, const Column& input_col, const Column& output
   const Columns columns(input_col, output_col);
   const std::vector<FunctionPtr> parts = fn.get()->parts();
   check_columns(*fn.get(), input_col, node_.get());
-  if (parts.empty()) return make_operator<MapNode>({node_}, fn.get(), columns);
-  Pipe result = map(parts[0], input_col, output_col);
-  for (std::size_t i = 1; i < parts.size(); ++i) result = result.map(parts[i], columns.written());
+  // The parts hand their results on in the first written column, which must not be a surplus item.
+  const Column between = columns.spreads() ? output_col[0] : columns.written();
+  if (parts.empty() || (columns.spreads() && between == Value(-1))) {
+    return make_operator<MapNode>({node_}, fn.get(), columns);
+  }
+  Pipe result = map(parts[0], input_col, columns.spreads() ? between : output_col);
+  for (std::size_t i = 1; i < parts.size(); ++i) {
+    result = result.map(parts[i], between,
+                        columns.spreads() && i + 1 == parts.size() ? output_col : Column());
+  }
   return result;
 }
 

@@ -268,7 +268,9 @@ class StreamSteps final : public StepSource {
     }
     StepFacts facts{.after = position_};
     facts.after.skip_steps = to_skip_;
-    for (OwnLane& own : own_) facts.dropped += own.reader.count_rest(!length.endless());
+    for (OwnLane& own : own_) {
+      facts.dropped += own.reader.count_rest(!length.endless()) * run_.plan->samples_per_element();
+    }
     if (layout_.rank == 0) facts.dropped += run_.plan->dropped_by_arithmetic();
     check_length();
     skips_.check_share(samples_read());

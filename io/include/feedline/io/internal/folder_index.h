@@ -2,10 +2,11 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
-#include "feedline/io/internal/file.h"
+#include "feedline/io/internal/file_tree.h"
 
 namespace feedline::io {
 
@@ -18,11 +19,14 @@ class FolderIndex {
   struct Entry {
     std::string key;  ///< the path below the root
     std::int64_t label = 0;
-    FileInfo file;
+    FileInfo file;  ///< a zip's member has only a name and a size
   };
 
   /// The index of a local folder is taken from the user's cache, or else built and saved there.
   explicit FolderIndex(FileInfo root);
+
+  /// A whole zip stands for the folder that it was made of, if it holds nothing else.
+  explicit FolderIndex(const ZipFolder& root);
 
   std::uint64_t size() const;
   Entry operator[](std::uint64_t index) const;
@@ -33,11 +37,15 @@ class FolderIndex {
   /// A hash of the classes and of the files' keys and sizes.
   std::uint64_t digest() const noexcept { return digest_; }
 
-  /// Removes the saved copy, for when a file turns out to differ from its entry.
-  void discard() const;
+  /// The image's bytes. Throws DataError. A file that differs from its entry also has the saved
+  /// index removed.
+  Buffer read(const Entry& entry, std::uint64_t limit) const;
 
  private:
+  void read_summary();
+
   FileInfo root_;
+  std::optional<ZipFolder> zip_;
   std::shared_ptr<const Table> table_;
   std::vector<std::string> classes_;
   std::uint64_t digest_ = 0;

@@ -14,12 +14,28 @@ namespace feedline::io {
 
 class Table;
 
-/// Called with the number and the key of each sample that a stream reaches.
-using KeyObserver = std::function<void(std::uint64_t number, const std::string& key)>;
+/// What a sample's members are called: `key`, a dot, and each of `extensions`.
+struct MemberNames {
+  std::string key;
+  std::vector<std::string> extensions;
+};
+
+/// `options` with each field's extensions in the form that the readers compare. Throws
+/// `std::invalid_argument`.
+WebDatasetOptions with_checked_fields(WebDatasetOptions options);
+
+/// The member that gives `field` of the sample, as in "a.tar, member 17.png". If there is none, it
+/// names the sample and all its members. Without a field, it names only the sample.
+std::string describe_member(const FileInfo& file, const MemberNames& names,
+                            std::optional<std::string_view> field,
+                            const WebDatasetOptions& options);
+
+/// Called with the number and the names of each sample that a stream reads.
+using NamesObserver = std::function<void(std::uint64_t number, const MemberNames& names)>;
 
 /// Reads the samples of a tar that may be compressed or remote.
 RecordReaderPtr read_webdataset(const FileInfo& file, const WebDatasetOptions& options,
-                                KeyObserver observer = {});
+                                NamesObserver observer = {});
 
 /// Where the samples of a plain, local tar lie. Immutable, and cheap to copy.
 ///
@@ -35,11 +51,11 @@ class TarIndex {
   /// A hash of the members' names and sizes.
   std::uint64_t digest() const noexcept { return digest_; }
 
-  /// The sample's key, which is empty for the one that stands for damage.
-  std::string key(std::uint64_t sample) const;
+  /// The key is empty for the sample that stands for damage.
+  MemberNames names(std::uint64_t sample) const;
 
   /// `info` and `file` are the tar. Throws a DataError that names the file and the member.
-  /// It passes over members whose extension does not start with `only`.
+  /// Without `options.fields`, it passes over members whose extension does not start with `only`.
   Value read(std::uint64_t sample, const FileInfo& info, const File& file,
              const WebDatasetOptions& options, std::string_view only = {}) const;
 

@@ -97,6 +97,7 @@ class Function {
     std::uint32_t streams = 1;      ///< how many random streams it draws from
     bool interpreted = false;       ///< runs under an interpreter's lock
     std::vector<Output> outputs{};  ///< what it takes from `Call::output` for every result
+    bool fetches = false;           ///< may ask a server for each sample
   };
 
   explicit Function(Traits traits) : traits_(std::move(traits)) {}

@@ -1,5 +1,5 @@
-// The batches of varying size that `groupby` and `max_token_bucketize` make: a list of members, or
-// a tuple of a key and such a list.
+// The batches of varying size that a `kind::VaryingBatch` makes: a list of members, or a tuple of a
+// key and such a list.
 #pragma once
 
 #include <cstdint>

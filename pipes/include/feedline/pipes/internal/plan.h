@@ -78,6 +78,9 @@ class Plan {
   std::uint64_t batch_size() const;
   bool drop_last() const;
 
+  /// How many samples are lost with each element of the body that the loader drops.
+  std::uint64_t samples_per_element() const noexcept { return only_size_.value_or(1); }
+
   /// The stream that lanes are opened on: the body without the maps at its end, which can wait
   /// until a sample has its rank and its place in a batch.
   StageId spine() const noexcept { return spine_; }
@@ -136,6 +139,7 @@ class Plan {
   StageId batch_ = kNoStage;
   StageId spine_ = kNoStage;
   StageId groups_ = kNoStage;
+  std::optional<std::uint64_t> only_size_;  // of the batches that the body yields
   std::optional<Placement> placement_;
 };
 

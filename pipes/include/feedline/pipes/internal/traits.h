@@ -80,6 +80,8 @@ struct Map {
   std::vector<Output> outputs{};
   /// It stacks a batch's tensors by the default rules.
   bool collates = false;
+  /// It may ask a server for each sample.
+  bool fetches = false;
 };
 
 /// A `PerSample` that drops samples.
@@ -107,6 +109,8 @@ struct Batch {
 /// Batches of varying size, which the loader may split as groups.h says.
 struct VaryingBatch {
   bool for_training = false;
+  /// Set if it drops every batch that lacks this size. The loader then drops too, and splits none.
+  std::optional<std::uint64_t> only_size{};
 };
 
 /// Reads its input in several passes, or without end.
@@ -208,7 +212,7 @@ struct Traits {
   bool collates() const noexcept { return as<kind::Map>().collates; }
   bool claims_length() const noexcept { return is<kind::ClaimedLength>(); }
   bool can_change() const noexcept { return is<kind::Changing>(); }
-  bool fetches() const noexcept { return as<kind::Source>().fetches; }
+  bool fetches() const noexcept { return as<kind::Source>().fetches || as<kind::Map>().fetches; }
   bool own_share() const noexcept { return as<kind::Source>().own_share; }
   bool one_shot() const noexcept { return as<kind::Source>().one_shot; }
   std::uint64_t files() const noexcept { return as<kind::Source>().files; }

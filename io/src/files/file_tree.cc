@@ -1,0 +1,105 @@
+#include "feedline/io/internal/file_tree.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <stdexcept>
+
+#include "feedline/io/internal/records.h"
+#include "remote/http.h"
+
+namespace feedline::io {
+namespace {
+
+/// `path` without "." and "..", which so never lead out through a link.
+std::string confined(std::string_view path) {
+  const std::filesystem::path plain = std::filesystem::path(path).lexically_normal();
+  if (is_url(path) || plain.is_absolute() || *plain.begin() == "..") {
+    throw DataError(
+        "the path leaves the root. Give a path that is relative to the root and below it");
+  }
+  if (!plain.has_filename() || plain == ".") throw DataError("the path names a folder, not a file");
+  return plain;
+}
+
+/// One request, where asking for the size first would take two.
+Buffer fetch_whole(const std::string& url, std::uint64_t limit) {
+  constexpr std::size_t kFirstSize = std::size_t{1} << 18U;
+  const StreamPtr stream = open_stream({url, without_secrets(url), FileInfo::kUnknownSize});
+  std::string contents;
+  for (std::size_t size = 0, room = kFirstSize;; room *= 2) {
+    contents.resize(std::min(room, limit + 1));
+    size += read_fully(*stream, std::as_writable_bytes(std::span(contents)).subspan(size));
+    if (size > limit) throw too_large("the file", limit);
+    if (size < contents.size()) return Buffer::copy_of({contents.data(), size});
+  }
+}
+
+Buffer read_anywhere(const std::string& path, std::uint64_t limit) {
+  const FileSystem& system = file_system_for(path);
+  if (is_url(path) && !path.starts_with("file://")) return fetch_whole(path, limit);
+  const auto file = system.stat({&path, 1}).front();
+  if (!file) throw DataError("there is no such file");
+  if (file->folder) throw DataError("the path names a folder, not a file");
+  return read_whole(*file, limit);
+}
+
+}  // namespace
+
+FileTree::FileTree(const std::string& root) : root_(root), name_(without_secrets(root)) {
+  if (root.find('\0') != root.npos)
+    throw std::invalid_argument("the root has a null character in it");
+  if (root.empty()) return;
+  if (root.starts_with("file://")) root_.erase(0, 7);
+  const FileSystem& system = file_system_for(root_);
+  zip_ = ZipFolder::find(root_);
+  // A web server cannot say whether it has a folder.
+  if (zip_ || is_url(root_)) return;
+  const auto found = system.stat({&root_, 1}).front();
+  if (!found || !found->folder) {
+    throw std::invalid_argument(fmt::format("the root must be a folder, a zip or a URL, but {} {}",
+                                            name_,
+                                            found ? "is another kind of file" : "does not exist"));
+  }
+  root_ = found->path;
+}
+
+std::string FileTree::name_of(std::string_view path) const {
+  std::string shown = without_secrets(path);
+  std::ranges::replace(shown, '\0', '?');
+  if (zip_) return zip_->name_of(shown);
+  return root_.empty() || !(is_url(path) || path.starts_with('/'))
+             ? join_path(name_, shown)
+             : fmt::format("{}, under the root {}", shown, name_);
+}
+
+Buffer FileTree::read(std::string_view path, std::uint64_t limit) const {
+  if (path.empty() || path.find('\0') != path.npos) {
+    throw DataError("the path is empty or has a null character in it");
+  }
+  if (zip_) return zip_->read(confined(path), limit);
+  try {
+    return read_anywhere(root_.empty() ? std::string(path) : locate(confined(path)), limit);
+  } catch (const std::invalid_argument& refusal) {
+    // The path is a sample's, so a device or an unknown scheme spoils only that sample.
+    throw DataError(refusal.what());
+  }
+}
+
+std::string FileTree::locate(const std::string& relative) const {
+  if (!root_.starts_with("http")) return join_path(root_, relative);
+  // A path is a file's name, in which "%", "?" and "#" have no meaning.
+  const std::size_t query = std::min(root_.find('?'), root_.size());
+  return join_path(root_.substr(0, query), remote::percent_encode(relative, "/")) +
+         root_.substr(query);
+}
+
+Buffer read_whole(const FileInfo& file, std::uint64_t limit) {
+  if (file.size > limit) throw too_large("the file", limit);
+  Buffer contents = Buffer::allocate(file.size);
+  open_file(file)->read_at(0, contents.span());
+  return contents;
+}
+
+}  // namespace feedline::io
