@@ -5,6 +5,7 @@
 #include "bindings.h"
 #include "convert.h"
 #include "feedline/core/errors.h"
+#include "feedline/pipes/internal/groups.h"
 #include "feedline/pipes/sources.h"
 
 namespace feedline::python {
@@ -100,6 +101,7 @@ const Binding readers_binding([](nb::module_& module) {
       .def("__next__", &Upstream::next);
   module.def("stream", make_stream);
   module.def("compose", compose);
+  module.def("as_groups", engine::as_groups);
 });
 
 }  // namespace

@@ -1,5 +1,7 @@
 """DataLoader2 keeps Feedline's guarantees, for built-in datapipes and for users' own."""
 
+import collections
+import dataclasses
 import itertools
 import os
 import pickle
@@ -110,6 +112,54 @@ def test_global_draws_follow_the_seed_and_a_resume_and_leave_the_trainers_genera
     assert list(DataLoader2.from_state(loader.state_dict())) == whole[20:]
 
 
+def rarely_draws(x):
+    return random.random() if x % 100 == 99 else x
+
+
+class RarelyDraws(IterDataPipe):
+    def __init__(self, source):
+        self.source = source
+
+    def __iter__(self):
+        yield from map(rarely_draws, self.source)
+
+
+@pytest.mark.parametrize(
+    "stage", [RarelyDraws, lambda x: RarelyDraws(x).prefetch(), lambda x: x.map(rarely_draws)]
+)
+def test_a_draw_that_comes_late_is_repeated_after_a_resume(stage):
+    datapipe = stage(IterableWrapper(range(1000)).map(same))
+    loader = DataLoader2(datapipe)
+    running = iter(loader)
+    list(itertools.islice(running, 90))
+    assert list(DataLoader2.from_state(loader.state_dict())) == list(running)
+
+
+class OneBuffer(IterDataPipe):
+    def __init__(self, view):
+        self.view = view
+
+    def __iter__(self):
+        buffer = np.zeros(2)
+        for number in range(20):
+            buffer[:] = number
+            yield {"x": self.view(buffer)}
+
+
+@pytest.mark.parametrize("view", [same, np.flip, torch.from_numpy, np.copy])
+def test_reading_ahead_spoils_no_item_of_a_datapipe_that_reuses_its_array(view):
+    datapipe = OneBuffer(view).map(lambda row: int(row["x"][0]))
+    with DataLoader2(datapipe, None, MultiProcessingReadingService(1)) as loader:
+        assert list(loader) == list(range(20))
+
+
+def test_a_cache_that_freezes_a_shuffle_gets_a_warning():
+    with pytest.warns(UserWarning, match="Move the shuffle after the cache"):
+        assert (
+            len(set(map(tuple, epochs(DataLoader2(numbers().shuffle().in_memory_cache()), 0)))) == 1
+        )
+
+
 class FixedHalf(IterDataPipe):
     def __init__(self, source):
         self.source = source
@@ -136,6 +186,38 @@ def test_a_datapipe_remembers_earlier_epochs_in_the_loaders_own_copy():
     datapipe = CountsEpochs()
     assert epochs(DataLoader2(datapipe.map(same)), 0, 3) == [[1], [2], [3]]
     assert datapipe.epoch == 0
+
+
+@pytest.mark.parametrize("workers", [None, MultiProcessingReadingService(1)])
+def test_what_is_set_in_the_loaders_datapipe_counts_from_the_next_epoch_on(workers):
+    with DataLoader2(CountsEpochs().repeat(2), None, workers) as loader:
+        assert list(loader) == [1, 1]
+        loader.state_dict()
+        loader.datapipe.times = 3
+        assert list(loader) == [2, 2, 2]
+        loader.datapipe.source_datapipe.epoch = 10
+        assert next(iter(loader)) == 11
+        restored = DataLoader2.from_state(loader.state_dict())
+        assert [list(restored), list(restored)] == [[11, 11], list(loader)]
+
+
+class ShufflesInPlace(IterDataPipe):
+    def __init__(self, items):
+        self.items = items
+
+    def __iter__(self):
+        self.items = self.items[torch.randperm(9)] if torch.is_tensor(self.items) else self.items
+        if not torch.is_tensor(self.items):
+            np.random.shuffle(self.items)
+        yield from map(str, self.items)
+
+
+@pytest.mark.parametrize("items", [np.arange(9), torch.arange(9), list(enumerate("abcdefghi"))])
+def test_a_state_keeps_the_order_of_what_a_datapipe_shuffles_in_place(items):
+    loader = DataLoader2(ShufflesInPlace(items))
+    loader.seed(0)
+    list(loader)
+    assert list(DataLoader2.from_state(loader.state_dict())) == list(loader)
 
 
 def test_an_epoch_after_a_break_is_whole():
@@ -208,6 +290,23 @@ def test_workers_read_the_files_and_streams_may_leave_them(context):
     if context is None:
         with DataLoader2(members.map(process_of), reading_service=service) as loader:
             assert os.getpid() not in set(loader)
+
+
+Member = collections.namedtuple("Member", "path stream")
+
+
+@dataclasses.dataclass
+class Entry:
+    path: str
+    stream: object
+
+
+@pytest.mark.parametrize("record", [Member, Entry])
+def test_a_stream_may_leave_a_worker_inside_a_record(record):
+    members = FileLister(".", "shard-*.tar").open_files("b").load_from_tar()
+    records = members.map(lambda pair: record(*pair)).shuffle()
+    with DataLoader2(records, None, MultiProcessingReadingService(1)) as loader:
+        assert sorted(read((x.path, x.stream)) for x in loader) == sorted(iter(members.map(read)))
 
 
 def test_open_files_that_wait_hold_no_descriptors():

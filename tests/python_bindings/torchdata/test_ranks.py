@@ -95,7 +95,6 @@ def test_ranks_get_every_sample_once_in_equal_steps_across_a_resume(name, before
         (lambda: numbers().sharding_filter().filter(lambda x: x % 2 == 0 or x < 9).fullsync(), 4),
         (lambda: numbers().sharding_filter().header(5), 5),
         (lambda: numbers().sharding_filter().bucketbatch(4, batch_num=2, sort_key=sorted), 6),
-        (lambda: numbers().sharding_filter().max_token_bucketize(2, lambda _: 1), 11),
         (lambda: ShareOfTotal(numbers().shuffle().sharding_filter()).map(lambda x: x[0]), 22),
     ],
 )
@@ -104,6 +103,36 @@ def test_ranks_take_equal_steps_without_a_last_batch_stage(make, steps, job):
     assert [len(share) for share in shares] == [steps, steps]
     samples = flat(x if isinstance(x, list) else [x] for x in flat(shares))
     assert len(set(samples)) == len(samples)
+
+
+@pytest.mark.parametrize(
+    "batched",
+    [
+        lambda source: source.max_token_bucketize(9, lambda x: x % 4 + 1),
+        lambda source: source.max_token_bucketize(4, lambda _: 1).shuffle().collate().prefetch(),
+        lambda source: source.batch(2).shuffle().map(same),
+    ],
+)
+@pytest.mark.parametrize(("before", "after"), [(2, 2), (4, 3)])
+def test_batches_that_vary_or_are_shuffled_are_split_for_equal_steps(batched, before, after, job):
+    def loader():
+        return distributed(batched(numbers().shuffle().sharding_filter()))
+
+    def begin(_):
+        running = loader()
+        running.seed(0)
+        return [next(iter(running))], running.state_dict()
+
+    def finish(_):
+        running = loader()
+        running.load_state_dict(states[0])
+        return list(running), list(running)
+
+    heads, states = zip(*job(before, begin), strict=True)
+    rests, later = zip(*job(after, finish), strict=True)
+    for shares in heads + rests, later:
+        assert sorted(map(int, flat(flat(shares)))) == list(range(COUNT))
+    assert len(set(map(len, rests))) == len(set(map(len, later))) == 1
 
 
 def test_what_equal_steps_cost_is_counted(job):
@@ -133,6 +162,13 @@ def test_ranks_that_divide_the_data_themselves_stop_together_and_are_warned(job)
 
 
 @pytest.mark.filterwarnings("ignore:.*has no sharding_filter")
+def test_such_ranks_each_have_their_own_random_numbers(job):
+    first, second = job(2, lambda _: epochs(distributed(numbers().shuffle()), 0, 1)[0])
+    assert first != second
+    assert sorted(first) == sorted(second)
+
+
+@pytest.mark.filterwarnings("ignore:.*has no sharding_filter")
 def test_such_ranks_each_need_their_own_state(job):
     def save(rank):
         loader = distributed(IterableWrapper([rank] * 3))
@@ -148,10 +184,12 @@ def test_such_ranks_each_need_their_own_state(job):
         job(2, lambda rank: resume(states[1 - rank]))
 
 
-def test_a_second_shard_point_is_refused_among_ranks(job):
+def test_a_second_shard_point_is_refused_among_ranks_or_workers(job):
     twice = numbers().sharding_filter().map(same).sharding_filter()
     with pytest.raises(RuntimeError, match="Sharding twice"):
         job(2, lambda _: list(distributed(twice)))
+    with pytest.raises(RuntimeError, match="Sharding twice"):
+        iter(DataLoader2(twice, None, MultiProcessingReadingService(1)))
 
 
 def test_a_share_that_was_given_by_hand_stays():

@@ -31,10 +31,17 @@ def test_with_a_hook_own_stages_run_in_workers_and_resume_on_another_number_of_t
     assert os.getpid() not in processes
 
 
-def test_a_hook_cannot_copy_a_source_that_must_run_once():
+def test_a_hook_makes_one_copy_of_a_source_that_must_run_once():
     service = MultiProcessingReadingService(2, worker_reset_fn=keep)
-    with pytest.raises(ValueError, match="must not be copied"):
-        iter(DataLoader2(numbers().sharding_round_robin_dispatch(), None, service))
+    loader = DataLoader2(numbers().sharding_round_robin_dispatch(), None, service)
+    with pytest.warns(UserWarning, match="only one worker runs it"), loader:
+        assert list(loader) == list(range(COUNT))
+
+
+def test_copies_without_a_shard_point_get_a_warning():
+    loader = DataLoader2(numbers(), None, MultiProcessingReadingService(2, worker_init_fn=keep))
+    with pytest.warns(UserWarning, match="every sample comes 2 times"), loader:
+        assert len(list(loader)) == 2 * COUNT
 
 
 class Doubling(ReadingServiceInterface):

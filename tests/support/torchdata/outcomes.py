@@ -3,6 +3,7 @@
 import copy
 import importlib
 import inspect
+import operator
 import os
 import pickle
 import shutil
@@ -41,7 +42,7 @@ def _limited(loader):
 
 
 def names_of(library, url):
-    names = {**vars(material), "URL": url, "copy": copy, "pickle": pickle}
+    names = {**vars(material), "URL": url, "copy": copy, "operator": operator, "pickle": pickle}
     for module in MODULES:
         found = importlib.import_module(f"{library}.{module}")
         names |= {name: getattr(found, name) for name in found.__all__}
@@ -54,7 +55,16 @@ def names_of(library, url):
         with names["DataLoader2"](datapipe, reading_service=service) as loader:
             return list(loader), list(loader)
 
+    def after_unused_iterators(count):
+        datapipe = material.Numbers(9).shuffle()
+        loader = names["DataLoader2"](datapipe, None, names["InProcessReadingService"]())
+        loader.seed(1)
+        for _ in range(count):
+            iter(loader)
+        return list(loader)
+
     return names | {
+        "after_unused_iterators": after_unused_iterators,
         "W": names["IterableWrapper"],
         "S": names["SequenceWrapper"],
         "N": material.Numbers,

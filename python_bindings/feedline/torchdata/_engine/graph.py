@@ -152,7 +152,7 @@ def divides_ranks(node: Any) -> bool:
     return is_shard_point(node) and only != SHARDING_PRIORITIES.MULTIPROCESSING
 
 
-def after(root: Any, is_wanted: Callable[[Any], bool]) -> set[int]:
+def after(root: Any, is_wanted: Callable[[Any], object]) -> set[int]:
     """The ids of the datapipes that read, directly or not, from one that `is_wanted`."""
     found: set[int] = set()
     for node in nodes(root):

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 from typing import Any
 
+from torch.utils.data import DataChunk, IterDataPipe
 from torch.utils.data.datapipes import iter as torchs
 
 from feedline.torchdata._engine import graph, rules
@@ -11,7 +12,10 @@ from feedline.torchdata._engine.grouping import Group, Way, grouped
 from feedline.torchdata._engine.links import Link, chain
 from feedline.torchdata._engine.rules import Lowered
 from feedline.torchdata._engine.sections import PerItem, Section, Setting
-from feedline.torchdata._operators.batching import InBatchShufflerIterDataPipe
+from feedline.torchdata._operators.batching import (
+    InBatchShufflerIterDataPipe,
+    MaxTokenBucketizerIterDataPipe,
+)
 
 _BLOCK_SHUFFLE = [torchs.Batcher, InBatchShufflerIterDataPipe, torchs.UnBatcher]
 
@@ -28,6 +32,9 @@ def lowered(root: Any, setting: Setting, distributed: bool) -> Lowered:
             members = (node for link in [*done, *group.links] for node in link.members)
             section = Section(group.links, list(done), setting)
             result = Lowered(section.after(pipe), any(map(graph.divides_ranks, members)))
+            last = rules.kind_of(group.links[-1].node)
+            if result.is_sharded and last is MaxTokenBucketizerIterDataPipe:
+                result = rules.divisible(result.pipe.map(list), DataChunk)
         elif done and result:
             result = _after(result, group, setting)
         done += group.links
@@ -50,6 +57,7 @@ def _after(before: Lowered, group: Group, setting: Setting) -> Lowered:
 def _start(node: Any, setting: Setting, distributed: bool) -> Lowered | None:
     """The first link as a source of the engine's, or as a join of chains that share nothing."""
     if (pipe := rules.source(node)) is not None:
+        setting.has_users_code |= isinstance(node, IterDataPipe) and rules.kind_of(node) is None
         return Lowered(pipe)
     if (join := rules.JOINS.get(rules.kind_of(node))) is None:  # type: ignore[arg-type]
         return None

@@ -1,15 +1,24 @@
 """What users' datapipes carry from one epoch into the next, so that a resume can replay an epoch.
 
-That is their counters, their random generators, and lists that they shuffle in place.
+That is their counters, their random generators, and lists or arrays that they shuffle in place.
 """
 
 from typing import Any
 
-from feedline.torch._generators import States, generator_of
+import numpy as np
+import torch
+
+from feedline.torch._generators import States, decode, encode, generator_of
 from feedline.torchdata._engine import graph
 from feedline.torchdata._engine.streams import ATOMS
 
-_BOOKKEEPING = ("_valid_iterator_id", "_number_of_samples_yielded", "_seed", "_profile_name")
+BOOKKEEPING = (
+    "_valid_iterator_id",
+    "_number_of_samples_yielded",
+    "_seed",
+    "_profile_name",
+    "reset",
+)
 _PLAIN = ATOMS - {bytes}
 _LONGEST_LIST = 100_000
 
@@ -20,13 +29,22 @@ def _attributes(root: Any) -> dict[str, tuple[Any, str]]:
         for number, node in enumerate(graph.nodes(root, graph.streams_into))
         if not type(node).__module__.startswith(("torch.", __package__))
         for name in getattr(node, "__dict__", ())
-        if name not in _BOOKKEEPING
+        if name not in BOOKKEEPING
     }
 
 
 def _is_short_list(value: Any) -> bool:
     is_short = type(value) is list and len(value) <= _LONGEST_LIST
-    return is_short and _PLAIN.issuperset(map(type, value))
+    return is_short and all(
+        _PLAIN.issuperset(map(type, item)) if type(item) is tuple else type(item) in _PLAIN
+        for item in value
+    )
+
+
+def _is_short_array(value: Any) -> bool:
+    is_array = type(value) is np.ndarray and value.dtype.kind in "biufU"
+    is_tensor = type(value) is torch.Tensor and not value.is_floating_point()
+    return (is_array or is_tensor) and value.ndim == 1 and len(value) <= _LONGEST_LIST
 
 
 def memory_of(root: Any) -> States:
@@ -39,6 +57,8 @@ def memory_of(root: Any) -> States:
             found[key] = value
         elif _is_short_list(value):
             found[key] = tuple(value)
+        elif _is_short_array(value):
+            found[key] = tuple(value.tolist())
     return found
 
 
@@ -49,8 +69,20 @@ def recall(root: Any, memory: States) -> None:
         attributes = vars(nodes[int(number)])
         if generator := generator_of(attributes.get(name)):
             generator.set(value)
+        elif isinstance(value, tuple) and _is_short_array(array := attributes.get(name)):
+            is_tensor = isinstance(array, torch.Tensor)
+            attributes[name] = (
+                array.new_tensor(value) if is_tensor else np.array(value, array.dtype)
+            )
         elif type(value) in _PLAIN or _is_list(value, attributes.get(name)):
             attributes[name] = list(value) if isinstance(value, tuple | list) else value
+
+
+def without(text: str, names: set[str]) -> str:
+    """An encoded memory, less the attributes of those names."""
+    (memory,) = decode(text) if text else [{}]
+    kept = {key: value for key, value in memory.items() if key.partition(".")[2] not in names}
+    return encode(kept) if kept else ""
 
 
 def _is_list(value: Any, present: Any) -> bool:

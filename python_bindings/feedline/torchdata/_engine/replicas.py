@@ -66,21 +66,17 @@ class _Replica:
         yield from portable(root)
 
 
-def _is_single(node: Any) -> bool:
+def is_single(node: Any) -> bool:
     is_replicable = getattr(node, "is_replicable", lambda: True)
     return isinstance(node, ShardingRoundRobinDispatcherIterDataPipe) or not is_replicable()
 
 
 def replicated(root: Any, hooks: Hooks, count: int, lanes: int) -> Lowered:
     """One item from each of `count` copies in turn. In each lane they are sharded for that lane."""
+    if any(map(is_single, graph.nodes(root))):
+        count = 1
     if count > 1:
         graph.check_shard_points(root, graph.is_shard_point)
-        if (single := next(filter(_is_single, graph.nodes(root)), None)) is not None:
-            raise ValueError(
-                "worker_init_fn and worker_reset_fn give each worker a copy of the whole pipe, but "
-                f"{single} marks a part that must not be copied. Use sharding_filter() in its "
-                "place, or do without those functions."
-            )
     while isinstance(root, FullSyncIterDataPipe):
         root = root.source_datapipe
     source = tickets(lanes)

@@ -55,6 +55,8 @@ class Lowered:
     is_batched: bool = False
     #: What is yet to be applied to each element, such as the class of a batch.
     wrap: Callable[[Any], Any] | None = None
+    #: Whether the elements are bare lists that the engine may split to give the ranks equal steps.
+    is_divisible: bool = False
 
     @property
     def settled(self) -> Pipe:
@@ -70,7 +72,15 @@ class Lowered:
         return Lowered(pipe, self.is_sharded)
 
     def mapped(self, fn: Callable[..., Any]) -> "Lowered":
-        return dataclasses.replace(self, pipe=self.settled.map(fn), wrap=None)
+        return self.one_to_one(self.settled.map(fn))
+
+    def one_to_one(self, pipe: Pipe) -> "Lowered":
+        return Lowered(pipe, self.is_sharded, self.is_batched)
+
+
+def divisible(lists: Pipe, wrap: Callable[[Any], Any] | None) -> Lowered:
+    """Sharded batches of any size. The last ones are split until they divide among the ranks."""
+    return Lowered(Pipe("as_groups", lists), True, True, wrap, is_divisible=True)
 
 
 class Method:
@@ -152,30 +162,35 @@ def source(node: Any) -> Pipe | None:
         # Other iterators, such as a zip, start again in each epoch from a deep copy.
         is_one_shot = isinstance(node.iterable, GeneratorType if node.deepcopy else Iterator)
         return _wrapped(node) if is_listed or is_one_shot else None
-    # The engine resumes an iterable that has a position of its own without replaying it.
-    has_position = all(hasattr(type(node), x) for x in ("state_dict", "load_state_dict"))
-    if has_position and not graph.inputs(node) and not hasattr(type(node), "set_seed"):
-        return IterableWrapper(node)
-    return None
+    return IterableWrapper(node) if has_position(node) else None
+
+
+def has_position(node: Any) -> bool:
+    """Whether it is a source that the engine can resume without replaying it."""
+    has_state = all(hasattr(type(node), x) for x in ("state_dict", "load_state_dict"))
+    return has_state and not (
+        graph.inputs(node) or graph.is_random(node) or graph.is_shard_point(node)
+    )
 
 
 def _map(before: Lowered, link: Link) -> Lowered:
     node = link.node
     if node.fn is default_collate and node.input_col is None and before.wrap is DataChunk:
-        return dataclasses.replace(before, pipe=before.pipe.collate(), wrap=None)
+        return before.one_to_one(before.pipe.collate())
     if hasattr(node.fn, "_function"):  # A native transform fuses with its neighbours.
-        pipe = before.settled.map(node.fn, node.input_col, node.output_col)
-        return dataclasses.replace(before, pipe=pipe, wrap=None)
+        return before.one_to_one(before.settled.map(node.fn, node.input_col, node.output_col))
     return before.mapped(node.fn if node.input_col is None else Method(link, "_apply_fn"))
 
 
 def _shuffle(before: Lowered, link: Link) -> Lowered:
     if not link.node._enabled:
         return before
-    pipe, size = before.stream, link.node.buffer_size
+    bare = dataclasses.replace(before, wrap=None) if before.is_divisible else before
+    pipe, size = bare.stream, link.node.buffer_size
     if size < _USUAL_BUFFER and pipe._native.indexed() and not _has_at_most(pipe, size):
         pipe = pipe.unbatch(0)
-    return before.then(pipe.shuffle(buffer_size=size))
+    pipe = pipe.shuffle(buffer_size=size)
+    return divisible(pipe, before.wrap) if before.is_divisible else before.then(pipe)
 
 
 def _has_at_most(pipe: Pipe, count: int) -> bool:
@@ -189,7 +204,8 @@ def _batch(before: Lowered, link: Link) -> Lowered:
     node = link.node
     pipe = before.settled.batch(node.batch_size, node.drop_last)
     wrap = None if node.wrapper_class is list else node.wrapper_class
-    return Lowered(pipe, before.is_sharded, before.is_sharded and node.batch_size > 1, wrap)
+    is_batched = before.is_sharded and node.batch_size > 1
+    return Lowered(pipe, before.is_sharded, is_batched, wrap, is_batched and not node.drop_last)
 
 
 def _keyed_chunk(group: tuple[Any, list[Any]]) -> tuple[Any, DataChunk[Any]]:

@@ -19,10 +19,13 @@ from feedline.torchdata._engine import graph
 from feedline.torchdata._engine.links import is_plain_shard_point
 from feedline.torchdata._engine.lowering import lowered
 from feedline.torchdata._engine.peers import Peers
-from feedline.torchdata._engine.replicas import Hooks, replicated
+from feedline.torchdata._engine.replicas import Hooks, is_single, replicated
 from feedline.torchdata._engine.sections import Setting
-from feedline.torchdata._engine.seeding import Seeding, start_in_worker
-from feedline.torchdata._operators.running import PrefetcherIterDataPipe
+from feedline.torchdata._engine.seeding import seeded_next, start_in_worker
+from feedline.torchdata._operators.running import (
+    InMemoryCacheHolderIterDataPipe,
+    PrefetcherIterDataPipe,
+)
 
 #: The place within an epoch, as JSON data. It is empty before the first step.
 Position = dict[str, Any]
@@ -97,6 +100,8 @@ class EngineRun:
                 section.recall(texts[self._peers.place[0] % len(texts)])
         self._ended = position.get("ended") or [None] * len(self._setting.sections)
         assert self.loader is not None
+        if not divides and self._peers.world_size > 1:
+            seed = key_of(seed, self._peers.place[0])  # Or all would shuffle and augment alike.
         self._setting.epoch_seed = key_of(seed, epoch)
         if position:
             self.loader.load_state_dict(position["engine"])
@@ -105,10 +110,14 @@ class EngineRun:
             self.loader.set_epoch(epoch)
         # Kept, so that the engine's position outlasts a loop that ends with `break`.
         self._steps = iter(self.loader)
-        steps = _seeded(self._steps) if self._on_this_thread else self._steps
+        steps = map(seeded_next if self._on_this_thread else next, itertools.repeat(self._steps))
         for finish in self._finishes:
             steps = map(finish, steps)
         return steps if divides or self._peers.world_size == 1 else self._peers.in_step(steps)
+
+    def rebuild(self) -> None:
+        """Has the next epoch start from the graph as it is then."""
+        self._built = None
 
     def stop(self) -> None:
         """Ends the epoch, so that none of its code is still running."""
@@ -152,7 +161,7 @@ class EngineRun:
     def _build(self, root: Any, divides: bool, lanes: int, replicas: int) -> None:
         demands, peers = self._demands, self._peers
         if self.loader is None:
-            _check_sharding(root, divides, demands.rank_timeout is not None, peers.world_size)
+            _check(root, divides, demands, peers.world_size)
         else:
             self.loader.shutdown()
         place = peers.place if divides else (0, 1)
@@ -170,9 +179,7 @@ class EngineRun:
         # Only on the caller's thread can users' code be seeded without disturbing the trainer.
         asks_ahead = any(isinstance(node, PrefetcherIterDataPipe) for node in graph.nodes(root))
         is_ahead = demands.workers > 0 or demands.prefetch > 0 or asks_ahead
-        self._on_this_thread = not is_ahead or (
-            demands.workers > 0 and self._setting.has_users_code
-        )
+        self._on_this_thread = not is_ahead or self._setting.has_users_code
         services: list[ReadingService] = [self._ranks if divides else self._alone]
         if self._on_this_thread:
             services.append(InProcessReadingService(0))
@@ -193,21 +200,41 @@ class EngineRun:
             self.loader.shutdown()
 
 
-def _seeded(steps: Iterator[Any]) -> Iterator[Any]:
-    seeding = Seeding()
-    return map(seeding.step, itertools.repeat(steps))
-
-
-def _check_sharding(root: Any, divides: bool, distributed: bool, world_size: int) -> None:
-    if world_size > 1:
+def _check(root: Any, divides: bool, demands: Demands, world_size: int) -> None:
+    """Raises or warns where a graph is likely to lose or repeat samples."""
+    distributed = demands.rank_timeout is not None
+    if distributed or demands.workers:
         graph.check_shard_points(root)
+    nodes = graph.nodes(root)
+    is_copied = demands.hooks and demands.workers > 1
+    if is_copied and any(map(is_single, nodes)):
+        warnings.warn(
+            "a worker_init_fn or a worker_reset_fn needs a copy of the datapipe for each worker, "
+            "but a part of this one must not be copied, so only one worker runs it. Use "
+            "sharding_filter() in place of the dispatch, or do without those functions.",
+            stacklevel=2,
+        )
+    elif is_copied and not any(map(graph.is_shard_point, nodes)):
+        warnings.warn(
+            f"with a worker_init_fn or a worker_reset_fn, each of the {demands.workers} workers "
+            "runs a copy of the datapipe, which has no sharding_filter(). Unless that function "
+            f"divides the data, every sample comes {demands.workers} times.",
+            stacklevel=2,
+        )
+    shuffled = graph.after(root, lambda node: graph.is_random(node) and vars(node).get("_enabled"))
+    if any(id(x) in shuffled and isinstance(x, InMemoryCacheHolderIterDataPipe) for x in nodes):
+        warnings.warn(
+            "in_memory_cache() follows a shuffle, so every epoch repeats the first one's order, "
+            "which a resume cannot restore. Move the shuffle after the cache.",
+            stacklevel=2,
+        )
     if world_size > 1 and not divides:
         warnings.warn(
             f"this process is one of {world_size} ranks, but the datapipe has no "
             "sharding_filter(). Unless it divides the data itself, every rank gets every sample.",
             stacklevel=2,
         )
-    unused = [x for x in graph.nodes(root) if graph.divides_ranks(x) and is_plain_shard_point(x)]
+    unused = [x for x in nodes if graph.divides_ranks(x) and is_plain_shard_point(x)]
     if unused and not distributed and job_size() > 1:
         warnings.warn(
             f"this process is one of {job_size()} ranks, but DataLoader2 has no "

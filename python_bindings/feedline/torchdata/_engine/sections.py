@@ -1,6 +1,5 @@
 """Runs the links that the engine has no operator for, as their own Python code."""
 
-import functools
 import time
 import warnings
 from collections.abc import Iterable, Iterator
@@ -17,6 +16,7 @@ from feedline._pipe import Pipe
 from feedline._random import rng
 from feedline.torch._generators import States, decode, encode
 from feedline.torchdata._engine import graph, seeding
+from feedline.torchdata._engine.buffers import with_own_arrays
 from feedline.torchdata._engine.links import Link, assembled
 from feedline.torchdata._engine.memory import memory_of, recall
 from feedline.torchdata._engine.streams import portable
@@ -77,9 +77,12 @@ class _Feed(IterDataPipe[Any]):
 
     def _take(self, upstream: Iterator[Any]) -> Any:
         began = time.perf_counter()
-        item = seeding.kept(functools.partial(next, upstream, _END))
-        self.seconds += time.perf_counter() - began
-        return item
+        try:
+            return seeding.undisturbed_next(upstream)
+        except StopIteration:
+            return _END
+        finally:
+            self.seconds += time.perf_counter() - began
 
     def start(self, upstream: Iterator[Any]) -> None:
         self._upstream, self._passes = upstream, 0
@@ -140,7 +143,7 @@ class _Instance:
         items = self.items = portable(self.root)
         self.has_ended = False
         try:
-            yield from seeding.own_sequence(items) if is_users else items
+            yield from with_own_arrays(seeding.own_sequence(items)) if is_users else items
             if self.items is not items:
                 raise Error(f"{self.root} was started again while it was being read")
             self.has_ended = True

@@ -1,8 +1,10 @@
 """Lets samples that hold open streams wait in the engine, and travel between processes."""
 
 import contextlib
+import dataclasses
 import functools
 import io
+import operator
 import tarfile
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
@@ -114,6 +116,11 @@ def _portable(value: Any, depth: int) -> Any:
                 value[key] = twin
     elif type(value) in (tuple, list, DataChunk) and not ATOMS.issuperset(map(type, value)):
         return type(value)([_portable(part, depth - 1) for part in value])
+    elif isinstance(value, tuple) and hasattr(value, "_make"):
+        parts = [_portable(part, depth - 1) for part in value]
+        return value if all(map(operator.is_, parts, value)) else value._make(parts)
+    elif dataclasses.is_dataclass(type(value)):
+        _portable(getattr(value, "__dict__", None), depth)
     return value
 
 

@@ -8,17 +8,21 @@ from collections.abc import Callable, Iterable, Iterator
 from types import TracebackType
 from typing import Any, Generic, TypeVar
 
+from torch.utils.data import MapDataPipe
+
 from feedline import _arguments as check
 from feedline._errors import StateError, UnevenError
 from feedline._pipe import Pipe
 from feedline._stats import Stats
 from feedline._values.pickling import dumps
 from feedline.torch._generators import key_of
-from feedline.torchdata._engine import graph
+from feedline.torchdata._engine import graph, memory
+from feedline.torchdata._engine.edits import Edits
 from feedline.torchdata._engine.epochs import Epochs
 from feedline.torchdata._engine.runs import DirectRun, EngineRun, Memory, Position
 from feedline.torchdata._engine.seed_generator import SeedGenerator, checked_seed
 from feedline.torchdata._operators.base import torch_seed
+from feedline.torchdata._operators.map_style import MapToIterConverterIterDataPipe
 from feedline.torchdata.dataloader2 import reading_service as services
 from feedline.torchdata.dataloader2.reading_service import (
     CheckpointableReadingServiceInterface,
@@ -42,19 +46,20 @@ class DataLoader2Iterator(Iterator[T_co]):
     def __init__(self, dataloader: "DataLoader2[T_co]", steps: Iterator[T_co]) -> None:
         self.dataloader = dataloader
         self._steps = steps
+        self._ticket = dataloader._ticket = object()
         self._limit: int | None = None
         self._count = 0
 
     def __next__(self) -> T_co:
         loader = self.dataloader
-        if loader._steps is not self._steps:
+        if loader._ticket is not self._ticket:
             raise RuntimeError(
                 "This iterator has been invalidated because another iterator has been created from "
                 "the same DataLoader2, or because that was shut down."
             )
         if loader._is_paused or (self._limit is not None and self._count >= self._limit):
             raise StopIteration
-        loader._loaded = None
+        loader._loaded, loader._is_untouched = None, False
         try:
             if not loader._is_running:
                 raise StopIteration
@@ -64,7 +69,8 @@ class DataLoader2Iterator(Iterator[T_co]):
             raise
         except UnevenError as error:
             reason = str(error).partition(". Pass ")[0].replace('uneven="balance"', "DataLoader2")
-            raise UnevenError(f"{reason}. To drop those, pass drop_last=True to batch().") from None
+            remedy = "pass drop_last=True to batch(), or end the datapipe with fullsync()"
+            raise UnevenError(f"{reason}. To drop those, {remedy}.") from None
         self._count += 1
         return item
 
@@ -101,6 +107,10 @@ class DataLoader2(Generic[T_co]):
 
     _run: EngineRun | DirectRun | None = None
     _is_shut_down = _is_paused = False
+    #: Whether an epoch has begun, and has not been asked for an item.
+    _is_untouched = False
+    #: What the one valid iterator holds.
+    _ticket: object = None
 
     def __init__(
         self,
@@ -112,6 +122,8 @@ class DataLoader2(Generic[T_co]):
             raise TypeError(
                 "this is a Feedline pipe, not a datapipe. Run it with feedline.DataLoader."
             )
+        if isinstance(datapipe, MapDataPipe):
+            datapipe = MapToIterConverterIterDataPipe(datapipe)
         adapters = [datapipe_adapter_fn] if callable(datapipe_adapter_fn) else datapipe_adapter_fn
         self.datapipe_adapter_fns = None if adapters is None else list(adapters)
         self.reading_service = _own_service(reading_service)
@@ -119,6 +131,7 @@ class DataLoader2(Generic[T_co]):
         self.datapipe = self._original = self._adapted(graph.copied(datapipe, tables=True))
         self._serialized: bytes | None = None
         self._epochs = Epochs()
+        self._edits = Edits()
         #: Where the next loop goes on, or None if it starts an epoch.
         self._loaded: Position | None = None
         #: As it was before the running epoch, or is after the last.
@@ -136,11 +149,18 @@ class DataLoader2(Generic[T_co]):
             raise RuntimeError(
                 "Cannot iterate over the DataLoader as it has already been shut down"
             )
+        # Trainers may call iter() twice.
+        if self._steps is not None and self._is_untouched and not self._epochs.is_fresh:
+            return DataLoader2Iterator(self, self._steps)
         run, service, epochs = self._run or self._initialize(), self.reading_service, self._epochs
         if isinstance(run, EngineRun):
             self._owner = run.owner(self.datapipe, self._owner)
         self._finish_epoch()
-        self._steps = None
+        self._steps = self._ticket = None
+        if isinstance(run, EngineRun) and (edited := self._edits.since_last(self.datapipe)):
+            run.rebuild()
+            self._memory = [[memory.without(x, edited) for x in texts] for texts in self._memory]
+            self._serialized = None
         resumes = epochs.begin(run.shared, self._drawn_seed, can_resume=self._loaded is not None)
         root, seed = self.datapipe, key_of(epochs.seed, epochs.epoch)
         if service is not None and not services.is_built_in(service):
@@ -150,9 +170,9 @@ class DataLoader2(Generic[T_co]):
                 root = graph.copied(root if reset is None else reset(root))
         position = (self._loaded if resumes else None) or {}
         self._steps = run.start(root, epochs.seed, epochs.epoch, position, self._memory)
-        # A loaded position lasts until the first step, since trainers may call iter() twice.
+        # A loaded position lasts until the first step, since seed() may yet be called.
         self._loaded = position if resumes else None
-        self._is_running, self._is_paused = True, False
+        self._is_running, self._is_untouched, self._is_paused = True, True, False
         return DataLoader2Iterator(self, self._steps)
 
     def seed(self, seed: int) -> None:
@@ -232,7 +252,7 @@ class DataLoader2(Generic[T_co]):
         with contextlib.suppress(Exception):  # A loader that failed to start has no position.
             self._loaded = self._run.position() if self._is_running else self._loaded
         self._end_epoch()
-        self._is_shut_down, self._steps = True, None
+        self._is_shut_down, self._steps, self._ticket = True, None, None
         self._run.shutdown()
         if self.reading_service is not None:
             self.reading_service.finalize()

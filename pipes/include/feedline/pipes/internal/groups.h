@@ -5,8 +5,12 @@
 #include <cstdint>
 
 #include "feedline/pipes/internal/sample.h"
+#include "feedline/pipes/pipe.h"
 
 namespace feedline::engine {
+
+/// Has the loader treat the samples of `pipe`, which must be lists, as such batches.
+Pipe as_groups(const Pipe& pipe);
 
 std::uint64_t count_members(const Sample& group);
 
