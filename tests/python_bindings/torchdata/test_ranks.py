@@ -184,6 +184,19 @@ def test_such_ranks_each_need_their_own_state(job):
         job(2, lambda rank: resume(states[1 - rank]))
 
 
+def test_one_rank_may_change_its_datapipe_between_epochs(job):
+    def run(rank):
+        with distributed(numbers().sharding_filter().map(same).batch(5)) as loader:
+            list(loader)
+            if rank == 0:
+                loader.datapipe.datapipe.fn = float
+            return flat(loader)
+
+    first, second = job(2, run)
+    assert ({type(x) for x in first}, {type(x) for x in second}) == ({float}, {int})
+    assert sorted(first + second) == list(range(COUNT))
+
+
 def test_a_second_shard_point_is_refused_among_ranks_or_workers(job):
     twice = numbers().sharding_filter().map(same).sharding_filter()
     with pytest.raises(RuntimeError, match="Sharding twice"):

@@ -14,15 +14,15 @@ class AsGroupsCursor final : public CountingCursor {
 }  // namespace
 
 Pipe as_groups(const Pipe& pipe) {
-  return make_stream(
-      {.name = "as_groups",
-       .relation = Relation::kSelects,
-       .signature = "as_groups",
-       .length = pipe.node()->length().blurred(),
-       .kind = kind::VaryingBatch{},
-       .cost = Cost::kLight},
-      {pipe.node()},
-      [](const Context& context) { return std::make_unique<AsGroupsCursor>(context); });
+  return make_stream({.name = "as_groups",
+                      .relation = Relation::kSelects,
+                      .signature = "as_groups",
+                      .length = pipe.node()->length().blurred(),
+                      .kind = kind::VaryingBatch{},
+                      .cost = Cost::kLight},
+                     {pipe.node()}, [](const Context& context) {
+                       return std::make_unique<AsGroupsCursor>(context);
+                     });
 }
 
 }  // namespace feedline::engine

@@ -115,9 +115,10 @@ class EngineRun:
             steps = map(finish, steps)
         return steps if divides or self._peers.world_size == 1 else self._peers.in_step(steps)
 
-    def rebuild(self) -> None:
-        """Has the next epoch start from the graph as it is then."""
-        self._built = None
+    def refresh(self, is_edited: bool) -> None:
+        """If any rank's graph was edited, all build their pipes again. Collective."""
+        if self._built is not None and any(self._peers.each(is_edited)):
+            self._built = None
 
     def stop(self) -> None:
         """Ends the epoch, so that none of its code is still running."""

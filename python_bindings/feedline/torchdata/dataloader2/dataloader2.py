@@ -157,10 +157,8 @@ class DataLoader2(Generic[T_co]):
             self._owner = run.owner(self.datapipe, self._owner)
         self._finish_epoch()
         self._steps = self._ticket = None
-        if isinstance(run, EngineRun) and (edited := self._edits.since_last(self.datapipe)):
-            run.rebuild()
-            self._memory = [[memory.without(x, edited) for x in texts] for texts in self._memory]
-            self._serialized = None
+        if isinstance(run, EngineRun):
+            self._take_edits(run)
         resumes = epochs.begin(run.shared, self._drawn_seed, can_resume=self._loaded is not None)
         root, seed = self.datapipe, key_of(epochs.seed, epochs.epoch)
         if service is not None and not services.is_built_in(service):
@@ -289,6 +287,14 @@ class DataLoader2(Generic[T_co]):
         nodes = [] if is_free else filter(graph.is_random, graph.nodes(self.datapipe))
         given = [seed for node in nodes if (seed := getattr(node, "_seed", None)) is not None]
         return key_of(*given) if given else torch_seed()
+
+    def _take_edits(self, run: EngineRun) -> None:
+        """Collective."""
+        edited = self._edits.since_last(self.datapipe)
+        run.refresh(bool(edited))
+        if edited:
+            self._memory = [[memory.without(x, edited) for x in texts] for texts in self._memory]
+            self._serialized = None
 
     def _adapted(self, datapipe: Any) -> Any:
         for adapter in (self.datapipe_adapter_fns or ()) if datapipe is not None else ():
