@@ -186,10 +186,10 @@ def test_such_ranks_each_need_their_own_state(job):
 
 def test_one_rank_may_change_its_datapipe_between_epochs(job):
     def run(rank):
-        with distributed(numbers().sharding_filter().map(same).batch(5)) as loader:
+        with distributed(numbers().sharding_filter().map(lambda x: x).batch(5)) as loader:
             list(loader)
             if rank == 0:
-                loader.datapipe.datapipe.fn = float
+                loader.datapipe.datapipe.fn = lambda x: x + 0.0
             return flat(loader)
 
     first, second = job(2, run)
