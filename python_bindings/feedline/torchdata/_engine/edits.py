@@ -4,7 +4,7 @@ from typing import Any
 
 from feedline.torchdata._engine import graph
 from feedline.torchdata._engine.memory import BOOKKEEPING
-from feedline.torchdata._engine.rules import has_position
+from feedline.torchdata._engine.sources import has_position
 
 
 class Edits:

@@ -7,7 +7,7 @@ from typing import Any
 from torch.utils.data import DataChunk, IterDataPipe
 from torch.utils.data.datapipes import iter as torchs
 
-from feedline.torchdata._engine import graph, rules
+from feedline.torchdata._engine import graph, rules, sources
 from feedline.torchdata._engine.grouping import Group, Way, grouped
 from feedline.torchdata._engine.links import Link, chain
 from feedline.torchdata._engine.rules import Lowered
@@ -56,7 +56,7 @@ def _after(before: Lowered, group: Group, setting: Setting) -> Lowered:
 
 def _start(node: Any, setting: Setting, distributed: bool) -> Lowered | None:
     """The first link as a source of the engine's, or as a join of chains that share nothing."""
-    if (pipe := rules.source(node)) is not None:
+    if (pipe := sources.source(node)) is not None:
         setting.has_users_code |= isinstance(node, IterDataPipe) and rules.kind_of(node) is None
         return Lowered(pipe)
     if (join := rules.JOINS.get(rules.kind_of(node))) is None:  # type: ignore[arg-type]

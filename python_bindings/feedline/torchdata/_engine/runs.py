@@ -2,9 +2,7 @@
 
 import itertools
 import operator
-import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
 from feedline._distributed import DistributedReadingService
@@ -12,18 +10,17 @@ from feedline._errors import StateError
 from feedline._loader import DataLoader
 from feedline._services import InProcessReadingService, ReadingService, SequentialReadingService
 from feedline._workers import MultiProcessingReadingService
-from feedline.integrations._replicas import job_size
 from feedline.torch._generators import key_of
 from feedline.torch._shares import Alone
 from feedline.torchdata._engine import graph
-from feedline.torchdata._engine.links import is_plain_shard_point
+from feedline.torchdata._engine.checks import check_graph
+from feedline.torchdata._engine.demands import Demands
 from feedline.torchdata._engine.lowering import lowered
 from feedline.torchdata._engine.peers import Peers
-from feedline.torchdata._engine.replicas import Hooks, is_single, replicated
+from feedline.torchdata._engine.replicas import replicated
 from feedline.torchdata._engine.sections import Setting
 from feedline.torchdata._engine.seeding import seeded_next, start_in_worker
 from feedline.torchdata._operators.running import (
-    InMemoryCacheHolderIterDataPipe,
     PrefetcherIterDataPipe,
 )
 
@@ -33,18 +30,6 @@ Position = dict[str, Any]
 Memory = list[list[str]]
 
 _LEAST_PREFETCH = 2
-
-
-@dataclass
-class Demands:
-    """What the built-in reading services ask of the engine."""
-
-    workers: int = 0
-    start_method: str = "fork"
-    prefetch: int = 0
-    hooks: Hooks = field(default_factory=Hooks)
-    #: How long to wait for other ranks, or None if this process reads everything itself.
-    rank_timeout: float | None = None
 
 
 class _Workers(MultiProcessingReadingService):
@@ -162,7 +147,7 @@ class EngineRun:
     def _build(self, root: Any, divides: bool, lanes: int, replicas: int) -> None:
         demands, peers = self._demands, self._peers
         if self.loader is None:
-            _check(root, divides, demands, peers.world_size)
+            check_graph(root, divides, demands, peers.world_size)
         else:
             self.loader.shutdown()
         place = peers.place if divides else (0, 1)
@@ -199,50 +184,6 @@ class EngineRun:
         self._peers.shutdown()
         if self.loader is not None:
             self.loader.shutdown()
-
-
-def _check(root: Any, divides: bool, demands: Demands, world_size: int) -> None:
-    """Raises or warns where a graph is likely to lose or repeat samples."""
-    distributed = demands.rank_timeout is not None
-    if distributed or demands.workers:
-        graph.check_shard_points(root)
-    nodes = graph.nodes(root)
-    is_copied = demands.hooks and demands.workers > 1
-    if is_copied and any(map(is_single, nodes)):
-        warnings.warn(
-            "a worker_init_fn or a worker_reset_fn needs a copy of the datapipe for each worker, "
-            "but a part of this one must not be copied, so only one worker runs it. Use "
-            "sharding_filter() in place of the dispatch, or do without those functions.",
-            stacklevel=2,
-        )
-    elif is_copied and not any(map(graph.is_shard_point, nodes)):
-        warnings.warn(
-            f"with a worker_init_fn or a worker_reset_fn, each of the {demands.workers} workers "
-            "runs a copy of the datapipe, which has no sharding_filter(). Unless that function "
-            f"divides the data, every sample comes {demands.workers} times.",
-            stacklevel=2,
-        )
-    shuffled = graph.after(root, lambda node: graph.is_random(node) and vars(node).get("_enabled"))
-    if any(id(x) in shuffled and isinstance(x, InMemoryCacheHolderIterDataPipe) for x in nodes):
-        warnings.warn(
-            "in_memory_cache() follows a shuffle, so every epoch repeats the first one's order, "
-            "which a resume cannot restore. Move the shuffle after the cache.",
-            stacklevel=2,
-        )
-    if world_size > 1 and not divides:
-        warnings.warn(
-            f"this process is one of {world_size} ranks, but the datapipe has no "
-            "sharding_filter(). Unless it divides the data itself, every rank gets every sample.",
-            stacklevel=2,
-        )
-    unused = [x for x in nodes if graph.divides_ranks(x) and is_plain_shard_point(x)]
-    if unused and not distributed and job_size() > 1:
-        warnings.warn(
-            f"this process is one of {job_size()} ranks, but DataLoader2 has no "
-            "DistributedReadingService, so every rank gets every sample in spite of "
-            "sharding_filter().",
-            stacklevel=2,
-        )
 
 
 class DirectRun:

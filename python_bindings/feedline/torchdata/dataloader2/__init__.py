@@ -3,7 +3,8 @@
 import abc
 
 from feedline.torchdata.dataloader2 import adapter, graph, random, utils  # noqa: F401
-from feedline.torchdata.dataloader2.dataloader2 import DataLoader2, DataLoader2Iterator
+from feedline.torchdata.dataloader2._iterator import DataLoader2Iterator
+from feedline.torchdata.dataloader2.dataloader2 import DataLoader2
 from feedline.torchdata.dataloader2.reading_service import (
     CheckpointableReadingServiceInterface,
     DistributedReadingService,

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from typing import Any
 
 from feedline import _arguments as check
+from feedline.torchdata._engine.demands import Demands
 from feedline.torchdata._engine.replicas import Hooks
-from feedline.torchdata._engine.runs import Demands
 from feedline.torchdata._engine.seed_generator import SeedGenerator
 
 Hook = Callable[..., Any] | None
