@@ -49,6 +49,12 @@ def test_a_zip_gives_what_its_folder_gives_and_takes_its_states(tmp_path, method
     fl.DataLoader(archive).load_state_dict(fl.DataLoader(folder).state_dict())
 
 
+def test_a_zip_of_one_class_is_not_taken_for_a_folder_of_classes(tmp_path):
+    names = ["cat/1.jpg", "cat/2.jpg", "cat/old/3.jpg"]
+    pipe = fl.ImageFolder(write(tmp_path / "a.zip", zipped((name, b"x") for name in names)))
+    assert [sample["key"] for sample in pipe] == names
+
+
 @pytest.mark.parametrize("service", ["threads", "workers"])
 def test_threads_and_workers_read_one_zip(tmp_path, service):
     members = [(f"{n % 3}/{n}.jpg", NOISE[n : 2 * n]) for n in range(200)]

@@ -95,7 +95,8 @@ FolderScan scan_zip(const ZipFolder& root) {
 /// Whether the only class is a folder of classes, as `zip -r photos.zip photos` makes it.
 bool is_wrapped(const FolderScan& scan) {
   const auto is_nested = [](const Image& image) { return std::ranges::count(image.key, '/') > 1; };
-  return scan.classes.size() == 1 && std::ranges::any_of(scan.images, is_nested);
+  return scan.classes.size() == 1 &&
+         2 * std::ranges::count_if(scan.images, is_nested) > std::ssize(scan.images);
 }
 
 TablePtr tabulate(FolderScan scan) {

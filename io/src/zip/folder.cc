@@ -39,10 +39,10 @@ std::optional<ZipFolder> ZipFolder::find(const std::string& path) {
     const auto file = plain_file_at(outer + path.substr(query));
     if (!file || !(by_name || starts_as_zip(*file))) continue;
 
-    const ZipFolder whole(std::make_shared<ZipArchive>(*file), "");
+    ZipFolder whole(std::make_shared<ZipArchive>(*file), "");
     const std::size_t start = std::min(path.find_first_not_of('/', end), query);
     if (start == query) return whole;
-    const ZipFolder inner = whole.below(path.substr(start, query - start));
+    ZipFolder inner = whole.below(path.substr(start, query - start));
     const std::uint64_t first = whole.archive_->lower_bound(inner.prefix_);
     if (first == whole.archive_->size() ||
         !(*whole.archive_)[first].name.starts_with(inner.prefix_)) {
