@@ -12,7 +12,6 @@
 #include "vision/kernels/filters.h"
 #include "vision/kernels/floats.h"
 #include "vision/kernels/padding.h"
-#include "vision/kernels/resample.h"
 #include "vision/kernels/warp.h"
 
 namespace feedline::vision {
@@ -251,6 +250,16 @@ void LazyImage::read(const io::Region& region, std::uint8_t* out) {
   }
 }
 
+std::optional<Rows> LazyImage::rows_in_place(const io::Region& region) const {
+  if (!pixels_ || !pixels_->is_contiguous()) return std::nullopt;
+  const auto line = static_cast<std::size_t>(pixels_->shape()[2]);
+  const std::size_t plane = pixels_->shape()[1] * line;
+  const std::size_t corner = region.top * line + region.left;
+  const std::size_t end = corner + (region.height - 1) * line + region.width;
+  if (own_pixels_.as<std::byte>() == nullptr && end + kSlack > plane) return std::nullopt;
+  return Rows{pixels_->data<std::uint8_t>() + corner, channels_, region.height, plane, line};
+}
+
 io::Scratch LazyImage::read_across(const Taps& rows) {
   io::Scratch result(channels_ * area({rows.span, width()}) + kSlack);
   if (!columns_.resized() && !mirrored_) {
@@ -258,10 +267,16 @@ io::Scratch LazyImage::read_across(const Taps& rows) {
     return result;
   }
   const Taps columns(columns_, filter_, mirrored_);
-  const io::Scratch source(channels_ * area({rows.span, columns.span}) + kSlack);
-  read({rows.offset, columns.offset, rows.span, columns.span}, source.as<std::uint8_t>());
-  resample_across(columns, source.as<std::uint8_t>(), area({channels_, rows.span}),
-                  result.as<std::uint8_t>());
+  const io::Region region{rows.offset, columns.offset, rows.span, columns.span};
+  std::optional<Rows> source = rows_in_place(region);
+  io::Scratch copy;
+  if (!source) {
+    const std::size_t plane = area({region.height, region.width});
+    copy = io::Scratch(channels_ * plane + kSlack);
+    read(region, copy.as<std::uint8_t>());
+    source = {copy.as<std::uint8_t>(), channels_, region.height, plane, plane / region.height};
+  }
+  resample_across(columns, *source, result.as<std::uint8_t>());
   return result;
 }
 

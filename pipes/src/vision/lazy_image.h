@@ -9,6 +9,7 @@
 #include "feedline/io/internal/image.h"
 #include "feedline/io/internal/scratch.h"
 #include "vision/colors.h"
+#include "vision/kernels/resample.h"
 #include "vision/operations.h"
 
 namespace feedline::vision {
@@ -68,6 +69,9 @@ class LazyImage {
 
   /// Copies a region of the source.
   void read(const io::Region& region, std::uint8_t* out);
+
+  /// A region of the source where it lies, if its rows are contiguous and have slack after them.
+  std::optional<Rows> rows_in_place(const io::Region& region) const;
 
   /// Runs the first pass, and returns its planes: `rows.span` rows of `width()` each.
   io::Scratch read_across(const Taps& rows);

@@ -11,52 +11,66 @@
 HWY_BEFORE_NAMESPACE();
 namespace feedline::vision::HWY_NAMESPACE {
 
-/// Calls `visit` with one vector of each colour at a time. The last vectors are filled up with
-/// black.
+/// A long chain of steps for one vector would leave the processor waiting. So a kernel goes over a
+/// block of pixels several times, with a short chain each time.
+constexpr std::size_t kBlock = 256;
+
+/// Calls `visit` with one block of each colour at a time. The last is filled up with black.
 template <bool kChanges, class Visit>
-HWY_INLINE void each_vector(Planes rgb, const Visit& visit) {
+HWY_INLINE void each_block(Planes rgb, const Visit& visit) {
   const std::size_t count = area(rgb.size);
-  std::size_t at = 0;
-  for (; at + kLanes <= count; at += kLanes) {
-    visit(rgb.data + at, rgb.data + count + at, rgb.data + 2 * count + at);
+  for (std::size_t at = 0; at < count; at += kBlock) {
+    std::uint8_t* planes[] = {rgb.plane(0) + at, rgb.plane(1) + at, rgb.plane(2) + at};
+    const bool whole = count - at >= kBlock;
+    std::uint8_t rest[3][kBlock];
+    for (int c = 0; c < 3 && !whole; ++c) {
+      std::fill(std::copy_n(planes[c], count - at, rest[c]), rest[c] + kBlock, 0);
+      planes[c] = rest[c];
+    }
+    visit(planes[0], planes[1], planes[2]);
+    for (int c = 0; c < 3 && kChanges && !whole; ++c) {
+      std::copy_n(rest[c], count - at, rgb.plane(c) + at);
+    }
   }
-  std::uint8_t rest[3][kLanes] = {};
-  for (int c = 0; c < 3; ++c) std::memcpy(rest[c], rgb.plane(c) + at, count - at);
-  visit(rest[0], rest[1], rest[2]);
-  for (int c = 0; c < 3 && kChanges; ++c) std::memcpy(rgb.plane(c) + at, rest[c], count - at);
 }
 
+/// A float for each pixel of a block.
+class Block {
+ public:
+  HWY_INLINE Floats get(std::size_t at) const { return hn::Load(kFloats, values_ + at); }
+  HWY_INLINE void set(std::size_t at, Floats values) { hn::Store(values, kFloats, values_ + at); }
+
+ private:
+  HWY_ALIGN float values_[kBlock];
+};
+
 /// ITU-R 601 luma with weights of 16 bits. Every sum is exact in a float.
-HWY_INLINE Ints gray_of(Floats red, Floats green, Floats blue) {
-  const Floats sum = red * floats(19595) + green * floats(38470) + blue * floats(7471);
-  return hn::ShiftRight<16>(hn::ConvertTo(kInts, sum + floats(32768)));
+HWY_INLINE Floats gray_of(const std::uint8_t* r, const std::uint8_t* g, const std::uint8_t* b) {
+  const auto part = [](const std::uint8_t* levels, float weight) HWY_ATTR {
+    return load_floats(levels) * floats(weight / 65536);
+  };
+  return hn::Floor((part(r, 19595) + part(g, 38470)) + (part(b, 7471) + floats(0.5)));
 }
 
 void saturate_planes(Planes rgb, float factor) {
-  each_vector<true>(rgb, [factor](std::uint8_t* r, std::uint8_t* g, std::uint8_t* b) HWY_ATTR {
-    const Floats red = load_floats(r);
-    const Floats green = load_floats(g);
-    const Floats blue = load_floats(b);
-    const Floats gray = hn::ConvertTo(kFloats, gray_of(red, green, blue));
-    store_bytes(blended(gray, red, factor), r);
-    store_bytes(blended(gray, green, factor), g);
-    store_bytes(blended(gray, blue, factor), b);
+  each_block<true>(rgb, [factor](std::uint8_t* r, std::uint8_t* g, std::uint8_t* b) HWY_ATTR {
+    Block gray;
+    for (std::size_t i = 0; i < kBlock; i += kLanes) gray.set(i, gray_of(r + i, g + i, b + i));
+    for (std::size_t i = 0; i < kBlock; i += kLanes) {
+      for (std::uint8_t* levels : {r + i, g + i, b + i}) {
+        store_levels(blended(gray.get(i), load_floats(levels), factor), levels);
+      }
+    }
   });
 }
 
 std::uint64_t sum_planes(Planes rgb) {
   std::uint64_t total = 0;
-  Ints sums = ints(0);
-  std::uint32_t added = 0;
-  const auto carry = [&]() HWY_ATTR {
-    total += hn::GetLane(hn::SumOfLanes(kInts, sums));
-    sums = ints(0);
-  };
-  each_vector<false>(rgb, [&](std::uint8_t* r, std::uint8_t* g, std::uint8_t* b) HWY_ATTR {
-    sums = sums + gray_of(load_floats(r), load_floats(g), load_floats(b));
-    if (++added % 4096 == 0) carry();
+  each_block<false>(rgb, [&](std::uint8_t* r, std::uint8_t* g, std::uint8_t* b) HWY_ATTR {
+    Floats sums = floats(0);
+    for (std::size_t i = 0; i < kBlock; i += kLanes) sums = sums + gray_of(r + i, g + i, b + i);
+    total += static_cast<std::uint32_t>(hn::GetLane(hn::SumOfLanes(kFloats, sums)));
   });
-  carry();
   return total;
 }
 
@@ -66,8 +80,7 @@ HWY_INLINE Floats to_level(Floats share) {
   return near - hn::IfThenElseZero(share * floats(256) - near < share, floats(1));
 }
 
-/// The hue as a share of a turn. One step of it moves a colour by up to 6, so it is rounded at the
-/// very places where Pillow rounds it.
+/// The hue in sixths of a turn, from -1 to 5.
 HWY_INLINE Floats hue_of(Floats red, Floats green, Floats blue, Floats most, Floats spread) {
   const auto is_red = red == most;
   const auto is_green = green == most;
@@ -75,31 +88,44 @@ HWY_INLINE Floats hue_of(Floats red, Floats green, Floats blue, Floats most, Flo
   const Floats next = hn::IfThenElse(is_red, green, hn::IfThenElse(is_green, blue, red));
   const Floats previous = hn::IfThenElse(is_red, blue, hn::IfThenElse(is_green, red, green));
   const Floats gap = (most - hn::Max(next, previous)) / hn::Max(spread, floats(1));
-  const Floats angle =
-      hn::IfThenElse(next < previous, sixths - floats(1) + gap, sixths + floats(1) - gap);
-  const Floats turn = angle / floats(6);
-  return turn + hn::IfThenElseZero(turn < floats(0), floats(1));
+  return hn::IfThenElse(next < previous, sixths - floats(1) + gap, sixths + floats(1) - gap);
 }
 
+/// One step of the hue moves a colour by up to 6, so it is rounded just where Pillow rounds it.
 void shift_planes(Planes rgb, int steps) {
-  each_vector<true>(rgb, [steps](std::uint8_t* r, std::uint8_t* g, std::uint8_t* b) HWY_ATTR {
-    const Floats red = load_floats(r);
-    const Floats green = load_floats(g);
-    const Floats blue = load_floats(b);
-    const Floats most = hn::Max(red, hn::Max(green, blue));
-    const Floats spread = most - hn::Min(red, hn::Min(green, blue));
-    const Floats depth = most * to_level(spread / hn::Max(most, floats(1)));
-    const Ints hue = hn::ConvertTo(kInts, to_level(hue_of(red, green, blue, most, spread)));
-    const Floats angle = hn::ConvertTo(kFloats, (hue + ints(steps)) & ints(255)) * floats(6);
+  each_block<true>(rgb, [steps](std::uint8_t* r, std::uint8_t* g, std::uint8_t* b) HWY_ATTR {
+    Block value;
+    Block depth;
+    Block hue;
+    for (std::size_t i = 0; i < kBlock; i += kLanes) {
+      const Floats red = load_floats(r + i);
+      const Floats green = load_floats(g + i);
+      const Floats blue = load_floats(b + i);
+      const Floats most = hn::Max(red, hn::Max(green, blue));
+      const Floats spread = most - hn::Min(red, hn::Min(green, blue));
+      value.set(i, most);
+      depth.set(i, spread / hn::Max(most, floats(1)));
+      hue.set(i, hue_of(red, green, blue, most, spread));
+    }
+    for (std::size_t i = 0; i < kBlock; i += kLanes) {
+      depth.set(i, value.get(i) * to_level(depth.get(i)));
+      const Floats turn = hue.get(i) / floats(6);
+      hue.set(i, turn + hn::IfThenElseZero(turn < floats(0), floats(1)));
+    }
+    for (std::size_t i = 0; i < kBlock; i += kLanes) {
+      const Ints shifted = (low_bits_of(to_level(hue.get(i))) + ints(steps)) & ints(255);
+      hue.set(i, hn::ConvertTo(kFloats, shifted) * floats(6));
+    }
     // A turn is now 6 * 255. A colour is lowest for a third of it, and rises on either side.
-    const auto from = [&](float place) HWY_ATTR { return hn::Abs(angle - floats(place)); };
-    const auto put = [&](Floats ramp, std::uint8_t* out) HWY_ATTR {
-      const Floats lack = hn::Min(hn::Max(ramp, floats(0)), floats(255));
-      store_bytes(hn::NearestInt(most - depth * lack * floats(1.0F / (255 * 255))), out);
-    };
-    put(floats(510) - from(765), r);
-    put(from(510) - floats(255), g);
-    put(from(1020) - floats(255), b);
+    for (std::size_t i = 0; i < kBlock; i += kLanes) {
+      const auto from = [&](float place) HWY_ATTR { return hn::Abs(hue.get(i) - floats(place)); };
+      const auto level = [&](Floats lack) HWY_ATTR {
+        return value.get(i) - depth.get(i) * clipped(lack) * floats(1.0F / (255 * 255));
+      };
+      store_levels(level(floats(510) - from(765)), r + i);
+      store_levels(level(from(510) - floats(255)), g + i);
+      store_levels(level(from(1020) - floats(255)), b + i);
+    }
   });
 }
 

@@ -85,7 +85,7 @@ void sharpen_bytes(const std::uint8_t* in, Size size, float factor, std::uint8_t
       sum = sum + load_ints(row - 1) + load_ints(row) + load_ints(row + 1);
     }
     const Floats mean = hn::Floor(hn::ConvertTo(kFloats, sum) * floats(1.0F / 13) + floats(0.5));
-    store_bytes(blended(mean, load_floats(in + i), factor), out + i);
+    store_levels(blended(mean, load_floats(in + i), factor), out + i);
   }
   for (std::size_t i = 0; i < count; i += width) {
     out[i] = in[i];

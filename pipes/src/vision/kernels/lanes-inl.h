@@ -50,9 +50,20 @@ HWY_INLINE void store_some(hn::Vec<Tag> values, Tag tag, hn::TFromD<Tag>* out, s
   std::memcpy(out, lanes, room * sizeof lanes[0]);
 }
 
+/// The nearest whole numbers, in the low bits of each lane. They must not be negative.
+HWY_INLINE Ints low_bits_of(Floats values) { return hn::BitCast(kInts, values + floats(0x1p23F)); }
+
+/// Rounds numbers from 0 to 255, which is quicker than converting and clipping any numbers.
+HWY_INLINE void store_levels(Floats levels, std::uint8_t* out) {
+  const hn::RebindToUnsigned<decltype(kInts)> words;
+  hn::StoreU(hn::TruncateTo(kBytePerInt, hn::BitCast(words, low_bits_of(levels))), kBytePerInt, out);
+}
+
+HWY_INLINE Floats clipped(Floats values) { return hn::Min(hn::Max(values, floats(0)), floats(255)); }
+
 /// Pillow's blend, which rounds down: `plain` at a factor of 0, and `image` at 1.
-HWY_INLINE Ints blended(Floats plain, Floats image, float factor) {
-  return hn::ConvertTo(kInts, plain + floats(factor) * (image - plain));
+HWY_INLINE Floats blended(Floats plain, Floats image, float factor) {
+  return hn::Floor(clipped(plain + floats(factor) * (image - plain)));
 }
 
 }  // namespace feedline::vision::HWY_NAMESPACE

@@ -92,43 +92,63 @@ struct BlockTaps {
   bool fits = true;                   ///< false if four pixels lie too far apart for a block
 };
 
-/// `kPairs` is `blocks.pairs` where that is worth unrolling, and else 0.
+/// Computes the vector at column `x` of several rows, which share its weights. `kPairs` is
+/// `blocks.pairs` where that is worth unrolling, and else 0.
 template <std::size_t kPairs>
-void across_by_blocks(const Taps& taps, const BlockTaps& blocks,
-                      const std::uint8_t* HWY_RESTRICT in, std::size_t rows,
-                      std::uint8_t* HWY_RESTRICT out) {
+void across_by_blocks(const BlockTaps& blocks, std::size_t x, const std::uint8_t* HWY_RESTRICT in,
+                      std::size_t in_step, int rows, std::uint8_t* HWY_RESTRICT out, std::size_t out_step) {
   const std::size_t pairs = kPairs != 0 ? kPairs : blocks.pairs;
-  const auto* picks = reinterpret_cast<const std::int32_t*>(blocks.picks.data());
-  for (std::size_t y = 0; y < rows; ++y, in += taps.span, out += taps.count()) {
-    for (std::size_t x = 0; x < blocks.pixels; x += kLanes) {
-      const Ints first_two = hn::LoadU(kInts, picks + x);
-      const Ints next_two = hn::Add(first_two, hn::Set(kInts, 0x00020002));
-      Ints sum = hn::Set(kInts, kHalf);
-      for (std::size_t pair = 0; pair < pairs; pair += 2) {
-        const auto source = load_blocks(kBytes, in + 2 * pair, &blocks.windows[x / 4]);
-        const std::int16_t* weights = &blocks.weights[(pair * blocks.pixels + x) * 2];
-        sum = add_products(sum, hn::TableLookupBytesOr0(source, hn::BitCast(kBytes, first_two)),
-                           hn::LoadU(kShorts, weights));
-        sum = add_products(sum, hn::TableLookupBytesOr0(source, hn::BitCast(kBytes, next_two)),
-                           hn::LoadU(kShorts, weights + 2 * blocks.pixels));
+  const std::size_t pair_step = 2 * blocks.pixels;
+  const std::int16_t* HWY_RESTRICT first_weights = &blocks.weights[2 * x];
+  std::int32_t windows[kLanes / 4];
+  std::copy_n(&blocks.windows[x / 4], kLanes / 4, windows);
+  const Ints first_two = hn::LoadU(kInts, reinterpret_cast<const std::int32_t*>(&blocks.picks[x]));
+  const Ints next_two = hn::Add(first_two, hn::Set(kInts, 0x00020002));
+  for (int y = 0; y < rows; ++y, in += in_step, out += out_step) {
+    Ints sum = hn::Set(kInts, kHalf);
+    for (std::size_t pair = 0; pair < pairs; pair += 2) {
+      const auto source = load_blocks(kBytes, in + 2 * pair, windows);
+      const std::int16_t* weights = first_weights + pair * pair_step;
+      sum = add_products(sum, hn::TableLookupBytesOr0(source, hn::BitCast(kBytes, first_two)),
+                         hn::LoadU(kShorts, weights));
+      sum = add_products(sum, hn::TableLookupBytesOr0(source, hn::BitCast(kBytes, next_two)),
+                         hn::LoadU(kShorts, weights + pair_step));
+    }
+    put(hn::ShiftRight<Taps::kPrecision>(sum), {}, out);
+  }
+}
+
+void across_by_bands(const BlockTaps& blocks, Rows in, std::size_t width, std::uint8_t* out) {
+  constexpr int kBand = 16;  // rows, which stay in the cache from one vector to the next
+  const auto kernel = blocks.pairs == 2   ? across_by_blocks<2>
+                      : blocks.pairs == 4 ? across_by_blocks<4>
+                                          : across_by_blocks<0>;
+  for (int plane = 0; plane < in.planes; ++plane) {
+    for (int y = 0; y < in.count; y += kBand) {
+      const int rows = std::min(kBand, in.count - y);
+      // A row's last vector runs over into the next row, so it goes first.
+      for (std::size_t x = blocks.pixels; x > 0;) {
+        x -= kLanes;
+        kernel(blocks, x, in.at(plane, y), in.row_step, rows, out + x, width);
       }
-      put(hn::ShiftRight<Taps::kPrecision>(sum), {}, out + x);
+      out += rows * width;
     }
   }
 }
 
-/// Computes a row's whole vectors, and returns how many pixels they hold.
-template <class Out>
-HWY_INLINE std::size_t down_by_vectors(const std::int16_t* weights, std::size_t count,
+/// Computes a row's whole vectors, and returns how many pixels they hold. `kCount` is `count` where
+/// that is worth unrolling, and else 0.
+template <std::size_t kCount, class Out>
+HWY_INLINE std::size_t down_by_vectors(const std::int16_t* HWY_RESTRICT weights, std::size_t count,
                                        const std::uint8_t* in, std::size_t width, Affine affine,
-                                       Out* out) {
+Out* HWY_RESTRICT out) {
   if (width < kLanes) return 0;
+  if (kCount != 0) count = kCount;
   for (std::size_t next = 0; next < width; next += kLanes) {
     const std::size_t x = std::min(next, width - kLanes);  // the last vector overlaps
     Ints sum = hn::Set(kInts, kHalf);
     for (std::size_t k = 0; k < count; ++k) {
-      const Ints source = load_ints(in + k * width + x);
-      sum = add_products(sum, source, hn::Set(kShorts, weights[k]));
+      sum = add_products(sum, load_ints(in + k * width + x), hn::Set(kShorts, weights[k]));
     }
     put(hn::ShiftRight<Taps::kPrecision>(sum), affine, out + x);
   }
@@ -137,28 +157,43 @@ HWY_INLINE std::size_t down_by_vectors(const std::int16_t* weights, std::size_t 
 
 #endif
 
-void across(const Taps& taps, const std::uint8_t* in, std::size_t rows, std::uint8_t* out) {
+void across(const Taps& taps, Rows in, std::uint8_t* out) {
 #if HWY_TARGET != HWY_SCALAR
-  if (const BlockTaps blocks(taps); blocks.fits) {
-    if (blocks.pairs == 2) return across_by_blocks<2>(taps, blocks, in, rows, out);
-    return across_by_blocks<0>(taps, blocks, in, rows, out);
-  }
+  if (const BlockTaps blocks(taps); blocks.fits) return across_by_bands(blocks, in, taps.count(), out);
 #endif
   // Each pixel has a long run of neighbours here, which the compiler vectorises.
-  for (std::size_t y = 0; y < rows; ++y, in += taps.span) {
-    for (std::size_t x = 0; x < taps.count(); ++x) *out++ = weighted(taps, x, in, 1);
+  for (int plane = 0; plane < in.planes; ++plane) {
+    for (int y = 0; y < in.count; ++y) {
+      for (std::size_t x = 0; x < taps.count(); ++x) *out++ = weighted(taps, x, in.at(plane, y), 1);
+    }
+  }
+}
+
+template <std::size_t kCount, class Out>
+void down_by(const Taps& taps, const std::uint8_t* in, std::size_t width, Affine affine, Out* out) {
+  for (std::size_t y = 0; y < taps.count(); ++y, out += width) {
+    std::size_t x = 0;
+#if HWY_TARGET != HWY_SCALAR
+    x = down_by_vectors<kCount>(taps.weights_of(y), taps.width, in + taps.starts[y] * width, width, affine,
+                        out);
+#endif
+    for (; x < width; ++x) put(weighted(taps, y, in + x, width), affine, out + x);
   }
 }
 
 template <class Out>
 void down(const Taps& taps, const std::uint8_t* in, std::size_t width, Affine affine, Out* out) {
-  for (std::size_t y = 0; y < taps.count(); ++y, out += width) {
-    std::size_t x = 0;
-#if HWY_TARGET != HWY_SCALAR
-    x = down_by_vectors(taps.weights_of(y), taps.width, in + taps.starts[y] * width, width, affine,
-                        out);
-#endif
-    for (; x < width; ++x) put(weighted(taps, y, in + x, width), affine, out + x);
+  switch (taps.width) {
+    case 1:
+      return down_by<1>(taps, in, width, affine, out);
+    case 2:
+      return down_by<2>(taps, in, width, affine, out);
+    case 3:
+      return down_by<3>(taps, in, width, affine, out);
+    case 4:
+      return down_by<4>(taps, in, width, affine, out);
+    default:
+      return down_by<0>(taps, in, width, affine, out);
   }
 }
 
@@ -181,9 +216,8 @@ HWY_EXPORT(across);
 HWY_EXPORT(down_to_bytes);
 HWY_EXPORT(down_to_floats);
 
-void resample_across(const Taps& taps, const std::uint8_t* in, std::size_t rows,
-                     std::uint8_t* out) {
-  HWY_DYNAMIC_DISPATCH(across)(taps, in, rows, out);
+void resample_across(const Taps& taps, Rows in, std::uint8_t* out) {
+  HWY_DYNAMIC_DISPATCH(across)(taps, in, out);
 }
 
 void resample_down(const Taps& taps, const std::uint8_t* in, std::size_t width, std::uint8_t* out) {

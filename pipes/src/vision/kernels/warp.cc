@@ -53,6 +53,8 @@ std::array<Coordinate, 2> coordinates(const Warp& warp, Size source) {
       std::max({source.height, source.width, warp.size.height, warp.size.width}) < (1 << 14);
   const auto rounded = [&](double x) { return rounds ? std::floor(x * 65536 + 0.5) / 65536 : x; };
   const auto count_up = [](Terms& terms, double at, double step, std::size_t count) {
+    terms.wholes.reserve(count);
+    terms.parts.reserve(count);
     for (std::size_t i = 0; i < count; ++i, at += step) terms.add(at);
   };
   std::array<Coordinate, 2> both;
@@ -187,6 +189,26 @@ void warp_by(Planes in, Size source, const Warp& warp, std::uint8_t* out) {
   }
 }
 
+/// For nearest neighbours where each row is a row of the source, moved sideways.
+void slide_rows(Planes in, const Warp& warp, std::uint8_t* out) {
+  const auto [xs, ys] = coordinates(warp, in.size);
+  const Planes result{out, in.channels, warp.size};
+  const int width = warp.size.width;
+  for (int c = 0; c < in.channels; ++c) {
+    std::fill(result.plane(c), result.plane(c + 1), warp.fill.image[c % warp.fill.image.size()]);
+  }
+  for (std::ptrdiff_t y = 0; y < warp.size.height; ++y) {
+    const int left = hn::GetLane(Place(xs, 0, static_cast<int>(y)).whole);
+    const std::ptrdiff_t row = hn::GetLane(Place(ys, 0, static_cast<int>(y)).whole);
+    const int first = std::max(-left, 0);
+    const int count = std::min(width, in.size.width - left) - first;
+    if (row < 0 || row >= in.size.height || count <= 0) continue;
+    for (int c = 0; c < in.channels; ++c) {
+      std::copy_n(in.plane(c) + row * in.size.width + left + first, count, result.plane(c) + y * width + first);
+    }
+  }
+}
+
 void warp_bytes(Planes in, const Warp& warp, std::uint8_t* out) {
   const Pad border{kBorder, kBorder, kBorder, kBorder, PaddingMode::kEdge};
   const Size size = size_after(border, in.size);
@@ -194,6 +216,7 @@ void warp_bytes(Planes in, const Warp& warp, std::uint8_t* out) {
     throw DataError("the image has too many pixels to rotate or shear. Resize it first");
   }
   if (warp.interpolation == Interpolation::kNearest) {
+    if (warp.to_source[0][0] == 1 && warp.to_source[1][0] == 0) return slide_rows(in, warp, out);
     return warp_by<Interpolation::kNearest>(in, in.size, warp, out);
   }
   const io::Scratch memory(in.channels * area(size));

@@ -13,7 +13,7 @@ namespace feedline::vision {
 
 FunctionPtr color_jitter(const ColorJitterOptions& options) {
   constexpr const char* kName = "ColorJitter";
-  // A greater factor would overflow the kernels' integers, and could change nothing more.
+  // A greater factor could change nothing more.
   constexpr Range kFactors{0, 1e6};
   require_range(options.brightness, kFactors, kName, "brightness");
   require_range(options.contrast, kFactors, kName, "contrast");
