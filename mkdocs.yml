@@ -57,6 +57,7 @@ nav:
       - classification.md
       - self-supervised.md
       - detection.md
+      - captions.md
       - language-models.md
       - few-shot.md
       - continual-learning.md

@@ -41,6 +41,10 @@ def files_of(root: Path, kind: str) -> list[str]:
     return sorted(map(str, (root / kind / "all").iterdir()))
 
 
+def pairs_of(root: Path) -> list[tuple[str, str]]:
+    return list(zip(files_of(root, "images"), files_of(root, "masks"), strict=True))
+
+
 def recipe_of(v: Any) -> list[Any]:
     """`v` is Feedline's module or torchvision's."""
     return [
@@ -56,9 +60,8 @@ def feedline(root: Path, **options: Any) -> Iterator[int]:
     from feedline import vision as v
 
     recipe = v.Compose([v.Decode(seek_cache_bytes=0), *recipe_of(v), v.Normalize(MEAN, STD)])
-    both = fl.ImageFolder(root / "images").zip(fl.ImageFolder(root / "masks")).shuffle()
-    pairs = both.map(lambda pair: (pair[0]["image"], pair[1]["image"]))
-    pairs = pairs.map(v.Joint(recipe, image=0, masks=1))
+    paths = fl.SequenceWrapper(pairs_of(root)).shuffle()
+    pairs = paths.map(fl.ReadFile(), 0).map(fl.ReadFile(), 1).map(v.Joint(recipe, image=0, masks=1))
     with loader_of(pairs.batch(BATCH).collate(), tensors="numpy", **options) as loader:
         for _, targets in loader:
             yield len(targets)
@@ -95,7 +98,7 @@ class Pairs:
     """A dataset whose `load` takes the paths of an image and its mask."""
 
     def __init__(self, root: Path, load: Callable[[str, str], tuple[Any, Any]]) -> None:
-        self.paths = list(zip(files_of(root, "images"), files_of(root, "masks"), strict=True))
+        self.paths = pairs_of(root)
         self.load = load
 
     def __len__(self) -> int:

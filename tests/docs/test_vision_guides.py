@@ -6,13 +6,14 @@ import re
 from support import datasets, launchers
 from support.doc_pages import ROOT, blocks
 
-GUIDES = ["classification", "self-supervised", "detection"]
+GUIDES = ["classification", "self-supervised", "detection", "captions"]
 
 
 def test_each_script_runs_to_its_end_on_both_ranks(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     datasets.write_photos(tmp_path / "photos", classes=2, each=9)
     datasets.write_coco(tmp_path / "coco", 8)
+    datasets.write_captions(tmp_path / "captions", 20)
     for guide in GUIDES:
         script = tmp_path / f"{guide}.py"
         script.write_text(blocks(ROOT / "docs" / f"{guide}.md")[0].code)

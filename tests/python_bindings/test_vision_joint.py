@@ -137,6 +137,16 @@ def test_files_are_decoded_and_a_named_tuple_keeps_its_type():
     assert distance(result.mask, noise(9, 12, 1)[:, ::-1]) == 0
 
 
+def test_a_mask_file_gives_its_palettes_indexes_or_all_its_bits():
+    depths = np.arange(108, dtype=np.uint16).reshape(9, 12) * 600
+    classes = Image.fromarray(np.uint8(depths % 21))
+    classes.putpalette(bytes(range(255, -1, -1)) * 3)
+    files = [encode(picture, "PNG") for picture in (classes, Image.fromarray(depths))]
+    sample = {"image": noise(9, 12), "mask": files}
+    found = v.Joint(v.RandomHorizontalFlip(1), masks="mask")(sample)["mask"]
+    assert np.array_equal(found, [depths[None, :, ::-1] % 21, depths[None, :, ::-1]])
+
+
 def test_the_iou_crop_has_torchvisions_distribution():
     ours = draws(joint(v.RandomIoUCrop()), painted(), 300)
     torch.manual_seed(0)

@@ -42,3 +42,16 @@ def write_coco(folder, count):
         folder / "instances.json",
         json.dumps({"images": entries, "annotations": annotations}).encode(),
     )
+
+
+def write_captions(folder, count):
+    """Two shards like img2dataset's, with images of three shapes in two formats."""
+    for shard in range(2):
+        members = []
+        for n in range(shard, count, 2):
+            height, width = [(20, 36), (30, 31), (40, 22)][n % 3]
+            extension, format = ("png", "PNG") if n % 5 == 0 else ("jpg", "JPEG")
+            image = images.encode(images.to_pillow(images.noise(height, width, seed=n)), format)
+            size = json.dumps({"width": width, "height": height}).encode()
+            members += [(f"{n}.{extension}", image), (f"{n}.txt", b"noise"), (f"{n}.json", size)]
+        files.write(folder / f"{shard:05}.tar", files.tar(members))

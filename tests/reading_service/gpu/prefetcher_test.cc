@@ -8,6 +8,7 @@
 #include <chrono>
 #include <cstdlib>
 #include <deque>
+#include <numeric>
 #include <set>
 #include <thread>
 
@@ -15,6 +16,7 @@
 #include "feedline/core/dlpack.h"
 #include "feedline/core/errors.h"
 #include "feedline/pipes/sources.h"
+#include "feedline/pipes/vision.h"
 #include "feedline/reading_service/cuda.h"
 #include "feedline/reading_service/data_loader.h"
 #include "feedline/reading_service/multi_processing.h"
@@ -39,6 +41,16 @@ Value make_sample(const Value& index) {
 
 const PipeFactory kBatches("prefetcher_test", [](const Value& steps) {
   return range(steps.as_int() * kBatchSize).map(make_sample).batch(kBatchSize).collate();
+});
+
+const PipeFactory kImages("prefetcher_test_images", [](const Value& /*unused*/) {
+  const auto image = [](const Value& /*index*/) {
+    Tensor pixels = Tensor::empty(DType::kUInt8, {3, 2, 5});
+    std::iota(pixels.data<std::uint8_t>(), pixels.data<std::uint8_t>() + 30, 0);
+    return pixels;
+  };
+  const FunctionPtr levels = vision::normalize({0}, {1.0 / 255}, {.channels_last = true});
+  return range(8).map(image).map(levels).batch(kBatchSize).collate();
 });
 
 DoubleReport report() {
@@ -170,6 +182,18 @@ TEST_P(Prefetcher, DeliversDeviceTensorsAndPassesTheRestThrough) {
   EXPECT_EQ(exported->dl_tensor.device.device_type, kDLCUDA);
   EXPECT_EQ(exported->dl_tensor.device.device_id, 1);
   exported->deleter(exported);
+}
+
+TEST_P(Prefetcher, KeepsABatchChannelsLast) {
+  const auto first_batch = [&](LoaderOptions options) {
+    options.reading_service = GetParam().service;
+    return *DataLoader(kImages(0), options).begin();
+  };
+  const Value pinned = first_batch({.pin_memory = true});
+  EXPECT_TRUE(is_pinned(pinned.as_tensor()));
+  EXPECT_EQ(pinned, first_batch({}));
+  EXPECT_EQ(pinned.as_tensor().strides(), (Shape{30, 1, 15, 3}));
+  EXPECT_EQ(first_batch({.device = "cuda"}).as_tensor().strides(), (Shape{30, 1, 15, 3}));
 }
 
 TEST_P(Prefetcher, OrdersAFastConsumerAfterSlowCopies) {
