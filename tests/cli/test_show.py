@@ -179,6 +179,7 @@ def test_mixed_extensions_and_a_jpeg_without_its_end_marker_are_all_drawn(show, 
 def test_boxes_and_masks_are_drawn_where_joint_put_them(show, collated):
     mask = np.zeros((SIDE, SIDE), np.uint8)
     mask[60:80, :20] = 1
+    mask[90:] = 255
     rows = [
         {"photo": plain(0), "seg": mask, "at": [[0, 30, 40, 20]] * n, "kind": np.full(n, 71)}
         for n in (1, 2)
@@ -193,4 +194,5 @@ def test_boxes_and_masks_are_drawn_where_joint_put_them(show, collated):
     assert np.flatnonzero(changed[40]).tolist() == [56, 57, 94, 95]
     assert np.array_equal(changed[55:], mask[55:, ::-1] > 0)
     assert written.count("71") == 3
+    assert any("1 is light grey and 255 is white" in text for text in written)
     assert any("with seg and at as xywh" in text for text in written)

@@ -96,10 +96,13 @@ def to_screen(images: Sequence[Any], normalize: Normalize | None) -> tuple[list[
 def _levels(arrays: list[Array], normalize: Normalize | None) -> tuple[Any, Any, str]:
     """`x * scale + offset` lies between 0 and 255."""
     if all(array.dtype == np.uint8 for array in arrays):
-        # Class ids in a mask would all be black.
-        peak = max((int(array.max()) for array in arrays if array.shape[-1] == 1), default=0)
-        if 0 < peak < 32 and all(array.shape[-1] == 1 for array in arrays):
-            return 255 / peak, 0, f"0 is black and {peak} is white"
+        if all(array.shape[-1] == 1 for array in arrays):
+            # Class ids in a mask would all be black, also beside the 255 of pixels to ignore.
+            peak = max((int(x.max(initial=0, where=x < 255)) for x in arrays), default=0)
+            if 0 < peak < 32 and any(255 in array for array in arrays):
+                return 192 / peak, 0, f"0 is black, {peak} is light grey and 255 is white"
+            if 0 < peak < 32:
+                return 255 / peak, 0, f"0 is black and {peak} is white"
         return 1, 0, ""
     floats = all(array.dtype.kind == "f" for array in arrays)
     if normalize and floats:
