@@ -57,7 +57,7 @@ FIXED = [
         case(name, (degrees, degrees), interpolation=kind, within=kind != FILTERS[0], **options)
         for kind in FILTERS
         for name, degrees, options in [
-            ("RandomRotation", 17, {"fill": 200}),
+            ("RandomRotation", 17, {"fill": 200.7}),
             ("RandomRotation", -130, {"expand": True}),
             ("RandomRotation", 90, {"expand": True}),
             ("RandomRotation", 180, {}),
@@ -185,6 +185,7 @@ def test_a_whole_recipe_is_one_stage():
         (lambda: v.RandomVerticalFlip(2), "p must"),
         (lambda: v.Pad((1, 2, 3)), "padding"),
         (lambda: v.Pad(1, fill=256), "fill"),
+        (lambda: v.Pad(1, fill=0.5), "fill"),
         (lambda: v.Pad(1, fill={"masks": 255}), "fill's keys"),
         (lambda: v.RandomRotation(-5), "degrees"),
         (lambda: v.RandomRotation(5, "lanczos"), "interpolation"),

@@ -11,14 +11,13 @@ namespace {
 /// `T` is any type as wide as the image's.
 template <class T>
 void erase_as(const Erase& erase, const Tensor& image) {
-  const DType dtype = image.dtype();
-  const auto element = [dtype](double number) {
+  const auto element = [&](double number) {
     T bits{};
     if constexpr (sizeof(T) == 1) {
       // Negative noise wraps around, as it does in torch.
       bits = static_cast<T>(static_cast<int>(number));
     } else {
-      store_number(dtype, number, reinterpret_cast<std::byte*>(&bits));
+      store_number(image.dtype(), number, reinterpret_cast<std::byte*>(&bits));
     }
     return bits;
   };

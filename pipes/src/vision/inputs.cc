@@ -89,7 +89,7 @@ std::string_view file_bytes(const Value& file) {
 Tensor pixels_of(const Value& input, std::string_view name, bool takes_floats) {
   const auto refusal = [&](std::string_view found, std::string_view remedy) {
     return TypeError(fmt::format("{} takes a uint8 {}image of shape (C, H, W), but got {}{}", name,
-                                 takes_floats ? "or float " : "", found, remedy));
+                                 takes_floats ? "or normalised " : "", found, remedy));
   };
   const Role role = role_of(input);
   if (role == Role::kBoxes) throw refusal("boxes", ". Joint moves them along with their image");
@@ -107,8 +107,9 @@ Tensor pixels_of(const Value& input, std::string_view name, bool takes_floats) {
   const Tensor& tensor = value.as_tensor();
   const Shape& shape = tensor.shape();
   if (tensor.dtype() != DType::kUInt8 && !(takes_floats && is_float(tensor.dtype()))) {
-    throw refusal(name_of(tensor.dtype()),
-                  takes_floats ? "" : ". Normalize converts to float, and comes last");
+    throw refusal(name_of(tensor.dtype()), takes_floats
+                                               ? ". Its floats are float32, float16 or bfloat16"
+                                               : ". Normalize converts to float, and comes last");
   }
   const auto unfit = [](std::int64_t side) { return side < 1 || side > kLongestSide; };
   if (shape.size() != 3 || std::ranges::any_of(shape, unfit)) throw refusal(to_string(shape), "");

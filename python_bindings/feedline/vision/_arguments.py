@@ -76,8 +76,10 @@ def integer(argument: str, value: Any) -> int:
 
 
 def levels(argument: str, value: object) -> list[int]:
-    """Pixel values, which torchvision also takes as floats."""
-    whole = [int(x) if isinstance(x, float) and x.is_integer() else x for x in _items(value)]
+    """Pixel values. torchvision rounds floats down. A share of 1 is a mistake, and is refused."""
+    whole = [
+        int(x) if isinstance(x, float) and (x == 0 or 1 <= x < 2**31) else x for x in _items(value)
+    ]
     return integers(argument, whole)
 
 

@@ -40,7 +40,9 @@ class Grayscale(_Transform):
     num_output_channels: int = 1
 
     def _build(self) -> _native.Function:
-        return _native.vision_grayscale(self.num_output_channels)
+        return _native.vision_grayscale(
+            parse.integer("num_output_channels", self.num_output_channels)
+        )
 
 
 @dataclass(frozen=True)

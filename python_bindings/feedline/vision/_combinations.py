@@ -113,7 +113,9 @@ class MixUp(_Mixing):
     """
 
     def _build(self) -> _native.Function:
-        return _native.vision_mix_up(self.num_classes, self.alpha, self.image, self.label)
+        return _native.vision_mix_up(
+            parse.integer("num_classes", self.num_classes), self.alpha, self.image, self.label
+        )
 
 
 @dataclass(frozen=True)
@@ -124,4 +126,6 @@ class CutMix(_Mixing):
     """
 
     def _build(self) -> _native.Function:
-        return _native.vision_cut_mix(self.num_classes, self.alpha, self.image, self.label)
+        return _native.vision_cut_mix(
+            parse.integer("num_classes", self.num_classes), self.alpha, self.image, self.label
+        )

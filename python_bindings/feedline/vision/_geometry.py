@@ -225,5 +225,5 @@ class RandomIoUCrop(_Transform):
             [self.min_scale, self.max_scale],
             [self.min_aspect_ratio, self.max_aspect_ratio],
             parse.floats(usual if self.sampler_options is None else self.sampler_options),
-            self.trials,
+            parse.integer("trials", self.trials),
         )

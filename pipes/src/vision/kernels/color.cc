@@ -46,9 +46,8 @@ class Block {
 
 /// ITU-R 601 luma with weights of 16 bits. Every sum is exact in a float.
 HWY_INLINE Floats gray_of(const std::uint8_t* r, const std::uint8_t* g, const std::uint8_t* b) {
-  const auto part = [](const std::uint8_t* levels, float weight) HWY_ATTR {
-    return load_floats(levels) * floats(weight / 65536);
-  };
+  const auto part = [](const std::uint8_t* levels, float weight)
+                        HWY_ATTR { return load_floats(levels) * floats(weight / 65536); };
   return hn::Floor((part(r, 19595) + part(g, 38470)) + (part(b, 7471) + floats(0.5)));
 }
 

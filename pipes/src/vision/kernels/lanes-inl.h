@@ -56,10 +56,13 @@ HWY_INLINE Ints low_bits_of(Floats values) { return hn::BitCast(kInts, values + 
 /// Rounds numbers from 0 to 255, which is quicker than converting and clipping any numbers.
 HWY_INLINE void store_levels(Floats levels, std::uint8_t* out) {
   const hn::RebindToUnsigned<decltype(kInts)> words;
-  hn::StoreU(hn::TruncateTo(kBytePerInt, hn::BitCast(words, low_bits_of(levels))), kBytePerInt, out);
+  hn::StoreU(hn::TruncateTo(kBytePerInt, hn::BitCast(words, low_bits_of(levels))), kBytePerInt,
+             out);
 }
 
-HWY_INLINE Floats clipped(Floats values) { return hn::Min(hn::Max(values, floats(0)), floats(255)); }
+HWY_INLINE Floats clipped(Floats values) {
+  return hn::Min(hn::Max(values, floats(0)), floats(255));
+}
 
 /// Pillow's blend, which rounds down: `plain` at a factor of 0, and `image` at 1.
 HWY_INLINE Floats blended(Floats plain, Floats image, float factor) {

@@ -96,7 +96,8 @@ struct BlockTaps {
 /// `blocks.pairs` where that is worth unrolling, and else 0.
 template <std::size_t kPairs>
 void across_by_blocks(const BlockTaps& blocks, std::size_t x, const std::uint8_t* HWY_RESTRICT in,
-                      std::size_t in_step, int rows, std::uint8_t* HWY_RESTRICT out, std::size_t out_step) {
+                      std::size_t in_step, int rows, std::uint8_t* HWY_RESTRICT out,
+                      std::size_t out_step) {
   const std::size_t pairs = kPairs != 0 ? kPairs : blocks.pairs;
   const std::size_t pair_step = 2 * blocks.pixels;
   const std::int16_t* HWY_RESTRICT first_weights = &blocks.weights[2 * x];
@@ -141,7 +142,7 @@ void across_by_bands(const BlockTaps& blocks, Rows in, std::size_t width, std::u
 template <std::size_t kCount, class Out>
 HWY_INLINE std::size_t down_by_vectors(const std::int16_t* HWY_RESTRICT weights, std::size_t count,
                                        const std::uint8_t* in, std::size_t width, Affine affine,
-Out* HWY_RESTRICT out) {
+                                       Out* HWY_RESTRICT out) {
   if (width < kLanes) return 0;
   if (kCount != 0) count = kCount;
   for (std::size_t next = 0; next < width; next += kLanes) {
@@ -159,7 +160,8 @@ Out* HWY_RESTRICT out) {
 
 void across(const Taps& taps, Rows in, std::uint8_t* out) {
 #if HWY_TARGET != HWY_SCALAR
-  if (const BlockTaps blocks(taps); blocks.fits) return across_by_bands(blocks, in, taps.count(), out);
+  if (const BlockTaps blocks(taps); blocks.fits)
+    return across_by_bands(blocks, in, taps.count(), out);
 #endif
   // Each pixel has a long run of neighbours here, which the compiler vectorises.
   for (int plane = 0; plane < in.planes; ++plane) {
@@ -174,8 +176,8 @@ void down_by(const Taps& taps, const std::uint8_t* in, std::size_t width, Affine
   for (std::size_t y = 0; y < taps.count(); ++y, out += width) {
     std::size_t x = 0;
 #if HWY_TARGET != HWY_SCALAR
-    x = down_by_vectors<kCount>(taps.weights_of(y), taps.width, in + taps.starts[y] * width, width, affine,
-                        out);
+    x = down_by_vectors<kCount>(taps.weights_of(y), taps.width, in + taps.starts[y] * width, width,
+                                affine, out);
 #endif
     for (; x < width; ++x) put(weighted(taps, y, in + x, width), affine, out + x);
   }

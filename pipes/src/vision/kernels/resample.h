@@ -7,12 +7,15 @@
 #include "vision/kernels/taps.h"
 
 /// The two passes of a resize, across and then down, each rounding to bytes as Pillow's do. They
-/// give the same bits on every processor. The memory after the last row must be readable for `kSlack` bytes.
+/// give the same bits on every processor. The memory after the last row must be readable for
+/// `kSlack` bytes.
 namespace feedline::vision {
 
 /// The same rows of several planes, which may be a region of a larger image.
 struct Rows {
-  const std::uint8_t* at(int plane, int row) const { return first + plane * plane_step + row * row_step; }
+  const std::uint8_t* at(int plane, int row) const {
+    return first + plane * plane_step + row * row_step;
+  }
 
   const std::uint8_t* first;
   int planes;

@@ -99,7 +99,7 @@ struct Place {
     return hn::And(whole > ints(first - 1), whole < ints(end));
   }
   HWY_INLINE Floats share() const {
-    return hn::ConvertTo(kFloats, part) * floats(1.0F / (1 << kPartBits));
+    return hn::ConvertTo(kFloats, part) * floats(static_cast<float>(1.0 / (1 << kPartBits)));
   }
 
   Ints whole;
@@ -204,7 +204,8 @@ void slide_rows(Planes in, const Warp& warp, std::uint8_t* out) {
     const int count = std::min(width, in.size.width - left) - first;
     if (row < 0 || row >= in.size.height || count <= 0) continue;
     for (int c = 0; c < in.channels; ++c) {
-      std::copy_n(in.plane(c) + row * in.size.width + left + first, count, result.plane(c) + y * width + first);
+      std::copy_n(in.plane(c) + row * in.size.width + left + first, count,
+                  result.plane(c) + y * width + first);
     }
   }
 }

@@ -70,7 +70,7 @@ FunctionPtr scale_jitter(Size target, const ScaleJitterOptions& options) {
         static_cast<float>(std::min(1.0 * target.height / height, 1.0 * target.width / width));
     const float factor = fit * static_cast<float>(uniform_in(options.scale, rng));
     const auto scaled = [&](int side) {
-      return static_cast<int>(std::clamp<float>(static_cast<float>(side) * factor, 1, 1 << 30));
+      return static_cast<int>(std::clamp<float>(static_cast<float>(side) * factor, 1, 0x1p30F));
     };
     edits.add(Resize{{scaled(height), scaled(width)}, {options.interpolation, options.antialias}});
   };
