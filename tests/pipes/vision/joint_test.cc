@@ -10,7 +10,7 @@ namespace {
 
 /// How far the centre of a pixel lies inside the box. It is negative outside.
 double depth_in(const float* box, int y, int x) {
-  return std::min({x + 0.5 - box[0], box[2] - x - 0.5, y + 0.5 - box[1], box[3] - y - 0.5});
+  return std::min({x + 0.5 - box[0], box[2] - (x + 0.5), y + 0.5 - box[1], box[3] - (y + 0.5)});
 }
 
 Tensor painted(const float* box, std::uint8_t value) {
