@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 class ReadFile:
     """A native function from a path to its file's bytes, as in `.map(ReadFile("train"), "path")`.
 
-    A file that is missing or cannot be read is a DataError, and so is a path that leaves the root.
+    A file that is missing or cannot be read is a DataError, and so is a path that leaves the root,
+    also through a symbolic link.
 
     Args:
         root: What paths are relative to: a folder, a zip, a folder inside a zip, or a URL. Without

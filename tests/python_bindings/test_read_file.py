@@ -50,14 +50,22 @@ def test_a_path_cannot_leave_the_root(root, tmp_path):
             fl.ReadFile(root)(path)
 
 
-def test_links_are_followed_but_lead_nowhere_else(tmp_path):
-    write(tmp_path / "disk/set/a", b"linked")
-    write(tmp_path / "disk/secret", b"x")
-    (tmp_path / "root").mkdir()
-    (tmp_path / "root/set").symlink_to(tmp_path / "disk/set")
-    assert fl.ReadFile(tmp_path / "root")("set/a") == b"linked"
-    with pytest.raises(fl.DataError, match="no such file"):
-        fl.ReadFile(tmp_path / "root")("set/../secret")
+def test_links_are_followed_only_inside_the_root(tmp_path):
+    write(tmp_path / "root/disk/a", b"linked")
+    write(tmp_path / "root2/secret", b"x")
+    links = {"set": tmp_path / "root/disk", "b": "disk/a", "out": "../root2", "c": "out/secret"}
+    for name, target in {**links, "broken": "nowhere"}.items():
+        (tmp_path / "root" / name).symlink_to(target)
+    (tmp_path / "alias").symlink_to("root")
+    for read in (fl.ReadFile(tmp_path / "root"), fl.ReadFile(f"{tmp_path}/alias/")):
+        assert read("set/a") == read("b") == b"linked"
+        for path in ("out/secret", "c"):
+            with pytest.raises(fl.DataError, match="leaves the root, through a symbolic link"):
+                read(path)
+        for path in ("out/../root2/secret", "broken"):
+            with pytest.raises(fl.DataError, match="no such file"):
+                read(path)
+    assert fl.ReadFile()(tmp_path / "root/c") == b"x"
 
 
 def test_without_a_root_it_reads_any_path(tmp_path):

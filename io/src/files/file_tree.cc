@@ -23,6 +23,23 @@ std::string confined(std::string_view path) {
   return plain;
 }
 
+/// Resolving a whole path is dear on a network file system, so only one with a link is resolved.
+void require_links_stay_in(const std::filesystem::path& root, const std::filesystem::path& below) {
+  namespace fs = std::filesystem;
+  std::error_code failed;  // Reading the file reports that.
+  fs::path path = root;
+  const auto is_link = [&](const fs::path& name) { return fs::is_symlink(path /= name, failed); };
+  if (std::none_of(below.begin(), below.end(), is_link)) return;
+  const fs::path target = fs::canonical(root / below, failed);
+  if (failed) return;
+  const fs::path inside = target.lexically_relative(fs::canonical(root, failed));
+  if (!inside.empty() && *inside.begin() != "..") return;
+  throw DataError(fmt::format(
+      "the path leaves the root, through a symbolic link to {}. Give a root that holds that too, "
+      "or give whole paths and no root",
+      target.string()));
+}
+
 /// One request, where asking for the size first would take two.
 Buffer fetch_whole(const std::string& url, std::uint64_t limit) {
   constexpr std::size_t kFirstSize = std::size_t{1} << 18U;
@@ -80,7 +97,10 @@ Buffer FileTree::read(std::string_view path, std::uint64_t limit) const {
   }
   if (zip_) return zip_->read(confined(path), limit);
   try {
-    return read_anywhere(root_.empty() ? std::string(path) : locate(confined(path)), limit);
+    if (root_.empty()) return read_anywhere(std::string(path), limit);
+    const std::string relative = confined(path);
+    if (!is_url(root_)) require_links_stay_in(root_, relative);
+    return read_anywhere(locate(relative), limit);
   } catch (const std::invalid_argument& refusal) {
     // The path is a sample's, so a device or an unknown scheme spoils only that sample.
     throw DataError(refusal.what());
