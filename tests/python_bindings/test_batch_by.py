@@ -59,6 +59,11 @@ def test_keys_that_python_finds_equal_share_a_batch():
     assert list(fl.Range(6).batch_by(keys.__getitem__, 2)) == [[0, 2], [1, 4], [3, 5]]
 
 
+def test_equal_numbers_of_any_type_share_a_batch():
+    keys = [0.5, 2, (1, 0.5), np.float32(0.5), 2.0, (1.0, np.array(0.5)), np.float64(0.5), 2.5]
+    assert list(fl.Range(8).batch_by(keys.__getitem__, 3)) == [[0, 3, 6], [1, 4], [2, 5], [7]]
+
+
 def test_no_batch_leaves_early_however_many_samples_wait():
     assert {len(batch) for batch in fl.Range(12_000).batch_by(lambda x: x % 2, 6000)} == {6000}
 

@@ -1,6 +1,7 @@
 // groupby and batch_by.
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <map>
 #include <set>
@@ -8,6 +9,7 @@
 
 #include "engine/group.h"
 #include "feedline/core/internal/digest.h"
+#include "operators/collating/promotion.h"
 #include "operators/operator.h"
 
 namespace feedline {
@@ -37,18 +39,43 @@ Value plain_key(const Value& key) {
   return plain.is(Value::Kind::kBool) ? Value(plain.as_bool() ? 1 : 0) : plain;
 }
 
+/// As `plain_key`, and floats of any type equal each other and the whole numbers. `groupby` keeps
+/// them apart, since its released states depend on that.
+Value numeric_key(const Value& key) {
+  Value plain = plain_key(key);
+  if (plain.is(Value::Kind::kTuple)) {
+    List parts = std::move(plain).take_list();
+    std::ranges::transform(parts, parts.begin(), numeric_key);
+    return Value::tuple(std::move(parts));
+  }
+  if (plain.is(Value::Kind::kTensor) && plain.as_tensor().ndim() == 0) {
+    const Tensor& number = plain.as_tensor();
+    if (common_dtype(number.dtype(), DType::kFloat64) != DType::kFloat64) return plain;
+    const bool is_wide = number.dtype() == DType::kFloat64;
+    plain = *(is_wide ? number : promoted(number, DType::kFloat64)).data<double>();
+  }
+  if (!plain.is(Value::Kind::kFloat)) return plain;
+  const double x = plain.as_float();
+  return x == std::trunc(x) && std::abs(x) < 0x1p63 ? Value(static_cast<std::int64_t>(x)) : plain;
+}
+
+/// How `groupby` and `batch_by` differ.
+struct Grouping {
+  Value (*plain)(const Value& key);
+  bool drop_last;      ///< drops the groups that are waiting at the end
+  const char* remedy;  ///< says how to make fewer wait
+};
+
 class GroupCursor final : public Cursor {
  public:
-  /// `drop_last` drops the groups that are waiting at the end. `remedy` says how to make fewer
-  /// wait.
   GroupCursor(const Context& context, FunctionPtr key_of, const GroupByOptions& options,
-              bool drop_last, const char* remedy)
+              const Grouping& grouping)
       : context_(context),
         input_(context),
         key_of_(std::move(key_of)),
         options_(options),
-        drop_last_(drop_last),
-        hold_(context.hold(remedy)) {}
+        grouping_(grouping),
+        hold_(context.hold(grouping.remedy)) {}
 
   std::optional<Sample> next() override {
     if (restoring_) rebuild();
@@ -110,7 +137,7 @@ class GroupCursor final : public Cursor {
       }
       drop(largest);
     }
-    while (drop_last_ && !groups_.empty()) drop(groups_.begin()->first);
+    while (grouping_.drop_last && !groups_.empty()) drop(groups_.begin()->first);
     if (groups_.empty()) return std::nullopt;
     return take(groups_.begin()->first);
   }
@@ -125,7 +152,7 @@ class GroupCursor final : public Cursor {
       const std::uint64_t position = read_++;
       const auto key = context_.apply(*key_of_, *sample);
       if (!key) continue;
-      const Value plain = plain_key(*key);
+      const Value plain = grouping_.plain(*key);
       if (!starts_.contains(plain) && !may_start(position)) continue;
       const std::uint64_t start = starts_.try_emplace(plain, position).first->second;
       Group& joined = groups_.try_emplace(start, Group{*key, mark}).first->second;
@@ -143,7 +170,7 @@ class GroupCursor final : public Cursor {
 
   Sample take(std::uint64_t start) {
     Group taken = std::move(groups_.extract(start).mapped());
-    starts_.erase(plain_key(taken.key));
+    starts_.erase(grouping_.plain(taken.key));
     by_size_.erase({-std::ssize(taken.members), start});
     held_ -= taken.members.size();
     for (const Sample& member : taken.members) hold_.remove(member.bytes());
@@ -182,7 +209,7 @@ class GroupCursor final : public Cursor {
   Input input_;
   FunctionPtr key_of_;
   GroupByOptions options_;
-  bool drop_last_;
+  Grouping grouping_;
   Hold hold_;
 
   // A group goes by its start: the position of its first sample in the input.
@@ -212,20 +239,21 @@ Pipe Pipe::groupby(const Callable& group_key_fn, const GroupByOptions& options) 
   } else if (options.guaranteed_group_size) {
     throw std::invalid_argument("guaranteed_group_size needs a group_size");
   }
-  return make_stream({.name = name_with("groupby", group_key_fn),
-                      .relation = Relation::kGroups,
-                      .signature = fmt::format("groupby({}, {} to {})", full.buffer_size,
-                                               full.guaranteed_group_size.value_or(1),
-                                               full.group_size.value_or(full.buffer_size)),
-                      .length = node_->length().blurred(),
-                      .kind = kind::VaryingBatch{},
-                      .randomness = Randomness::kUser,
-                      .user_code = UserCode::kFunction},
-                     {node_}, [key_of = group_key_fn.get(), full](const Context& context) {
-                       return std::make_unique<GroupCursor>(
-                           context, key_of, full, false,
-                           "Lower its buffer_size, or the number of lanes.");
-                     });
+  return make_stream(
+      {.name = name_with("groupby", group_key_fn),
+       .relation = Relation::kGroups,
+       .signature = fmt::format("groupby({}, {} to {})", full.buffer_size,
+                                full.guaranteed_group_size.value_or(1),
+                                full.group_size.value_or(full.buffer_size)),
+       .length = node_->length().blurred(),
+       .kind = kind::VaryingBatch{},
+       .randomness = Randomness::kUser,
+       .user_code = UserCode::kFunction},
+      {node_}, [key_of = group_key_fn.get(), full](const Context& context) {
+        return std::make_unique<GroupCursor>(
+            context, key_of, full,
+            Grouping{plain_key, false, "Lower its buffer_size, or the number of lanes."});
+      });
 }
 
 Pipe Pipe::batch_by(const Callable& key_fn, std::int64_t batch_size, bool drop_last) const {
@@ -245,7 +273,8 @@ Pipe Pipe::batch_by(const Callable& key_fn, std::int64_t batch_size, bool drop_l
        .randomness = Randomness::kUser,
        .user_code = UserCode::kFunction},
       {node_}, [key_of = key_fn.get(), full, drop_last](const Context& context) {
-        return std::make_unique<GroupCursor>(context, key_of, full, drop_last, kRemedy);
+        return std::make_unique<GroupCursor>(context, key_of, full,
+                                             Grouping{numeric_key, drop_last, kRemedy});
       });
 }
 
