@@ -98,3 +98,8 @@ def test_an_error_names_the_real_member(shard, service, fields, rename, named):
         pytest.raises(fl.DataError, match=named),
     ):
         list(loader)
+
+
+def test_an_error_in_a_whole_sample_with_renamed_fields_lists_its_members(shard):
+    with pytest.raises(fl.DataError, match=r"sample 1, of the members .*1.png"):
+        list(fl.WebDataset(shard(MEMBERS[4:]), fields=FIELDS).map(v.Joint(v.Decode())))

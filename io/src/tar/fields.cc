@@ -89,7 +89,7 @@ std::vector<std::size_t> members_of_fields(const FileInfo& file, const MemberNam
 std::string describe_member(const FileInfo& file, const MemberNames& names,
                             std::optional<std::string_view> field,
                             const WebDatasetOptions& options) {
-  if (!field) return sample_place(file, names.key);
+  if (!field && options.fields.empty()) return sample_place(file, names.key);
   std::string_view choices = options.fields.empty() ? *field : "";
   for (const auto& [name, own] : options.fields) {
     if (name == field) choices = own;
