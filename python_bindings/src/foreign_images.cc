@@ -22,6 +22,13 @@ class PythonImages final : public vision::ForeignImages {
         [&] { return nb::cast<vision::BoxFormat>(helper("box_format")(unwrap_object(boxes))); });
   }
 
+  vision::Size canvas(const Object& boxes) const override {
+    return call_python([&] {
+      const nb::object sides = unwrap_object(boxes).attr("canvas_size");
+      return vision::Size(nb::cast<int>(sides[0]), nb::cast<int>(sides[1]));
+    });
+  }
+
   Value pixels(const Object& picture, const io::ImageOptions* options) const override {
     return call_python([&] {
       const nb::handle image = unwrap_object(picture);

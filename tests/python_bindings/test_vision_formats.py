@@ -12,7 +12,7 @@ from PIL import Image, ImageFile, ImageOps
 import feedline as fl
 from feedline import vision as v
 from support import files
-from support.images import distance, encode, noise, to_array, to_pillow
+from support.images import distance, draws, encode, noise, to_array, to_pillow
 from support.loaders import SERVICES, run_python
 
 FORMATS = ["BMP", "TIFF", "GIF", "PPM", "AVIF"]
@@ -76,13 +76,51 @@ def test_unchanged_keeps_16_bits_of_grey_and_other_modes_the_high_8(format, opti
 
 
 @pytest.mark.parametrize("format", ["PNG", "TIFF"])
-def test_a_depth_map_follows_its_image_but_is_no_image_itself(format):
+def test_a_depth_map_follows_its_image(format):
     depths = encode(to_pillow(DEPTHS[:1]), format)
     flip = v.Joint(v.RandomHorizontalFlip(1), masks="depth")
     flipped = flip({"image": noise(5, 7), "depth": depths})["depth"]
     assert flipped.tolist() == DEPTHS[:1, :, ::-1].tolist()
-    with pytest.raises(fl.DataError, match="the image is uint16"):
-        v.Compose([v.Decode("UNCHANGED"), v.CenterCrop(3)])(depths)
+
+
+@pytest.mark.parametrize(
+    "move",
+    [
+        v.CenterCrop((3, 9)),
+        v.RandomCrop(6, 2, padding_mode="reflect"),
+        v.RandomHorizontalFlip(),
+        v.RandomResizedCrop(4, interpolation="nearest"),
+        v.RandomRotation(90, expand=True),
+    ],
+)
+def test_geometry_keeps_all_16_bits(move):
+    high, low = (np.array(draws(move, byte.astype("u1"), 1), "u2") for byte in divmod(DEPTHS, 256))
+    file = b"P6 7 5 65535\n" + DEPTHS.transpose(1, 2, 0).astype(">u2").tobytes()
+    for found in draws(v.Compose([v.Decode("UNCHANGED"), move]), file, 1), draws(move, DEPTHS, 1):
+        assert_same(np.asarray(found[0]), (high * 256 + low)[0])
+
+
+def test_16_bits_are_padded_resized_and_normalised_but_not_recoloured():
+    assert v.Pad(1, (1, 2, 3))(DEPTHS)[:, 0, 0].tolist() == [1, 2, 3]
+    for size in [(3, 4), (11, 7)]:
+        resized = to_pillow(DEPTHS[:1].astype("f4")).resize(size[::-1], Image.BILINEAR)
+        assert distance(v.Resize(size)(DEPTHS[:1]), to_array(resized)) <= 8
+    mean = np.array([0.1, 0.2, 0.3])
+    for last in (False, True):
+        found = v.Normalize(mean, 0.5, channels_last=last)(DEPTHS[:, ::-1])
+        assert np.allclose(found, (DEPTHS[:, ::-1] / 65535 - mean[:, None, None]) * 2, atol=1e-6)
+    for change in (v.GaussianBlur(3), v.RandomRotation(9, "bilinear"), v.RandomSolarize(9, 1)):
+        with pytest.raises(fl.DataError, match="the image is uint16"):
+            change(DEPTHS)
+
+
+def test_a_batch_of_16_bit_files_is_close_to_that_of_their_high_bytes():
+    def batch(mode):
+        steps = [v.RandomResizedCrop(4), v.Normalize(0, 1), v.RandomErasing(1)]
+        pipe = fl.SequenceWrapper([encode(to_pillow(DEPTHS[:1]), "PNG")] * 3)
+        return next(iter(pipe.map(v.Compose([v.Decode(mode), *steps])).batch(3).collate()))
+
+    assert np.allclose(batch("UNCHANGED"), batch("GRAY"), atol=2 / 255)
 
 
 def colour_tiff(order, compression):

@@ -117,6 +117,29 @@ def test_an_emptied_box_goes_with_its_labels_and_its_mask():
     assert (empty["boxes"].shape, empty["objects"].shape) == ((0, 4), (0, 4, 4))
 
 
+def test_a_decoded_map_of_classes_stays_when_the_only_box_goes():
+    classes = painted()["mask"][None]
+    sample = {**painted(), "mask": classes, "own": classes == 2, "boxes": BOXES[1:2], "labels": [2]}
+    result = joint(v.Pad((-10, 0, 0, 0)), masks=["mask", "own"])(sample)
+    assert np.array_equal(result["mask"], classes[:, :, 10:])
+    assert len(result["own"]) == len(result["boxes"]) == 0
+
+
+def test_annotations_that_would_not_line_up_are_reported():
+    flip, image = v.RandomHorizontalFlip(), noise(9, 12)
+    boxes = tv_tensors.BoundingBoxes([[1, 2, 3, 4]], format="XYXY", canvas_size=(9, 12))
+    with pytest.raises(fl.DataError, match="canvas_size of 12 x 9 pixels, but the image has 6 x 9"):
+        v.Joint(flip, image=0, boxes=1)((image[:, :, :6], boxes))
+    with warnings.catch_warnings(record=True) as said:
+        warnings.simplefilter("always")
+        draws(v.Joint(flip, image=0, boxes=-1), (image, boxes), 2)
+        draws(v.Joint(flip, image=0), (image, {"boxes": boxes}), 2)
+        draws(v.Joint(flip, image=0, boxes=1), (image, [[0.1, 0.2, 0.3, 0.4]]), 2)
+    unnamed, shares = (str(warning.message) for warning in said)
+    assert "field 1 holds a Mask or BoundingBoxes" in unnamed
+    assert "Joint takes boxes in pixels" in shares
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "uint16", "int64", "float32"])
 def test_a_mask_of_any_type_keeps_its_values_and_has_its_own_fill(dtype):
     mask = np.random.default_rng(0).integers(0, 60_000, (5, 7)).astype(dtype)

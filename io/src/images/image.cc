@@ -117,10 +117,10 @@ EncodedImage::~EncodedImage() = default;
 
 void EncodedImage::decode(const Region& region, std::uint8_t* out) {
   if (dtype_ != DType::kUInt8) {
-    throw DataError(
-        fmt::format("the image is {}, and the transforms take uint8. Decode it with another mode "
-                    "than UNCHANGED, or make it one of Joint's masks",
-                    name_of(dtype_)));
+    throw DataError(fmt::format(
+        "the image is {}, and the transforms take uint8 or uint16. Decode it with another mode "
+        "than UNCHANGED, or make it one of Joint's masks",
+        name_of(dtype_)));
   }
   const Turn turn(orientation_);
   const Region stored = turn.stored(region, height_, width_);

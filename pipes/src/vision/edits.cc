@@ -68,6 +68,18 @@ void Edits::clamp_boxes() {
   });
 }
 
+void require_fits(const Fill& fill, std::int64_t channels) {
+  if (fill.image.size() == 1 || std::ssize(fill.image) == channels) return;
+  throw DataError(fmt::format("fill has {} values, but the image has {} channel(s)",
+                              fill.image.size(), channels));
+}
+
+void require_fits(const Normalize& normalize, std::int64_t channels) {
+  if (normalize.affines.size() == 1 || std::ssize(normalize.affines) == channels) return;
+  throw DataError(fmt::format("Normalize has {} means, but the image has {} channel(s)",
+                              normalize.affines.size(), channels));
+}
+
 Matrix inverse(const Matrix& matrix) {
   const auto [a, b, right] = matrix[0];
   const auto [c, d, down] = matrix[1];

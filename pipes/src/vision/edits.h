@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <vector>
 
@@ -41,6 +42,10 @@ class Edits {
   std::vector<Operation> operations_;
   std::optional<Boxes> boxes_;
 };
+
+/// These throw DataError unless there is one value for all channels, or one for each.
+void require_fits(const Fill& fill, std::int64_t channels);
+void require_fits(const Normalize& normalize, std::int64_t channels);
 
 /// The matrix that undoes `matrix`.
 Matrix inverse(const Matrix& matrix);

@@ -59,6 +59,8 @@ BoxFormat box_format_of(const Value& boxes) {
   return foreign_images->box_format(*boxes.as_object());
 }
 
+Size canvas_of(const Value& boxes) { return foreign_images->canvas(*boxes.as_object()); }
+
 Value in_type_of(const Value& original, Value result, Size canvas) {
   const Role role = role_of(original);
   if (role == Role::kUnknown || role == Role::kPicture) return result;
@@ -106,7 +108,7 @@ Tensor pixels_of(const Value& input, std::string_view name, bool takes_floats) {
 
   const Tensor& tensor = value.as_tensor();
   const Shape& shape = tensor.shape();
-  if (tensor.dtype() != DType::kUInt8 && !(takes_floats && is_float(tensor.dtype()))) {
+  if (!is_level(tensor.dtype()) && !(takes_floats && is_float(tensor.dtype()))) {
     throw refusal(name_of(tensor.dtype()), takes_floats
                                                ? ". Its floats are float32, float16 or bfloat16"
                                                : ". Normalize converts to float, and comes last");

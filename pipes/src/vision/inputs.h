@@ -16,6 +16,9 @@ Role role_of(const Value& value);
 /// The format that another library's boxes say they have.
 BoxFormat box_format_of(const Value& boxes);
 
+/// The size of the image that they say they are for.
+Size canvas_of(const Value& boxes);
+
 /// `result` in the type of `original`, if that is another library's image, mask or boxes.
 Value in_type_of(const Value& original, Value result, Size canvas);
 
@@ -32,6 +35,8 @@ Value to_decode(const Value& input, const io::ImageOptions& options);
 
 /// The bytes in such a value.
 std::string_view file_bytes(const Value& file);
+
+inline bool is_level(DType dtype) { return dtype == DType::kUInt8 || dtype == DType::kUInt16; }
 
 /// A tensor of shape (C, H, W) that is not empty. Throws TypeError, naming the transform.
 Tensor pixels_of(const Value& input, std::string_view name, bool takes_floats);

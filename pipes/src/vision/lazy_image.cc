@@ -1,13 +1,11 @@
 #include "vision/lazy_image.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cstring>
 #include <utility>
 
-#include "feedline/core/errors.h"
 #include "feedline/pipes/internal/channels_last.h"
+#include "vision/edits.h"
 #include "vision/erasing.h"
 #include "vision/kernels/filters.h"
 #include "vision/kernels/floats.h"
@@ -49,6 +47,14 @@ LazyImage::LazyImage(const Tensor& pixels)
 TensorSpec LazyImage::spec() const {
   if (!normalize_) return {DType::kUInt8, {channels_, height(), width()}};
   return stored_spec(normalize_->options, channels_, size());
+}
+
+std::optional<Tensor> LazyImage::deep_pixels() {
+  if ((encoded_ ? encoded_->dtype() : pixels_->dtype()) != DType::kUInt16) return std::nullopt;
+  if (!encoded_) return pixels_;
+  Tensor whole = Tensor::empty(DType::kUInt16, {channels_, height(), width()});
+  encoded_->decode_all(whole);
+  return whole;
 }
 
 bool LazyImage::is_in_place() const {
@@ -98,17 +104,11 @@ bool LazyImage::crop_before_padding(const Operation& first, const Operation& sec
   inner.height = std::min(top + crop->height, height()) - inner.top;
   inner.width = std::min(left + crop->width, width()) - inner.left;
   if (inner.height <= 0 || inner.width <= 0 || size_after(*pad, size()) == size()) return false;
-  require_fits(pad->fill);
+  require_fits(pad->fill, channels_);
   interpret(inner);
   interpret(Pad{inner.left - left, inner.top - top, left + crop->width - inner.left - inner.width,
                 top + crop->height - inner.top - inner.height, pad->mode, pad->fill});
   return true;
-}
-
-void LazyImage::require_fits(const Fill& fill) const {
-  if (fill.image.size() == 1 || std::ssize(fill.image) == channels_) return;
-  throw DataError(fmt::format("fill has {} values, but the image has {} channel(s)",
-                              fill.image.size(), channels_));
 }
 
 void LazyImage::interpret(const Geometry& geometry) {
@@ -137,7 +137,7 @@ void LazyImage::interpret(Mirror mirror) {
 void LazyImage::interpret(const Pad& pad) {
   const Size padded = size_after(pad, size());
   if (padded == size()) return;
-  require_fits(pad.fill);
+  require_fits(pad.fill, channels_);
   const Planes in = computed();
   replace(channels_, padded, [&](Planes out) {
     for (int c = 0; c < channels_; ++c) pad_plane(in.plane(c), in.size, pad, c, out.plane(c));
@@ -145,7 +145,7 @@ void LazyImage::interpret(const Pad& pad) {
 }
 
 void LazyImage::interpret(const Warp& warp) {
-  require_fits(warp.fill);
+  require_fits(warp.fill, channels_);
   const Planes in = computed();
   replace(channels_, warp.size, [&](Planes out) { warp_planes(in, warp, out.data); });
 }
@@ -189,10 +189,7 @@ void LazyImage::interpret(const Erase& erase) {
 }
 
 void LazyImage::interpret(const Normalize& normalize) {
-  if (normalize.affines.size() > 1 && std::ssize(normalize.affines) != channels_) {
-    throw DataError(fmt::format("Normalize has {} means, but the image has {} channel(s)",
-                                normalize.affines.size(), channels_));
-  }
+  require_fits(normalize, channels_);
   normalize_ = normalize;
 }
 

@@ -22,12 +22,15 @@ class LazyImage {
   /// The arguments must outlive the image. Throws DataError.
   LazyImage(std::string_view bytes, const io::ImageOptions& options);
 
-  /// `pixels` must be uint8, of shape (C, H, W) and not empty. It may have any strides.
+  /// `pixels` must be uint8 or uint16, of shape (C, H, W) and not empty. It may have any strides.
   explicit LazyImage(const Tensor& pixels);
 
   int height() const { return rows_.count; }
   int width() const { return columns_.count; }
   Size size() const { return {height(), width()}; }
+
+  /// The whole source if it is uint16, for which the methods below are of no use. Call it first.
+  std::optional<Tensor> deep_pixels();
 
   /// The memory that the result needs. With `channels_last`, its shape is (H, W, C).
   TensorSpec spec() const;
@@ -59,7 +62,6 @@ class LazyImage {
   /// Crops first and pads what is left, if that gives the same. Otherwise it does nothing.
   bool crop_before_padding(const Operation& first, const Operation& second);
 
-  void require_fits(const Fill& fill) const;
   bool resamples() const { return rows_.resized() || columns_.resized() || mirrored_ || flipped_; }
 
   /// Whether the source is this object's own memory, and no geometry is pending.

@@ -8,6 +8,7 @@
 
 #include "feedline/pipes/internal/channels_last.h"
 #include "vision/arguments.h"
+#include "vision/deep_image.h"
 #include "vision/erasing.h"
 #include "vision/inputs.h"
 #include "vision/lazy_image.h"
@@ -103,7 +104,7 @@ Transform::Result Transform::run(const Value& input, const Call& call, Request r
     file.decode_all(whole);
     return {std::move(whole), draw({file.height(), file.width()}, call, request)};
   }
-  if (!encoded && source.as_tensor().dtype() != DType::kUInt8) {
+  if (!encoded && !is_level(source.as_tensor().dtype())) {
     // Decode gives the wide levels of a picture as they are, and only erasing takes floats.
     if (!steps_.empty()) pixels_of(source, traits().name, takes_floats());
     Edits edits = draw(size_of(source.as_tensor()), call, request);
@@ -113,8 +114,13 @@ Transform::Result Transform::run(const Value& input, const Call& call, Request r
   LazyImage image =
       encoded ? LazyImage(file_bytes(source), *decode_) : LazyImage(source.as_tensor());
   Edits edits = draw(image.size(), call, request);
-  image.apply(edits.operations());
-  Value result = image.render(call.output(image.spec(), request.column));
+  Value result;
+  if (const std::optional<Tensor> deep = image.deep_pixels()) {
+    result = edited_deep_image(*deep, edits);
+  } else {
+    image.apply(edits.operations());
+    result = image.render(call.output(image.spec(), request.column));
+  }
   return {in_type_of(input, std::move(result), edits.size()), std::move(edits)};
 }
 

@@ -15,6 +15,8 @@ class Fields {
 
   Value get(const Value& key) const { return engine::Columns(key).select(contents_); }
 
+  const Value& all() const { return contents_; }
+
   void set(const Value& key, Value value) {
     contents_ = engine::Columns(key).with_result(std::move(contents_), std::move(value));
   }

@@ -1,8 +1,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <atomic>
 
 #include "feedline/core/errors.h"
+#include "feedline/core/log.h"
 #include "feedline/pipes/vision.h"
 #include "vision/arguments.h"
 #include "vision/inputs.h"
@@ -23,6 +25,49 @@ Function::Traits joint_traits(const Transform& transform, const Value& image) {
   return traits;
 }
 
+/// The fields of a dict or a sequence, with their keys.
+std::vector<std::pair<Value, Value>> fields_in(const Value& value) {
+  std::vector<std::pair<Value, Value>> fields;
+  if (value.is(Value::Kind::kDict)) {
+    for (const auto& [key, field] : value.as_dict()) fields.emplace_back(key, field);
+  } else if (value.is_sequence()) {
+    for (const Value& field : value.as_list()) fields.emplace_back(fields.size(), field);
+  }
+  return fields;
+}
+
+/// Whether another library's type says that `value`, or something in it, is a mask or boxes.
+bool holds_annotations(const Value& value) {
+  const Role role = role_of(value);
+  return role == Role::kMask || role == Role::kBoxes ||
+         std::ranges::any_of(fields_in(value),
+                             [](const auto& field) { return holds_annotations(field.second); });
+}
+
+/// Whether the boxes seem to be in shares of the image, as YOLO's are. Those may reach a little
+/// past its edge.
+bool are_shares(const Boxes& boxes) {
+  const auto is_within = [](const Box& box) { return std::max(box.right, box.bottom) < 1.5; };
+  const auto is_partial = [](const Box& box) {
+    const double side = std::min(box.right - box.left, box.bottom - box.top);
+    return side > 0 && side < 1;
+  };
+  return std::ranges::all_of(boxes, is_within) && std::ranges::any_of(boxes, is_partial);
+}
+
+/// A single plane is also how a file's map of classes is decoded. An object's holds only 0 and 1.
+bool may_be_of_objects(const Tensor& planes) {
+  if (planes.shape()[0] != 1) return true;
+  const auto is_bit = [](double x) { return x == 0 || x == 1; };
+  return std::ranges::all_of(numbers_in(planes), is_bit);
+}
+
+void require_size_of_image(Size own, Size image, const std::string& name, const char* verb) {
+  if (own == image) return;
+  throw DataError(fmt::format("{} {} {} x {} pixels, but the image has {} x {}", name, verb,
+                              own.width, own.height, image.width, image.height));
+}
+
 class Joint final : public Function {
  public:
   Joint(std::shared_ptr<const Transform> transform, JointOptions options)
@@ -32,11 +77,17 @@ class Joint final : public Function {
 
   Value apply(Value input, Call& call) const override {
     Fields sample(std::move(input));
+    if (!checked_fields_.exchange(true)) warn_of_unnamed(sample.all());
     std::optional<BoxField> boxes;
     Transform::Request request{.column = options_.image};
     if (!options_.boxes.is_none()) {
       boxes.emplace(sample.get(options_.boxes), options_.box_format, field_name(options_.boxes));
       request.boxes = boxes->boxes();
+      if (are_shares(boxes->boxes()) && !warned_of_shares_.exchange(true)) {
+        warn(field_name(options_.boxes) +
+             " has boxes that all lie in the first pixel. Joint takes boxes in pixels, so multiply "
+             "shares of the image by its width and height first.");
+      }
     }
     auto [image, edits] = transform_->run(sample.get(options_.image), call, std::move(request));
     sample.set(options_.image, std::move(image));
@@ -45,7 +96,13 @@ class Joint final : public Function {
     for (const Value& key : options_.masks) {
       sample.set(key, follow(sample.get(key), edits, count, field_name(key)));
     }
-    if (boxes) sample.set(options_.boxes, boxes->holding(*edits.boxes(), edits.size()));
+    if (boxes) {
+      if (const Value field = sample.get(options_.boxes); role_of(field) == Role::kBoxes) {
+        require_size_of_image(canvas_of(field), edits.original_size(), field_name(options_.boxes),
+                              "has a canvas_size of");
+      }
+      sample.set(options_.boxes, boxes->holding(*edits.boxes(), edits.size()));
+    }
     for (const Value& key : options_.labels) {
       sample.set(key, of_kept_boxes(sample.get(key), *edits.boxes(), count, field_name(key)));
     }
@@ -53,6 +110,25 @@ class Joint final : public Function {
   }
 
  private:
+  void warn_of_unnamed(const Value& sample) const {
+    if (!transform_->whole().moves) return;
+    const auto fields = fields_in(sample);
+    List named = options_.masks;
+    named.insert(named.end(), {options_.image, options_.boxes});
+    for (Value& key : named) {
+      const bool from_end = sample.is_sequence() && key.is(Value::Kind::kInt) && key.as_int() < 0;
+      if (from_end) key = key.as_int() + std::ssize(fields);
+    }
+    for (const auto& [key, field] : fields) {
+      if (std::ranges::count(named, key) > 0 || !holds_annotations(field)) continue;
+      return warn(fmt::format(
+          "the sample's field {} holds a Mask or BoundingBoxes, which Joint leaves where they are "
+          "while it moves the image. Give each a field of the sample, and name that in Joint's "
+          "masks or boxes.",
+          to_string(key)));
+    }
+  }
+
   /// One mask or a list of them, after `edits`. Where there is one for each of the `count` boxes,
   /// they are the masks of those objects, and go with them.
   static Value follow(const Value& field, Edits& edits, std::size_t count,
@@ -67,12 +143,9 @@ class Joint final : public Function {
       return masks;
     }
     Tensor classes = classes_of(field, name);
-    if (const Size size = edits.original_size(); size_of(classes) != size) {
-      throw DataError(fmt::format("{} has {} x {} pixels, but the image has {} x {}", name,
-                                  size_of(classes).width, size_of(classes).height, size.width,
-                                  size.height));
-    }
-    if (classes.ndim() == 3 && !is_encoded(field)) {
+    require_size_of_image(size_of(classes), edits.original_size(), name, "has");
+    const bool lost_some = count > 0 && edits.boxes()->size() < count;
+    if (lost_some && classes.ndim() == 3 && !is_encoded(field) && may_be_of_objects(classes)) {
       classes = surviving(classes, classes.shape()[0]).as_tensor();
     }
     return in_type_of(field, edited_mask(classes, edits), edits.size());
@@ -80,6 +153,8 @@ class Joint final : public Function {
 
   std::shared_ptr<const Transform> transform_;
   JointOptions options_;
+  mutable std::atomic<bool> checked_fields_{false};  ///< only the first sample is searched
+  mutable std::atomic<bool> warned_of_shares_{false};
 };
 
 }  // namespace

@@ -25,6 +25,7 @@ class ForeignImages {
 
   virtual Role role(const Object& object) const = 0;
   virtual BoxFormat box_format(const Object& boxes) const = 0;
+  virtual Size canvas(const Object& boxes) const = 0;
 
   /// A picture as a tensor of shape (C, H, W). Without `options`, it keeps its channels, and a
   /// palette gives its colours.
