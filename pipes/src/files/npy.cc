@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "feedline/io/internal/paths.h"
+#include "feedline/io/internal/records.h"
 #include "feedline/pipes/file_sources.h"
 #include "files/checks.h"
 #include "files/file_runs.h"

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "feedline/core/errors.h"
+#include "feedline/pipes/internal/node.h"
 #include "files/file_contents.h"
 
 namespace feedline::engine {

@@ -6,6 +6,7 @@
 #include <charconv>
 #include <vector>
 
+#include "feedline/core/errors.h"
 #include "feedline/core/log.h"
 #include "feedline/core/object.h"
 #include "feedline/pipes/internal/call.h"
