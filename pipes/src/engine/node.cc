@@ -68,11 +68,14 @@ IndexedSource::IndexedSource(Traits traits, const std::vector<std::uint64_t>& co
 Samples IndexedSource::read(const TaskContext& context, const Refs& refs,
                             std::span<Samples> /*inputs*/) const {
   Samples samples(refs.size());
-  const auto later = std::span(starts_).subspan(1);
-  for (std::size_t i = 0; i < refs.size(); ++i) {
-    const auto file = std::ranges::upper_bound(later, refs[i].index) - later.begin();
-    samples[i].origin = {context.stage(), static_cast<std::uint32_t>(file),
-                         refs[i].index - starts_[file]};
+  const StageId stage = context.stage();
+  auto sample = samples.begin();
+  for (const Ref& ref : refs) (sample++)->origin = {stage, 0, ref.index};
+  for (std::size_t i = 0; starts_.size() > 1 && i < samples.size(); ++i) {
+    Origin& origin = samples[i].origin;
+    const auto start = std::ranges::upper_bound(starts_, origin.record) - 1;
+    origin.file = static_cast<std::uint32_t>(start - starts_.begin());
+    origin.record -= *start;
   }
   fill(context, refs, samples);
   return samples;

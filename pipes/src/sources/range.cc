@@ -18,8 +18,8 @@ class RangeSource final : public IndexedSource {
         start_(static_cast<std::uint64_t>(start)),
         step_(static_cast<std::uint64_t>(step)) {}
 
-  void fill(const TaskContext& /*context*/, const Refs& refs, Samples& samples) const override {
-    for (std::size_t i = 0; i < refs.size(); ++i) samples[i].value = start_ + refs[i].index * step_;
+  void fill(const TaskContext& /*context*/, const Refs& /*refs*/, Samples& samples) const override {
+    for (Sample& sample : samples) sample.value = start_ + sample.origin.record * step_;
   }
 
  private:
