@@ -113,6 +113,8 @@ class Chain:
 
     def _check_another_world_is_refused(self):
         layout = self._layout._replace(world=self._layout.world % MOST_RANKS + 1, batch_size=2)
-        masked = self.case._replace(setting=self.case.setting._replace(uneven="mask"))
-        for rank in self._run(masked, layout):
+        # "balance" may refuse the layout for its own reasons, and fullsync() allows only "drop".
+        uneven = "drop" if "fullsync" in self.case.rows else "mask"
+        case = self.case._replace(setting=self.case.setting._replace(uneven=uneven))
+        for rank in self._run(case, layout):
             assert isinstance(rank.refusal, fl.StateError), f"another world gave {rank.refusal!r}"
