@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "feedline/core/dtype.h"
 #include "feedline/core/json.h"
 
 // How files and images are read.
@@ -20,12 +21,25 @@ struct TextLinesOptions {
   /// A name that iconv knows. By default UTF-8, or the UTF-16 or UTF-32 that the file starts as.
   std::string encoding{};
   std::uint64_t max_record_bytes = kDefaultMaxRecordBytes;
+  /// Whether the source has random access, through a saved index. The files must then be local and
+  /// not compressed.
+  bool indexed = false;
 };
 
 struct JsonLinesOptions {
   /// The fields to keep, which every line must have. By default, the whole value.
   std::optional<std::vector<std::string>> columns{};
   std::string encoding{};
+  std::uint64_t max_record_bytes = kDefaultMaxRecordBytes;
+  std::uint64_t max_depth = kDefaultMaxJsonDepth;
+  bool indexed = false;
+};
+
+struct JsonOptions {
+  /// The field that holds the array, where each file is an object.
+  std::optional<std::string> field{};
+  std::string encoding{};
+  /// These two limit each item.
   std::uint64_t max_record_bytes = kDefaultMaxRecordBytes;
   std::uint64_t max_depth = kDefaultMaxJsonDepth;
 };
@@ -41,6 +55,10 @@ struct CsvOptions {
   bool quoting = true;
   std::string encoding{};
   std::uint64_t max_record_bytes = kDefaultMaxRecordBytes;
+  /// Columns to parse as numbers, as in {"price", DType::kFloat32}. An int64, float64 or bool is a
+  /// plain value, and any other is a tensor without dimensions.
+  std::vector<std::pair<std::string, DType>> dtypes{};
+  bool indexed = false;
 };
 
 struct TFRecordOptions {

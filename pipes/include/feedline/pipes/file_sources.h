@@ -34,6 +34,7 @@ struct Paths {
 
 using io::CsvOptions;
 using io::JsonLinesOptions;
+using io::JsonOptions;
 using io::TextLinesOptions;
 using io::TFRecordOptions;
 using io::WebDatasetOptions;
@@ -84,10 +85,14 @@ ImageFolder image_folder(const std::filesystem::path& root, const ImageFolderOpt
 /// local.
 Pipe web_dataset(const Paths& paths, const WebDatasetOptions& options = {});
 
-/// Streams of each line as a str, of each line's JSON value, and of each row as a dict of str.
+/// Each line as a str, each line's JSON value, and each row as a dict. They are streams unless the
+/// options say `indexed`.
 Pipe text_lines(const Paths& paths, const TextLinesOptions& options = {});
 Pipe json_lines(const Paths& paths, const JsonLinesOptions& options = {});
 Pipe csv(const Paths& paths, const CsvOptions& options = {});
+
+/// A stream of the items of each file's JSON array.
+Pipe json(const Paths& paths, const JsonOptions& options = {});
 
 /// A stream of each Example or SequenceExample as a dict.
 Pipe tf_record(const Paths& paths, const TFRecordOptions& options = {});
