@@ -7,21 +7,12 @@
 #include <functional>
 #include <new>
 
+#include "boxes.h"
 #include "feedline/core/block_cache.h"
 #include "feedline/core/errors.h"
 #include "feedline/core/object.h"
 
 namespace feedline {
-
-template <class T>
-struct Value::Boxed : Box {
-  explicit Boxed(T initial) : contents(std::move(initial)) {}
-
-  static void* operator new(std::size_t size) { return block_cache::allocate(size); }
-  static void operator delete(void* box) noexcept { block_cache::release(box, sizeof(Boxed)); }
-
-  T contents;
-};
 
 /// The characters follow in the same allocation.
 struct Value::Text : Box {
@@ -38,7 +29,7 @@ Value::Value(std::string_view text) : kind_(Kind::kStr) {
 Value::Value(Buffer bytes) : kind_(Kind::kBytes) { slot_.box = new Boxed(std::move(bytes)); }
 Value::Value(Tensor tensor) : kind_(Kind::kTensor) { slot_.box = new Boxed(std::move(tensor)); }
 Value::Value(List items) : kind_(Kind::kList) { slot_.box = new Boxed(std::move(items)); }
-Value::Value(Dict fields) : kind_(Kind::kDict) { slot_.box = new Boxed(std::move(fields)); }
+Value::Value(Dict fields) : kind_(Kind::kDict) { slot_.box = new Fields(std::move(fields)); }
 
 Value::Value(ObjectPtr object) {
   if (!object) return;
@@ -92,7 +83,8 @@ void Value::release() noexcept {
     case Kind::kTensor:
       return delete static_cast<Boxed<Tensor>*>(box);
     case Kind::kDict:
-      return delete static_cast<Boxed<Dict>*>(box);
+      if (static_cast<Fields*>(box)->is_row) return delete static_cast<LazyRow*>(box);
+      return delete static_cast<Fields*>(box);
     case Kind::kObject:
       return delete static_cast<Boxed<ObjectPtr>*>(box);
     default:
@@ -130,7 +122,12 @@ std::string_view Value::as_str() const& {
 const Buffer& Value::as_bytes() const& { return unbox<Buffer>(is(Kind::kBytes), "bytes"); }
 const Tensor& Value::as_tensor() const& { return unbox<Tensor>(is(Kind::kTensor), "a tensor"); }
 const List& Value::as_list() const& { return unbox<List>(is_sequence(), "a list or tuple"); }
-const Dict& Value::as_dict() const& { return unbox<Dict>(is(Kind::kDict), "a dict"); }
+
+const Dict& Value::as_dict() const& {
+  if (LazyRow* row = LazyRow::in(*this)) row->make_fields();
+  return unbox<Dict>(is(Kind::kDict), "a dict");
+}
+
 Dict Value::as_dict() && { return as_dict(); }
 
 const ObjectPtr& Value::as_object() const& {
@@ -145,6 +142,7 @@ List Value::take_list() && {
 }
 
 Dict Value::take_dict() && {
+  if (LazyRow* row = LazyRow::in(*this)) row->make_fields();
   Dict& fields = unbox<Dict>(is(Kind::kDict), "a dict");
   const Value self = std::move(*this);
   if (self.unique()) return std::move(fields);

@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <ostream>
 
+#include "boxes.h"
 #include "feedline/core/errors.h"
+#include "feedline/core/internal/record_batch.h"
 #include "feedline/core/object.h"
 #include "feedline/core/value.h"
 
@@ -65,8 +67,8 @@ std::string to_string(const Value& value) {
 std::ostream& operator<<(std::ostream& out, const Value& value) { return out << to_string(value); }
 
 std::size_t footprint(const Value& value) {
-  constexpr std::size_t kBox = 32;
-  std::size_t total = sizeof(Value) + (value.kind() >= Kind::kStr ? kBox : 0);
+  if (const LazyRow* row = LazyRow::in(value)) return row->footprint();
+  std::size_t total = value.kind() >= Kind::kStr ? kBoxedFootprint : sizeof(Value);
   switch (value.kind()) {
     case Kind::kStr:
       return total + value.as_str().size();

@@ -125,12 +125,15 @@ class Value {
   friend bool operator==(const Value& a, const Value& b);
 
  private:
+  friend class LazyRow;
+
   struct Box {
     std::atomic<std::size_t> references{1};  // 0 if it is kept for good
   };
   template <class T>
   struct Boxed;
   struct Text;
+  struct Fields;
 
   bool boxed() const noexcept { return kind_ >= Kind::kStr; }
   bool unique() const noexcept;

@@ -1,0 +1,132 @@
+// Tables that are stored by column, and whose rows pass through a pipe as references.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "feedline/core/value.h"
+
+namespace feedline {
+
+/// What `footprint` counts for a str, bytes, tensor or container, besides its contents.
+inline constexpr std::size_t kBoxedFootprint = sizeof(Value) + 32;
+
+/// A row of a record batch, and its place among the rows that are collated.
+struct Pick {
+  std::uint32_t row = 0;
+  std::uint32_t place = 0;
+};
+
+/// The cells of one column. Immutable. A cell must have passed `measure` before any other use.
+class ColumnArray {
+ public:
+  virtual ~ColumnArray() = default;
+
+  /// The cell, which shares no memory with the column.
+  virtual Value at(std::size_t row) const = 0;
+
+  /// The footprint of `at(row)`. Throws DataError if the cell is damaged or has no value.
+  virtual std::size_t measure(std::size_t row) const { return footprint(at(row)); }
+
+  /// Set if no cell can be bad, and all have about this footprint.
+  virtual std::optional<std::size_t> fixed_footprint() const { return std::nullopt; }
+
+  /// Whether `at` takes an interpreter's lock.
+  virtual bool interpreted() const { return false; }
+
+  /// A hash of the cell's contents. Saved states hold these, so they must never change.
+  virtual std::uint64_t hash(std::size_t row) const;
+
+  /// The type and shape that collation gives the cell, if it is a number or a tensor.
+  virtual std::optional<TensorSpec> spec(std::size_t /*row*/) const { return std::nullopt; }
+
+  /// Writes each picked cell to its place in `out`, an array of cells of `spec`. Returns false if
+  /// one has another spec, or none.
+  virtual bool gather(std::span<const Pick> /*picks*/, const TensorSpec& /*spec*/,
+                      std::byte* /*out*/) const {
+    return false;
+  }
+};
+
+using ColumnArrayPtr = std::unique_ptr<const ColumnArray>;
+
+/// A column of the given values, which are plain or never change.
+ColumnArrayPtr listed_column(List cells);
+
+/// A column that has `cell` in every row.
+ColumnArrayPtr constant_column(Value cell);
+
+/// Named columns of one length. Immutable.
+class RecordBatch : public std::enable_shared_from_this<RecordBatch> {
+ public:
+  /// `owner` keeps the columns' memory alive. Throws DataError if a name comes twice, or there are
+  /// more rows than a Pick can name.
+  RecordBatch(List names, std::vector<ColumnArrayPtr> columns, std::size_t size,
+              std::shared_ptr<const void> owner = nullptr);
+
+  std::size_t size() const noexcept { return size_; }
+  const List& names() const noexcept { return names_; }
+  const ColumnArray& column(std::size_t index) const { return *columns_[index]; }
+  bool interpreted() const noexcept { return interpreted_; }
+
+  /// A row as a dict. Until someone looks into it, it is only a reference that keeps this batch
+  /// alive. Throws DataError, naming the column, for a bad row.
+  Value row(std::size_t number) const;
+
+  /// The footprint of a row. Throws as `row` does.
+  std::size_t measure(std::size_t number) const;
+
+  /// The fields of a row that has passed `measure`.
+  Dict fields(std::size_t number) const;
+
+ private:
+  std::shared_ptr<const void> owner_;
+  List names_;
+  std::vector<ColumnArrayPtr> columns_;
+  std::size_t size_;
+  bool interpreted_ = false;
+  std::size_t fixed_footprint_ = kBoxedFootprint;
+  std::vector<std::size_t> varying_;  // the columns that `fixed_footprint_` leaves out
+};
+
+using RecordBatchPtr = std::shared_ptr<const RecordBatch>;
+
+/// Has a row let go of its batch. For a stage that keeps few rows without looking into them.
+void detach_row(const Value& value);
+
+/// Rows of record batches that have the same columns, in the order in which they are collated.
+class RowSelection {
+ public:
+  /// Nothing unless all `values` are such rows that nobody has looked into.
+  static std::optional<RowSelection> of(const List& values);
+
+  /// The row must have passed `RecordBatch::measure`.
+  void add(const RecordBatchPtr& batch, std::uint32_t row);
+
+  /// It must not be empty.
+  const List& names() const { return groups_.front().batch->names(); }
+
+  /// One column's cells as a tensor, if all are numbers or tensors of one type and shape.
+  std::optional<Tensor> stack(std::size_t column, Allocator& allocator) const;
+  List cells(std::size_t column) const;
+
+ private:
+  struct Group {
+    RecordBatchPtr batch;
+    std::vector<Pick> picks{};
+  };
+
+  /// The slot that holds `batch`'s group, or else the free one where that belongs.
+  std::uint32_t& slot_of(const RecordBatch* batch);
+
+  std::vector<Group> groups_;
+  /// A hash table from a batch to its group's index plus 1.
+  std::vector<std::uint32_t> slots_;
+  std::uint32_t size_ = 0;
+};
+
+}  // namespace feedline

@@ -1,0 +1,51 @@
+#include <thread>
+
+#include "boxes.h"
+
+namespace feedline {
+
+LazyRow::LazyRow(RecordBatchPtr batch, std::uint32_t number, std::size_t footprint)
+    : Fields(Dict()), number_(number), footprint_(footprint), batch_(std::move(batch)) {
+  is_row = true;
+}
+
+Value LazyRow::make(RecordBatchPtr batch, std::uint32_t number, std::size_t footprint) {
+  Value row;
+  row.slot_.box = new LazyRow(std::move(batch), number, footprint);
+  row.kind_ = Value::Kind::kDict;
+  return row;
+}
+
+bool LazyRow::lock() noexcept {
+  for (State seen = state_.load(std::memory_order_acquire); seen != State::kMade;) {
+    if (seen == State::kLocked) std::this_thread::yield();
+    seen = State::kInBatch;
+    if (state_.compare_exchange_weak(seen, State::kLocked, std::memory_order_acquire)) return true;
+  }
+  return false;
+}
+
+void LazyRow::make_fields() {
+  if (!lock()) return;
+  const RecordBatchPtr batch = batch_;
+  unlock(State::kInBatch);
+  Dict fields = batch->fields(number_);
+  if (!lock()) return;
+  contents = std::move(fields);
+  batch_.reset();
+  unlock(State::kMade);
+}
+
+bool LazyRow::add_to(RowSelection& selection) {
+  if (!lock()) return false;
+  try {
+    selection.add(batch_, number_);
+  } catch (...) {
+    unlock(State::kInBatch);
+    throw;
+  }
+  unlock(State::kInBatch);
+  return true;
+}
+
+}  // namespace feedline

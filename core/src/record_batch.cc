@@ -1,0 +1,167 @@
+#include "feedline/core/internal/record_batch.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <limits>
+#include <unordered_set>
+
+#include "boxes.h"
+#include "feedline/core/errors.h"
+#include "feedline/core/internal/digest.h"
+#include "feedline/core/random.h"
+
+namespace feedline {
+namespace {
+
+class ListedColumn final : public ColumnArray {
+ public:
+  explicit ListedColumn(List cells) : cells_(std::move(cells)) {}
+
+  Value at(std::size_t row) const override { return cells_[row]; }
+
+ private:
+  List cells_;
+};
+
+class ConstantColumn final : public ColumnArray {
+ public:
+  explicit ConstantColumn(Value cell) : cell_(std::move(cell)) {}
+
+  Value at(std::size_t /*row*/) const override { return cell_; }
+  std::optional<std::size_t> fixed_footprint() const override { return footprint(cell_); }
+
+ private:
+  Value cell_;
+};
+
+}  // namespace
+
+std::uint64_t ColumnArray::hash(std::size_t row) const {
+  return Digest().add_value(at(row), Digest::Objects::kByIdentity).value();
+}
+
+ColumnArrayPtr listed_column(List cells) {
+  return std::make_unique<ListedColumn>(std::move(cells));
+}
+
+ColumnArrayPtr constant_column(Value cell) {
+  return std::make_unique<ConstantColumn>(std::move(cell));
+}
+
+RecordBatch::RecordBatch(List names, std::vector<ColumnArrayPtr> columns, std::size_t size,
+                         std::shared_ptr<const void> owner)
+    : owner_(std::move(owner)),
+      names_(std::move(names)),
+      columns_(std::move(columns)),
+      size_(size) {
+  if (size > std::numeric_limits<std::uint32_t>::max()) {
+    throw DataError(fmt::format("a record batch has {} rows; write smaller ones", size));
+  }
+  std::unordered_set<std::string_view> seen;
+  for (std::size_t i = 0; i < columns_.size(); ++i) {
+    if (!seen.insert(names_[i].as_str()).second) {
+      throw DataError(fmt::format("two columns are named {}", to_string(names_[i])));
+    }
+    const std::optional<std::size_t> fixed = columns_[i]->fixed_footprint();
+    fixed_footprint_ += sizeof(Value) + fixed.value_or(0);
+    if (!fixed) varying_.push_back(i);
+    interpreted_ |= columns_[i]->interpreted();
+  }
+}
+
+Value RecordBatch::row(std::size_t number) const {
+  const std::size_t bytes = measure(number);
+  // Whoever looks into a row later may hold a lock of its own.
+  if (interpreted_) return fields(number);
+  return LazyRow::make(shared_from_this(), static_cast<std::uint32_t>(number), bytes);
+}
+
+std::size_t RecordBatch::measure(std::size_t number) const {
+  std::size_t bytes = fixed_footprint_;
+  for (const std::size_t i : varying_) {
+    try {
+      bytes += columns_[i]->measure(number);
+    } catch (const DataError& error) {
+      throw DataError(fmt::format("column {} {}", to_string(names_[i]), error.problem()));
+    }
+  }
+  return bytes;
+}
+
+Dict RecordBatch::fields(std::size_t number) const {
+  Dict result;
+  result.reserve(columns_.size());
+  for (std::size_t i = 0; i < columns_.size(); ++i) {
+    result.append(names_[i], columns_[i]->at(number));
+  }
+  return result;
+}
+
+void detach_row(const Value& value) {
+  if (LazyRow* row = LazyRow::in(value)) row->make_fields();
+}
+
+std::optional<RowSelection> RowSelection::of(const List& values) {
+  RowSelection selection;
+  for (const Value& value : values) {
+    LazyRow* row = LazyRow::in(value);
+    if (row == nullptr || !row->add_to(selection)) return std::nullopt;
+  }
+  const auto differs = [&](const Group& group) {
+    return group.batch->names() != selection.names();
+  };
+  if (values.empty() || std::ranges::any_of(selection.groups_, differs)) return std::nullopt;
+  return selection;
+}
+
+std::uint32_t& RowSelection::slot_of(const RecordBatch* batch) {
+  for (std::size_t at = scramble(reinterpret_cast<std::uintptr_t>(batch));; ++at) {
+    std::uint32_t& slot = slots_[at & (slots_.size() - 1)];
+    if (slot == 0 || groups_[slot - 1].batch.get() == batch) return slot;
+  }
+}
+
+void RowSelection::add(const RecordBatchPtr& batch, std::uint32_t row) {
+  if (4 * groups_.size() >= slots_.size()) {
+    slots_.assign(std::max<std::size_t>(4 * slots_.size(), 64), 0);
+    for (std::uint32_t i = 0; i < groups_.size(); ++i) slot_of(groups_[i].batch.get()) = i + 1;
+  }
+  std::uint32_t& slot = slot_of(batch.get());
+  if (slot == 0) {
+    groups_.push_back({batch});
+    slot = static_cast<std::uint32_t>(groups_.size());
+  }
+  groups_[slot - 1].picks.push_back({row, size_++});
+}
+
+std::optional<Tensor> RowSelection::stack(std::size_t column, Allocator& allocator) const {
+  const Group& first = groups_.front();
+  const ColumnArray& leader = first.batch->column(column);
+  const std::optional<TensorSpec> spec = leader.spec(first.picks.front().row);
+  if (!spec) return std::nullopt;
+  // A first cell that is far longer than the others must not cost memory for all of them.
+  const auto differs = [&](const Group& group) {
+    return group.batch->column(column).spec(group.picks.back().row) != spec;
+  };
+  if (!spec->shape.empty() && (differs(first) || differs(groups_.back()))) return std::nullopt;
+
+  Shape shape = spec->shape;
+  shape.insert(shape.begin(), size_);
+  Tensor result = Tensor::empty(spec->dtype, std::move(shape), allocator);
+  for (const auto& [batch, picks] : groups_) {
+    if (!batch->column(column).gather(picks, *spec, result.storage().data())) return std::nullopt;
+  }
+  return result;
+}
+
+List RowSelection::cells(std::size_t column) const {
+  List result(size_);
+  for (const auto& [batch, picks] : groups_) {
+    const ColumnArray& cells = batch->column(column);
+    for (const Pick& pick : picks) result[pick.place] = cells.at(pick.row);
+  }
+  return result;
+}
+
+}  // namespace feedline
