@@ -68,6 +68,8 @@ struct IterableDigest {
   bool last = false;
 };
 
+class Parties;
+
 /// What the cursors of one epoch share within one rank. It outlives them.
 struct EpochRun {
   PlanPtr plan;
@@ -85,8 +87,9 @@ struct EpochRun {
   /// The version of the state's format under which the epoch began. Its rules hold to the end.
   std::int64_t version = 0;
   BudgetPtr budget;
-  /// How many lanes this rank opens.
+  /// How many lanes this rank opens. They are every `world`th one.
   std::uint64_t lanes_here = 1;
+  std::uint64_t world = 1;
   /// Counts and logs a bad sample, or throws to end the epoch.
   std::function<void(const std::exception_ptr&)> reject;
   /// If set, it is held around users' functions, so that they run one at a time.
@@ -118,6 +121,8 @@ struct EpochRun {
   std::map<std::tuple<StageId, std::uint64_t, std::uint64_t>, std::shared_ptr<void>> shared{};
   /// How often each lane has opened each stage in each pass.
   std::map<std::tuple<StageId, std::uint64_t, std::uint64_t>, std::uint64_t> openings{};
+  /// The lanes that read a stage together. See party.h.
+  std::shared_ptr<Parties> parties{};
 };
 
 /// A cursor's view of the engine: its stage, its lane, and the services of the epoch. Cheap to
@@ -140,6 +145,15 @@ class Context {
 
   /// The lane that its samples end up in. Before the shard point, `lane` is the whole instead.
   std::uint64_t owner() const noexcept { return owner_; }
+
+  /// The context that reads all of this stage for a stride, with the lane states of `owner`.
+  Context whole(std::uint64_t owner) const;
+
+  /// How many cursors of this stage the rank has side by side: one for each of its lanes, or one
+  /// that they share.
+  std::uint64_t copies() const noexcept {
+    return lane.count == 1 && run_->version > 1 ? 1 : run_->lanes_here;
+  }
 
   /// A task with this context's key and rank, that applies the stages after `bottom` up to this
   /// one.
@@ -214,7 +228,7 @@ class Context {
   EpochRun* run_;
   StageId stage_;
   std::uint64_t owner_;
-  /// Every lane reads what comes before the shard point, but only one reports its errors.
+  /// Every rank reads what comes before a stride, but only one reports its errors.
   bool quiet_ = false;
 };
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -28,6 +29,14 @@ struct FileFormat {
       describe{};
   /// Whether readers need an interpreter's lock, and so stay on the cursor's thread.
   bool interpreted = false;
+  /// For a format whose files have parts that can be read by themselves, such as row groups: how
+  /// many records each part of each file has. A file whose parts are not known is read whole.
+  ///
+  /// Parts, not files, are then shuffled and dealt to lanes, and the stream has a length. A part's
+  /// reader is told to `seek` by a count alone, and is never asked for a record beyond the part.
+  std::vector<std::optional<std::vector<std::uint64_t>>> parts{};
+  /// About how much memory an open reader takes, if that is more than a few buffers.
+  std::size_t reader_bytes = 0;
 };
 
 /// The records of `files`, which must not be empty.
