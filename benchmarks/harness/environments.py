@@ -18,6 +18,8 @@ PEERS = {
     "timm": "timm",
     "orjson": "orjson",
     "zstandard": "zstandard",
+    "pyarrow": "pyarrow",
+    "datasets": "datasets",
 }
 
 
