@@ -80,7 +80,7 @@ class JpegCodec final : public ImageCodec {
     if (ended_unmarked_ && !has_all_scans()) cut();
     const Region needed = with_margin(region);
     if (fast_huffman_) huffman_ = huffman::Decoder::open(jpeg_, bytes_, needed, cache_);
-    if (huffman_) huffman::install(jpeg_, decode_mcu);
+    if (huffman_) huffman::install(jpeg_, decompress_row);
     const int first_column = crop_columns(needed);
     const auto pixel_size = static_cast<std::size_t>(jpeg_.output_components);
     const Scratch scratch(kMisalignment + pixel_size * jpeg_.output_width);
@@ -201,9 +201,11 @@ class JpegCodec final : public ImageCodec {
     }
   }
 
-  static boolean decode_mcu(j_decompress_ptr jpeg, JBLOCKROW* blocks) {
-    static_cast<JpegCodec*>(jpeg->client_data)->huffman_->next_mcu(blocks);
-    return TRUE;
+  static int decompress_row(j_decompress_ptr jpeg, JSAMPIMAGE planes) {
+    static_cast<JpegCodec*>(jpeg->client_data)->huffman_->write_row(planes);
+    ++jpeg->input_iMCU_row;
+    return ++jpeg->output_iMCU_row < jpeg->total_iMCU_rows ? JPEG_ROW_COMPLETED
+                                                           : JPEG_SCAN_COMPLETED;
   }
 
   static void count_scans(j_common_ptr jpeg) {

@@ -5,6 +5,7 @@
 #include "images/huffman/block_starts.h"
 
 #include <algorithm>
+#include <new>
 #include <vector>
 
 #include "images/huffman/walk.h"
@@ -15,22 +16,23 @@ namespace {
 /// A shorter scan is quicker to walk in one piece.
 constexpr std::uint32_t kShortestSplit = 8 * 2048;
 
-std::uint32_t position_of(std::uint32_t start) { return start & ~kBadBlock; }
+std::uint32_t position_of(Hop::Output start) { return position_in(start & ~kBadBlock); }
 
 class Surveyor {
  public:
   /// Each walk may find one start more than `interval`: that is where the last block ends.
-  Surveyor(const Automaton& automaton, const Scan& scan, std::size_t interval, std::size_t walks)
+  Surveyor(const Automaton<Hop>& automaton, const Scan& scan, std::size_t interval,
+           std::size_t walks)
       : automaton_(automaton),
         scan_(scan),
         limit_(interval + 1),
-        notes_(walks * (limit_ + kOvershoot) * sizeof(std::uint32_t)) {
+        notes_(walks * (limit_ + kOvershoot) * sizeof(Hop::Output)) {
     walks_.reserve(walks);
   }
 
   void add(std::uint32_t begin, std::uint32_t end) {
-    std::uint32_t* out = first_note(walks_.size());
-    walks_.push_back({Automaton::before(0), begin, end, out, out + limit_});
+    Hop::Output* out = first_note(walks_.size());
+    walks_.push_back({state_before(0), begin, end, out, out + limit_});
   }
 
   void run() { walk(automaton_, scan_, walks_); }
@@ -44,13 +46,13 @@ class Surveyor {
     walk(automaton_, scan_, {&truth, 1});
   }
 
-  std::span<const std::uint32_t> found(std::size_t index) const {
+  std::span<const Hop::Output> found(std::size_t index) const {
     return {first_note(index), walks_[index].out};
   }
 
  private:
-  std::uint32_t* first_note(std::size_t index) const {
-    return notes_.as<std::uint32_t>() + index * (limit_ + kOvershoot);
+  Hop::Output* first_note(std::size_t index) const {
+    return notes_.as<Hop::Output>() + index * (limit_ + kOvershoot);
   }
 
   /// Moves the first walk on until it agrees with walk `index` on a block and on its place in the
@@ -59,7 +61,7 @@ class Surveyor {
     constexpr std::uint32_t kStride = 256;
     Survey& truth = walks_.front();
     const Survey& guess = walks_[index];
-    const std::span<const std::uint32_t> guessed = found(index);
+    const std::span<const Hop::Output> guessed = found(index);
     auto same = guessed.begin();
     while (truth.position <= guess.end && truth.out < truth.out_end) {
       truth.end = std::min(truth.position + kStride, guess.end);
@@ -81,7 +83,7 @@ class Surveyor {
     }
   }
 
-  const Automaton& automaton_;
+  const Automaton<Hop>& automaton_;
   const Scan& scan_;
   std::size_t limit_;
   Scratch notes_;
@@ -89,25 +91,29 @@ class Surveyor {
 };
 
 /// Copies an interval's starts if they fill `starts`, and only padding to a byte follows them.
-bool accept(std::span<const std::uint32_t> found, std::uint32_t end,
+bool accept(std::span<const Hop::Output> found, std::uint32_t end,
             std::span<std::uint32_t> starts) {
   if (found.size() <= starts.size() || end - position_of(found[starts.size()]) >= 8) return false;
-  std::uint32_t marks = 0;
-  for (std::size_t i = 0; i < starts.size(); ++i) marks |= starts[i] = found[i];
+  Hop::Output marks = 0;
+  for (std::size_t i = 0; i < starts.size(); ++i) {
+    marks |= found[i];
+    starts[i] = position_of(found[i]);
+  }
   return (marks & kBadBlock) == 0;
 }
 
 }  // namespace
 
-bool find_block_starts(const Automaton& automaton, const Scan& scan, std::size_t interval,
+bool find_block_starts(const jpeg_decompress_struct& jpeg, const Scan& scan, std::size_t interval,
                        std::span<std::uint32_t> starts) {
   const std::vector<std::uint32_t>& ends = scan.interval_ends;
   const bool guesses = ends.size() == 1 && ends[0] >= kShortestSplit;
-  const std::size_t walks = guesses ? kWalksAtOnce : ends.size();
+  const std::size_t walks = guesses ? Hop::kWalksAtOnce : ends.size();
   const auto end_of = [&](std::size_t i) {
     return guesses ? static_cast<std::uint32_t>(ends[0] * (i + 1) / walks) : ends[i];
   };
-  Surveyor surveyor(automaton, scan, interval, walks);
+  const Scratch automaton(sizeof(Automaton<Hop>));
+  Surveyor surveyor(*new (automaton.as<void>()) Automaton<Hop>(jpeg), scan, interval, walks);
   for (std::size_t i = 0; i < walks; ++i) surveyor.add(i == 0 ? 0 : end_of(i - 1), end_of(i));
   surveyor.run();
   if (guesses) surveyor.join();

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "feedline/core/internal/digest.h"
+#include "images/huffman/hook.h"
 #include "images/huffman/seek_cache.h"
 
 namespace feedline::io::huffman {
@@ -37,7 +38,7 @@ Region in_mcus(const jpeg_decompress_struct& jpeg, const Region& region) {
 
 }  // namespace
 
-std::unique_ptr<Decoder> Decoder::open(const jpeg_decompress_struct& jpeg, std::string_view file,
+std::unique_ptr<Decoder> Decoder::open(jpeg_decompress_struct& jpeg, std::string_view file,
                                        const Region& region, SeekCache* cache) {
   if (!is_one_baseline_scan(jpeg)) return nullptr;
   std::optional<Scan> scan = Scan::unstuff(file.substr(file.size() - jpeg.src->bytes_in_buffer));
@@ -58,15 +59,16 @@ std::unique_ptr<Decoder> Decoder::open(const jpeg_decompress_struct& jpeg, std::
   return decoder;
 }
 
-Decoder::Decoder(const jpeg_decompress_struct& jpeg, Scan scan)
-    : jpeg_(jpeg), scan_(std::move(scan)), automaton_(sizeof(Automaton)) {
-  new (automaton_.as<void>()) Automaton(jpeg);
+Decoder::Decoder(jpeg_decompress_struct& jpeg, Scan scan)
+    : jpeg_(jpeg), scan_(std::move(scan)), automaton_(sizeof(Automaton<Step>)) {
+  new (automaton_.as<void>()) Automaton<Step>(jpeg);
 }
 
 void Decoder::plan_runs(const SeekTable& table, const Region& mcus) {
   const std::size_t interval = restart_interval(jpeg_);
   const std::size_t left = mcus.left / table.stride * table.stride;
   const std::size_t width = mcus.left + mcus.width - left;
+  left_ = mcus.left;
   runs_.reserve(mcus.height);
   for (int row = mcus.top; row < mcus.top + mcus.height; ++row) {
     std::size_t first = row * table.columns + left;
@@ -77,17 +79,17 @@ void Decoder::plan_runs(const SeekTable& table, const Region& mcus) {
     }
   }
   slot_size_ = width * jpeg_.blocks_in_MCU + 1 + kOvershoot;
-  slots_ = Scratch(kWalksAtOnce * slot_size_ * sizeof(Block));
+  slots_ = Scratch(Step::kWalksAtOnce * slot_size_ * sizeof(Block));
 }
 
 void Decoder::harvest_next_runs() noexcept {
-  std::array<Harvest, kWalksAtOnce> walks{};
-  const std::size_t count = std::min(kWalksAtOnce, runs_.size() - run_);
+  std::array<Harvest, Step::kWalksAtOnce> walks{};
+  const std::size_t count = std::min(Step::kWalksAtOnce, runs_.size() - run_);
   for (std::size_t i = 0; i < count; ++i) {
     const McuRun& run = runs_[run_ + i];
     const std::size_t blocks = run.count * jpeg_.blocks_in_MCU;
     std::memset(slot(i) + 1, 0, blocks * sizeof(Block));
-    walks[i] = {.state = Automaton::before(0),
+    walks[i] = {.state = state_before(0),
                 .position = run.from.position,
                 .end = scan_.interval_ends.back(),
                 .out = slot(i),
@@ -96,21 +98,43 @@ void Decoder::harvest_next_runs() noexcept {
   walk(automaton(), scan_, std::span(walks).first(count));
 }
 
-void Decoder::next_mcu(JBLOCKROW* blocks) noexcept {
-  const std::size_t mcu = mcu_++;
-  if (run_ == runs_.size() || mcu < runs_[run_].first) return;
-
-  McuRun& run = runs_[run_];
-  if (mcu == run.first && run_ % kWalksAtOnce == 0) harvest_next_runs();
-  const Block* harvested = slot(run_) + 1 + (mcu - run.first) * jpeg_.blocks_in_MCU;
-  for (int i = 0; i < jpeg_.blocks_in_MCU; ++i) {
-    JCOEF& dc = run.from.dc[jpeg_.MCU_membership[i]];
-    dc = static_cast<JCOEF>(dc + harvested[i][0]);
-    if (blocks == nullptr) continue;
-    std::memcpy(blocks[i], &harvested[i], sizeof(Block));
-    (*blocks[i])[0] = dc;
+void Decoder::write_row(JSAMPIMAGE planes) noexcept {
+  // A lone component's MCU is one block, and libjpeg takes several rows of those at once.
+  const std::size_t rows = jpeg_.comps_in_scan > 1 ? 1 : jpeg_.max_v_samp_factor;
+  const std::size_t top = jpeg_.output_iMCU_row * rows;
+  for (; run_ < runs_.size(); ++run_) {
+    const std::size_t row = runs_[run_].first / jpeg_.MCUs_per_row;
+    if (row >= top + rows) return;
+    if (run_ % Step::kWalksAtOnce == 0) harvest_next_runs();
+    if (row >= top) write_run((row - top) * DCTSIZE, planes);
   }
-  if (mcu_ == run.first + run.count) ++run_;
+}
+
+void Decoder::write_run(std::size_t top, JSAMPIMAGE planes) noexcept {
+  const McuRun& run = runs_[run_];
+  const std::size_t first_column = run.first % jpeg_.MCUs_per_row;
+  std::size_t offset = 1;  // of the component's first block in the slot
+  for (int c = 0; c < jpeg_.comps_in_scan; ++c) {
+    jpeg_component_info& component = *jpeg_.cur_comp_info[c];
+    const InverseDct inverse_dct = inverse_dct_of(jpeg_, component);
+    JSAMPARRAY rows = planes[component.component_index] + top;
+    const std::size_t width = component.MCU_width;
+    JCOEF dc = run.from.dc[c];
+    for (std::size_t mcu = 0; mcu < run.count; ++mcu) {
+      Block* block = slot(run_) + mcu * jpeg_.blocks_in_MCU + offset;
+      const std::size_t left = (first_column + mcu) * width;
+      for (std::ptrdiff_t y = 0; y < component.MCU_height; ++y) {
+        for (std::size_t x = left; x < left + width; ++x, ++block) {
+          (*block)[0] = dc = static_cast<JCOEF>(dc + (*block)[0]);
+          // A run may start before the region, and a row's last MCU may reach beyond the plane.
+          if (x < left_ * width || x >= component.width_in_blocks) continue;
+          inverse_dct(&jpeg_, &component, block->data(), rows + y * DCTSIZE,
+                      (x - left_ * width) * DCTSIZE);
+        }
+      }
+    }
+    offset += component.MCU_blocks;
+  }
 }
 
 }  // namespace feedline::io::huffman

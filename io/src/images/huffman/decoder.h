@@ -11,7 +11,7 @@
 #include "images/huffman/walk.h"
 #include "images/libjpeg.h"
 
-/// A faster entropy decoder for baseline JPEGs. It only supplies coefficients: libjpeg-turbo still
+/// A faster entropy decoder for baseline JPEGs. It only finds coefficients: libjpeg-turbo still
 /// parses the file and makes the pixels, which are therefore its own.
 ///
 /// A survey finds where every block starts, and thereby checks the whole scan. A harvest then
@@ -24,12 +24,12 @@ class Decoder {
   /// `jpeg` must have started decompressing `file`, have read no row, and outlive the decoder.
   /// `region` is the pixels that matter, and `cache` may be null. Gives null unless the file is one
   /// baseline scan with no irregularity.
-  static std::unique_ptr<Decoder> open(const jpeg_decompress_struct& jpeg, std::string_view file,
+  static std::unique_ptr<Decoder> open(jpeg_decompress_struct& jpeg, std::string_view file,
                                        const Region& region, SeekCache* cache);
 
-  /// To be called for each MCU in turn. Fills `blocks` if the MCU is in the region and they are
-  /// not null.
-  void next_mcu(JBLOCKROW* blocks) noexcept;
+  /// Writes the region's part of the row of MCUs that libjpeg is at, as one plane for each
+  /// component. The planes start at the region's first MCU. Rows must come in their order.
+  void write_row(JSAMPIMAGE planes) noexcept;
 
  private:
   /// MCUs that follow each other in a row, with no restart between them.
@@ -39,23 +39,24 @@ class Decoder {
     SeekPoint from;
   };
 
-  Decoder(const jpeg_decompress_struct& jpeg, Scan scan);
+  Decoder(jpeg_decompress_struct& jpeg, Scan scan);
 
-  const Automaton& automaton() const { return *automaton_.as<Automaton>(); }
+  const Automaton<Step>& automaton() const { return *automaton_.as<Automaton<Step>>(); }
   Block* slot(std::size_t run) const {
-    return slots_.as<Block>() + run % kWalksAtOnce * slot_size_;
+    return slots_.as<Block>() + run % Step::kWalksAtOnce * slot_size_;
   }
   void plan_runs(const SeekTable& table, const Region& mcus);
   void harvest_next_runs() noexcept;
+  void write_run(std::size_t top, JSAMPIMAGE planes) noexcept;
 
-  const jpeg_decompress_struct& jpeg_;
+  jpeg_decompress_struct& jpeg_;
   Scan scan_;
   Scratch automaton_;
-  Scratch slots_;              ///< the blocks of `kWalksAtOnce` runs
+  Scratch slots_;              ///< the blocks of the runs that are harvested at once
   std::size_t slot_size_ = 0;  ///< blocks in the longest run, and the spare ones that a walk needs
   std::vector<McuRun> runs_;
-  std::size_t run_ = 0;  ///< the first that is not handed out yet
-  std::size_t mcu_ = 0;  ///< the next to be asked for
+  std::size_t run_ = 0;   ///< the first that is not handed out yet
+  std::size_t left_ = 0;  ///< the region's first column of MCUs
 };
 
 }  // namespace feedline::io::huffman

@@ -1,5 +1,6 @@
 #include "images/huffman/hook.h"
 
+#include <array>
 #include <cstdlib>
 #include <string>
 #include <string_view>
@@ -13,11 +14,26 @@ namespace {
 
 using namespace std::string_view_literals;
 
-/// How `jpeg_entropy_decoder` begins in libjpeg-turbo 2 and 3. Not every system installs its
-/// header.
+// How `jpeg_entropy_decoder`, `jpeg_d_coef_controller` and `jpeg_inverse_dct` begin in
+// libjpeg-turbo 2 and 3. Not every system installs their header.
+
+using StartPass = void (*)(j_decompress_ptr jpeg);
+
 struct EntropyDecoder {
-  void (*start_pass)(j_decompress_ptr jpeg);
-  DecodeMcu decode_mcu;
+  StartPass start_pass;
+  boolean (*decode_mcu)(j_decompress_ptr jpeg, JBLOCKROW* blocks);
+};
+
+struct CoefficientController {
+  StartPass start_input_pass;
+  int (*consume_data)(j_decompress_ptr jpeg);
+  StartPass start_output_pass;
+  DecompressRow decompress_data;
+};
+
+struct InverseDcts {
+  StartPass start_pass;
+  std::array<InverseDct, MAX_COMPONENTS> of_component;
 };
 
 #if LIBJPEG_TURBO_VERSION_NUMBER >= 2000000 && LIBJPEG_TURBO_VERSION_NUMBER < 4000000
@@ -63,8 +79,17 @@ std::string test_image() {
   return file + "\xff\xd9";
 }
 
-void install(jpeg_decompress_struct& jpeg, DecodeMcu decode_mcu) {
-  reinterpret_cast<EntropyDecoder*>(jpeg.entropy)->decode_mcu = decode_mcu;
+void install(jpeg_decompress_struct& jpeg, DecompressRow decompress_row) {
+  reinterpret_cast<CoefficientController*>(jpeg.coef)->decompress_data = decompress_row;
+  // It is still called for the rows that are skipped.
+  reinterpret_cast<EntropyDecoder*>(jpeg.entropy)->decode_mcu = [](auto, auto) -> boolean {
+    return TRUE;
+  };
+}
+
+InverseDct inverse_dct_of(const jpeg_decompress_struct& jpeg,
+                          const jpeg_component_info& component) {
+  return reinterpret_cast<const InverseDcts*>(jpeg.idct)->of_component[component.component_index];
 }
 
 bool enabled() {

@@ -6,11 +6,20 @@
 
 namespace feedline::io::huffman {
 
-using DecodeMcu = boolean (*)(j_decompress_ptr jpeg, JBLOCKROW* blocks);
+// These reach into structures that are private to libjpeg-turbo, so they are only for when
+// `enabled()`, or to test that. The decompression must have started.
 
-/// Makes a decompression that has started take its coefficients from `decode_mcu`. This changes a
-/// structure that is private to libjpeg-turbo, so it is only for when `enabled()`, or to test that.
-void install(jpeg_decompress_struct& jpeg, DecodeMcu decode_mcu);
+/// Writes the row of MCUs `output_iMCU_row` as one plane for each component, and moves on to the
+/// next.
+using DecompressRow = int (*)(j_decompress_ptr jpeg, JSAMPIMAGE planes);
+
+/// Makes libjpeg take its planes from `decompress_row`, and leave the coded data alone.
+void install(jpeg_decompress_struct& jpeg, DecompressRow decompress_row);
+
+/// libjpeg's way from a block of coefficients to the pixels from `column` on in eight `rows`.
+using InverseDct = void (*)(j_decompress_ptr jpeg, jpeg_component_info* component, JCOEFPTR block,
+                            JSAMPARRAY rows, JDIMENSION column);
+InverseDct inverse_dct_of(const jpeg_decompress_struct& jpeg, const jpeg_component_info& component);
 
 /// A JPEG of 64 x 64 pixels of noise, in 4:2:0.
 std::string test_image();

@@ -31,7 +31,7 @@ struct Scan {
 };
 
 /// The bits from `position` on, at the top of a word. At least 57 are valid.
-inline std::uint64_t peek(const std::uint8_t* data, std::uint32_t position) {
+inline std::uint64_t peek(const std::uint8_t* data, std::size_t position) {
   std::uint64_t word = 0;
   std::memcpy(&word, data + position / 8, sizeof(word));
   if constexpr (std::endian::native == std::endian::little) word = __builtin_bswap64(word);

@@ -1,22 +1,35 @@
 #include "images/huffman/seek_table.h"
 
 #include <algorithm>
+#include <span>
 
 #include "images/huffman/block_starts.h"
 
 namespace feedline::io::huffman {
 namespace {
 
-JCOEF dc_difference(const Automaton& automaton, std::size_t block, std::uint64_t window) {
-  const Step& step = automaton.lookup(Automaton::before(block), window);
-  if (step.move != 0) return step.value(window);
-  return automaton.search(Automaton::before(block), window).value(window);
+/// Sets a component's DC in each of `points`, which are those of one restart interval.
+void add_up_dc(const Automaton<Step>& automaton, const Scan& scan, const std::uint32_t* starts,
+               std::size_t component, std::size_t first_block, std::size_t blocks,
+               std::span<SeekPoint> points) {
+  const std::size_t state = state_before(first_block);
+  const Step* table = automaton.table[state];
+  unsigned dc = 0;
+  for (SeekPoint& point : points) {
+    point.dc[component] = static_cast<JCOEF>(dc);
+    for (std::size_t block = first_block; block < first_block + blocks; ++block) {
+      const std::uint64_t window = peek(scan.data(), starts[block]);
+      const Step& step = table[window >> (64 - Step::kSingleIndex)];
+      dc += step.move != 0 ? step.value(window) : automaton.search(state, window).value(window);
+    }
+    starts += automaton.blocks_per_mcu;
+  }
 }
 
 }  // namespace
 
 std::optional<SeekTable> SeekTable::survey(const jpeg_decompress_struct& jpeg,
-                                           const Automaton& automaton, const Scan& scan) {
+                                           const Automaton<Step>& automaton, const Scan& scan) {
   const std::size_t mcus = std::size_t{jpeg.MCU_rows_in_scan} * jpeg.MCUs_per_row;
   const std::size_t per_mcu = automaton.blocks_per_mcu;
   const std::size_t interval = restart_interval(jpeg);
@@ -24,24 +37,19 @@ std::optional<SeekTable> SeekTable::survey(const jpeg_decompress_struct& jpeg,
   if (mcus * per_mcu > scan.interval_ends.back() / 2) return std::nullopt;
   const Scratch starts(mcus * per_mcu * sizeof(std::uint32_t));
   auto* start = starts.as<std::uint32_t>();
-  if (!find_block_starts(automaton, scan, interval * per_mcu, {start, mcus * per_mcu})) {
+  if (!find_block_starts(jpeg, scan, interval * per_mcu, {start, mcus * per_mcu})) {
     return std::nullopt;
   }
 
   SeekTable table{
       .columns = jpeg.MCUs_per_row, .stride = 1, .points = std::vector<SeekPoint>(mcus)};
+  for (std::size_t mcu = 0; mcu < mcus; ++mcu) table.points[mcu].position = start[mcu * per_mcu];
   for (std::size_t first = 0; first < mcus; first += interval) {
-    std::array<JCOEF, MAX_COMPS_IN_SCAN> dc{};
-    for (std::size_t mcu = first; mcu < std::min(first + interval, mcus); ++mcu) {
-      SeekPoint& point = table.points[mcu];
-      point.position = *start;
-      for (std::size_t c = 0, block = 0; block < per_mcu; ++c) {
-        point.dc[c] = dc[c];
-        for (int i = 0; i < jpeg.cur_comp_info[c]->MCU_blocks; ++i) {
-          const JCOEF difference = dc_difference(automaton, block++, peek(scan.data(), *start++));
-          dc[c] = static_cast<JCOEF>(dc[c] + difference);
-        }
-      }
+    const auto points = std::span(table.points).subspan(first, std::min(interval, mcus - first));
+    for (std::size_t c = 0, block = 0; block < per_mcu; ++c) {
+      const std::size_t blocks = jpeg.cur_comp_info[c]->MCU_blocks;
+      add_up_dc(automaton, scan, start + first * per_mcu, c, block, blocks, points);
+      block += blocks;
     }
   }
   return table;

@@ -21,7 +21,7 @@ struct SeekPoint {
 struct SeekTable {
   /// Walks the whole scan and notes every MCU. Gives nothing if the scan is irregular or damaged.
   static std::optional<SeekTable> survey(const jpeg_decompress_struct& jpeg,
-                                         const Automaton& automaton, const Scan& scan);
+                                         const Automaton<Step>& automaton, const Scan& scan);
 
   /// Every `step`th of each row's points.
   SeekTable thinned(std::size_t step) const;

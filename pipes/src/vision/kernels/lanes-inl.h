@@ -53,11 +53,14 @@ HWY_INLINE void store_some(hn::Vec<Tag> values, Tag tag, hn::TFromD<Tag>* out, s
 /// The nearest whole numbers, in the low bits of each lane. They must not be negative.
 HWY_INLINE Ints low_bits_of(Floats values) { return hn::BitCast(kInts, values + floats(0x1p23F)); }
 
+HWY_INLINE auto low_bytes_of(Ints values) {
+  const hn::RebindToUnsigned<decltype(kInts)> words;
+  return hn::TruncateTo(kBytePerInt, hn::BitCast(words, values));
+}
+
 /// Rounds numbers from 0 to 255, which is quicker than converting and clipping any numbers.
 HWY_INLINE void store_levels(Floats levels, std::uint8_t* out) {
-  const hn::RebindToUnsigned<decltype(kInts)> words;
-  hn::StoreU(hn::TruncateTo(kBytePerInt, hn::BitCast(words, low_bits_of(levels))), kBytePerInt,
-             out);
+  hn::StoreU(low_bytes_of(low_bits_of(levels)), kBytePerInt, out);
 }
 
 HWY_INLINE Floats clipped(Floats values) {

@@ -130,13 +130,11 @@ HWY_INLINE Floats cubic(Floats a, Floats b, Floats c, Floats d, Floats t) {
   return b + t * (c - a + t * (a - b - third + t * third));
 }
 
-/// `at` is each lane's nearest pixel, or for a filter the one above and to the left of its place.
+/// `at` is the pixel above and to the left of each lane's place.
 template <Interpolation kKind>
 HWY_INLINE Ints sample(const std::uint8_t* in, std::ptrdiff_t stride, Ints at, Floats tx,
                        Floats ty) {
-  if constexpr (kKind == Interpolation::kNearest) {
-    return gather(in, at) & ints(255);
-  } else if constexpr (kKind == Interpolation::kBilinear) {
+  if constexpr (kKind == Interpolation::kBilinear) {
     const auto row = [&](int k) HWY_ATTR {
       const Ints four = gather(in + k * stride, at);
       return linear(neighbor<0>(four), neighbor<1>(four), tx);
@@ -151,32 +149,31 @@ HWY_INLINE Ints sample(const std::uint8_t* in, std::ptrdiff_t stride, Ints at, F
   }
 }
 
-/// `in` holds an image of size `source`, within a border if it is larger.
+int fill_of(const Warp& warp, int channel) {
+  return warp.fill.image[channel % warp.fill.image.size()];
+}
+
+/// `in` holds an image of size `source`, within a border.
 template <Interpolation kKind>
-void warp_by(Planes in, Size source, const Warp& warp, std::uint8_t* out) {
+void filter_by(Planes in, Size source, const Warp& warp, std::uint8_t* out) {
   const auto [xs, ys] = coordinates(warp, source);
-  constexpr bool kFilters = kKind != Interpolation::kNearest;
-  constexpr int kLeast = kFilters ? -1 : 0;
   const int stride = in.size.width;
-  const std::ptrdiff_t corner = (stride - source.width) / 2 * (std::ptrdiff_t{stride} + 1);
+  const std::ptrdiff_t corner = kBorder * (std::ptrdiff_t{stride} + 1);
   const Planes result{out, in.channels, warp.size};
   const std::size_t width = result.size.width;
   std::vector<int> fills(in.channels);
-  for (int c = 0; c < in.channels; ++c) fills[c] = warp.fill.image[c % warp.fill.image.size()];
+  for (int c = 0; c < in.channels; ++c) fills[c] = fill_of(warp, c);
 
   for (int y = 0; y < result.size.height; ++y) {
-    const auto [first, end] = kFilters ? columns_on_source(warp, source, y) : std::pair(0, 0);
+    const auto [first, end] = columns_on_source(warp, source, y);
     for (std::size_t x = 0; x < width; x += kLanes) {
       Place column(xs, x, y);
       Place row(ys, x, y);
-      if constexpr (kFilters) {
-        for (Place* place : {&column, &row}) place->move(-(1 << (kPartBits - 1)));
-      }
-      auto inside = hn::And(column.within(kLeast, source.width), row.within(kLeast, source.height));
-      if constexpr (kFilters) {
-        const Ints lanes = hn::Iota(kInts, static_cast<std::int32_t>(x));
-        inside = hn::And(inside, hn::And(lanes > ints(first - 1), lanes < ints(end)));
-      }
+      for (Place* place : {&column, &row}) place->move(-(1 << (kPartBits - 1)));
+      const Ints lanes = hn::Iota(kInts, static_cast<std::int32_t>(x));
+      const auto inside =
+          hn::And(hn::And(column.within(-1, source.width), row.within(-1, source.height)),
+                  hn::And(lanes > ints(first - 1), lanes < ints(end)));
       const Ints at = hn::IfThenElseZero(inside, row.whole) * ints(stride) +
                       hn::IfThenElseZero(inside, column.whole);
       for (int c = 0; c < in.channels; ++c) {
@@ -189,13 +186,48 @@ void warp_by(Planes in, Size source, const Warp& warp, std::uint8_t* out) {
   }
 }
 
+/// Takes nearest neighbours for `kCount` channels from `first` on. Gathering is the slow part, so
+/// each pixel's channels are put side by side first, and gathered together.
+template <int kCount>
+void pick_nearest(Planes in, int first, const Warp& warp, std::uint8_t* out) {
+  const auto [xs, ys] = coordinates(warp, in.size);
+  const std::size_t count = area(in.size);
+  const io::Scratch memory((count + kLanes) * sizeof(std::int32_t));
+  auto* const words = memory.as<std::int32_t>();
+  for (std::size_t at = 0; at < count; at += kLanes) {
+    Ints word = ints(0);
+    for (int c = kCount - 1; c >= 0; --c)
+      word = hn::ShiftLeft<8>(word) | load_ints(in.plane(first + c) + at);
+    hn::StoreU(word, kInts, words + at);
+  }
+  words[count] = 0;
+  for (int c = 0; c < kCount; ++c) words[count] |= fill_of(warp, first + c) << (8 * c);
+
+  const Planes result{out, in.channels, warp.size};
+  const std::size_t width = result.size.width;
+  for (int y = 0; y < result.size.height; ++y) {
+    for (std::size_t x = 0; x < width; x += kLanes) {
+      const Place column(xs, x, y);
+      const Place row(ys, x, y);
+      const auto inside = hn::And(column.within(0, in.size.width), row.within(0, in.size.height));
+      const Ints at = hn::IfThenElseZero(inside, row.whole) * ints(in.size.width) + column.whole;
+      Ints word = hn::GatherIndex(
+          kInts, words, hn::IfThenElse(inside, at, ints(static_cast<std::int32_t>(count))));
+      for (int c = 0; c < kCount; ++c, word = hn::ShiftRight<8>(word)) {
+        store_some(low_bytes_of(word), kBytePerInt, result.plane(first + c) + y * width + x,
+                   width - x);
+      }
+    }
+  }
+}
+
 /// For nearest neighbours where each row is a row of the source, moved sideways.
 void slide_rows(Planes in, const Warp& warp, std::uint8_t* out) {
   const auto [xs, ys] = coordinates(warp, in.size);
   const Planes result{out, in.channels, warp.size};
   const int width = warp.size.width;
   for (int c = 0; c < in.channels; ++c) {
-    std::fill(result.plane(c), result.plane(c + 1), warp.fill.image[c % warp.fill.image.size()]);
+    std::fill(result.plane(c), result.plane(c + 1), fill_of(warp, c));
   }
   for (std::ptrdiff_t y = 0; y < warp.size.height; ++y) {
     const int left = hn::GetLane(Place(xs, 0, static_cast<int>(y)).whole);
@@ -218,15 +250,18 @@ void warp_bytes(Planes in, const Warp& warp, std::uint8_t* out) {
   }
   if (warp.interpolation == Interpolation::kNearest) {
     if (warp.to_source[0][0] == 1 && warp.to_source[1][0] == 0) return slide_rows(in, warp, out);
-    return warp_by<Interpolation::kNearest>(in, in.size, warp, out);
+    int channel = 0;
+    for (; channel + 3 <= in.channels; channel += 3) pick_nearest<3>(in, channel, warp, out);
+    for (; channel < in.channels; ++channel) pick_nearest<1>(in, channel, warp, out);
+    return;
   }
   const io::Scratch memory(in.channels * area(size));
   const Planes padded{memory.as<std::uint8_t>(), in.channels, size};
   for (int c = 0; c < in.channels; ++c) pad_plane(in.plane(c), in.size, border, c, padded.plane(c));
   if (warp.interpolation == Interpolation::kBilinear) {
-    return warp_by<Interpolation::kBilinear>(padded, in.size, warp, out);
+    return filter_by<Interpolation::kBilinear>(padded, in.size, warp, out);
   }
-  warp_by<Interpolation::kBicubic>(padded, in.size, warp, out);
+  filter_by<Interpolation::kBicubic>(padded, in.size, warp, out);
 }
 
 }  // namespace feedline::vision::HWY_NAMESPACE
