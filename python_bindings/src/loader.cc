@@ -124,7 +124,10 @@ void bind_loader(nb::module_& module) {
       .def("set_epoch", forward<&DataLoader::set_epoch, Number>, Released())
       .def("seed", forward<&DataLoader::seed, Number>, Released())
       .def("skip", forward<&DataLoader::skip, Number>, Released())
-      .def("load_state_dict", forward<&DataLoader::load_state_dict, Value>, Released())
+      .def(
+          "load_state_dict",
+          [](const PythonLoader& loader, const Value& state) { loader->load_state_dict(state); },
+          Released())
       .def("set_pipe", forward<&DataLoader::set_pipe, Pipe>, Released())
       .def("start_trace",
            [](const PythonLoader& loader, const nb::bytes& path) {

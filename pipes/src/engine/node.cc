@@ -65,6 +65,11 @@ IndexedSource::IndexedSource(Traits traits, const std::vector<std::uint64_t>& co
   std::exclusive_scan(counts.begin(), counts.end(), starts_.begin(), std::uint64_t{0});
 }
 
+Origin IndexedSource::origin_of(StageId stage, std::uint64_t index) const {
+  const auto start = std::ranges::upper_bound(starts_, index) - 1;
+  return {stage, static_cast<std::uint32_t>(start - starts_.begin()), index - *start};
+}
+
 Samples IndexedSource::read(const TaskContext& context, const Refs& refs,
                             std::span<Samples> /*inputs*/) const {
   Samples samples(refs.size());
@@ -72,10 +77,7 @@ Samples IndexedSource::read(const TaskContext& context, const Refs& refs,
   auto sample = samples.begin();
   for (const Ref& ref : refs) (sample++)->origin = {stage, 0, ref.index};
   for (std::size_t i = 0; starts_.size() > 1 && i < samples.size(); ++i) {
-    Origin& origin = samples[i].origin;
-    const auto start = std::ranges::upper_bound(starts_, origin.record) - 1;
-    origin.file = static_cast<std::uint32_t>(start - starts_.begin());
-    origin.record -= *start;
+    samples[i].origin = origin_of(stage, refs[i].index);
   }
   fill(context, refs, samples);
   return samples;

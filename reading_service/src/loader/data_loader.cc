@@ -49,7 +49,9 @@ void DataLoader::seed(std::uint64_t seed) { loader_->seed(seed); }
 void DataLoader::set_pipe(const Pipe& pipe) { loader_->set_pipe(pipe); }
 void DataLoader::skip(std::uint64_t steps) { loader_->skip(steps); }
 Value DataLoader::state_dict() const { return loader_->state(); }
-void DataLoader::load_state_dict(const Value& state) { loader_->load_state(state); }
+void DataLoader::load_state_dict(const Value& state, const LoadOptions& options) {
+  loader_->load_state(state, options);
+}
 Value DataLoader::gather(const Value& outputs) { return loader_->gather(outputs); }
 Stats DataLoader::stats() const { return loader_->stats(); }
 void DataLoader::start_trace(const std::string& path) {

@@ -108,7 +108,7 @@ Position Loader::restore(PlannedPipe& planned, const Value& value) const {
   return state.position;
 }
 
-void Loader::load_state(const Value& value) {
+void Loader::load_state(const Value& value, const LoadOptions& /*options*/) {
   PlannedPipe planned = refreshed(snapshot().planned);
   const Position position = restore(planned, value);
   move_to(std::move(planned), position);

@@ -35,7 +35,7 @@ class Loader {
   void set_pipe(const Pipe& pipe);
   void skip(std::uint64_t steps);
   Value state() const;
-  void load_state(const Value& value);
+  void load_state(const Value& value, const LoadOptions& options);
   Value gather(const Value& outputs);
   Stats stats() const;
   stats::Recorder& recorder() noexcept { return recorder_; }

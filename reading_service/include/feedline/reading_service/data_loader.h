@@ -59,6 +59,14 @@ struct LoaderOptions {
   double patience = 120;
 };
 
+struct LoadOptions {
+  /// If false, the named sources of a `mix` and the `seq_len` of `pack` may differ from the
+  /// state's.
+  bool strict = true;
+  /// Records to leave out from there on, as `origins` gives them. Later states keep them.
+  List exclude{};
+};
+
 class Loader;
 
 /// One pass over a loader. Making it has no effect; its first `next` binds it to an epoch and
@@ -150,7 +158,12 @@ class DataLoader {
   Value state_dict() const;
 
   /// Continues from a state of any world size and batch size, with its seed. Throws StateError.
-  void load_state_dict(const Value& state);
+  /// Throws `std::invalid_argument` if `options.exclude` names a record that the pipe lacks.
+  void load_state_dict(const Value& state, const LoadOptions& options = {});
+
+  /// For each sample of this rank's last step, a list of the records that it was made from. Each is
+  /// a dict of "source", "file" and "record". Throws Error if no step was delivered yet.
+  Value origins() const;
 
   /// Collective. Takes this step's per-sample outputs and returns all ranks', in global order and
   /// without padding. Tensors and lists hold one entry for each sample; dicts and tuples nest.

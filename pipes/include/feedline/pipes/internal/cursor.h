@@ -68,6 +68,7 @@ struct IterableDigest {
   bool last = false;
 };
 
+class Gates;
 class Parties;
 
 /// What the cursors of one epoch share within one rank. It outlives them.
@@ -123,6 +124,8 @@ struct EpochRun {
   std::map<std::tuple<StageId, std::uint64_t, std::uint64_t>, std::uint64_t> openings{};
   /// The lanes that read a stage together. See party.h.
   std::shared_ptr<Parties> parties{};
+  /// Set if the plan has exclusions. See gates.h.
+  std::shared_ptr<Gates> gates{};
 };
 
 /// A cursor's view of the engine: its stage, its lane, and the services of the epoch. Cheap to

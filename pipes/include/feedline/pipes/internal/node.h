@@ -5,6 +5,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -122,6 +123,14 @@ struct Describing {
   virtual std::string describe(const Origin& origin, const Column& column) const = 0;
 };
 
+/// A stream that can tell whether it has a record.
+struct Probing {
+  virtual ~Probing() = default;
+
+  /// How many records the file has, or nothing if finding that out would take long.
+  virtual std::optional<std::uint64_t> count_records(std::uint32_t file) const = 0;
+};
+
 /// The base of every source with random access.
 class IndexedSource : public Node, public Indexed {
  public:
@@ -136,8 +145,12 @@ class IndexedSource : public Node, public Indexed {
              std::span<Refs> /*inputs*/) const final {}
   Samples read(const TaskContext& context, const Refs& refs, std::span<Samples> inputs) const final;
 
+  /// How many samples come before each file.
+  std::span<const std::uint64_t> starts() const noexcept { return starts_; }
+  Origin origin_of(StageId stage, std::uint64_t index) const;
+
  private:
-  std::vector<std::uint64_t> starts_;  // how many samples come before each file
+  std::vector<std::uint64_t> starts_;
 };
 
 /// `node`, built again as far as a `kind::Changing` before it has changed.

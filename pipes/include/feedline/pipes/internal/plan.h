@@ -5,11 +5,14 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "feedline/pipes/internal/node.h"
 
 namespace feedline::engine {
+
+class Exclusions;
 
 struct PlanOptions {
   bool skip_errors = false;
@@ -65,6 +68,14 @@ class Plan {
  public:
   /// Throws `std::invalid_argument` for a pipe that cannot run.
   explicit Plan(const Pipe& pipe, PlanOptions options = {});
+
+  /// The same plan for a run that leaves some records out. Only the loader's process knows them.
+  Plan(Plan plan, std::shared_ptr<const Exclusions> exclusions) : Plan(std::move(plan)) {
+    exclusions_ = std::move(exclusions);
+  }
+
+  /// Null if no record is left out.
+  const std::shared_ptr<const Exclusions>& exclusions() const noexcept { return exclusions_; }
 
   const PlanOptions& options() const noexcept { return options_; }
   const LoaderSettings& settings() const noexcept { return settings_; }
@@ -141,6 +152,7 @@ class Plan {
   StageId groups_ = kNoStage;
   std::optional<std::uint64_t> only_size_;  // of the batches that the body yields
   std::optional<Placement> placement_;
+  std::shared_ptr<const Exclusions> exclusions_;
 };
 
 using PlanPtr = std::shared_ptr<const Plan>;

@@ -5,6 +5,8 @@
 #include <bit>
 #include <cstdint>
 #include <exception>
+#include <span>
+#include <utility>
 #include <vector>
 
 #include "feedline/core/value.h"
@@ -15,14 +17,63 @@ namespace feedline::engine {
 using StageId = std::uint32_t;
 inline constexpr StageId kNoStage = ~StageId{0};
 
-/// Where a sample came from, in terms that its source turns into words when something goes wrong.
+/// The record that a sample came from, in terms that its source turns into words.
 struct Origin {
-  /// Set in `record` once the sample has been in a group, which keeps only one member's origin.
+  /// Set in `record` once the sample has been in a group, so that no error blames it for certain.
   static constexpr std::uint64_t kGrouped = std::uint64_t{1} << 63U;
 
   StageId source = kNoStage;
   std::uint32_t file = 0;
   std::uint64_t record = 0;
+};
+
+struct Provenance;
+
+/// The samples that were joined into one. It is empty for a sample of a single record, which its
+/// origin names. Immutable, cheap to copy, and safe to share between threads.
+class Lineage {
+ public:
+  enum class Kind : std::uint8_t {
+    kBatch,  ///< the parts are the items of a list, in order
+    kTuple,  ///< it needs every part, as a pair from `zip` does
+    kBlend,  ///< it holds something of each part, as a packed row does
+  };
+
+  Lineage() noexcept = default;
+  Lineage(Kind kind, std::vector<Provenance> parts);
+  Lineage(const Lineage& other) noexcept : joined_(other.joined_) {
+    if (joined_ != nullptr) retain();
+  }
+  Lineage(Lineage&& other) noexcept : joined_(std::exchange(other.joined_, nullptr)) {}
+  Lineage& operator=(Lineage other) noexcept {
+    std::swap(joined_, other.joined_);
+    return *this;
+  }
+  ~Lineage() {
+    if (joined_ != nullptr) release();
+  }
+
+  bool empty() const noexcept { return joined_ == nullptr; }
+  bool is(Kind kind) const noexcept;
+  std::span<const Provenance> parts() const noexcept;
+
+  /// Its memory, divided among the copies.
+  std::size_t bytes() const noexcept { return empty() ? 0 : share_of_bytes(); }
+
+ private:
+  struct Joined;
+
+  void retain() const noexcept;
+  void release() noexcept;
+  std::size_t share_of_bytes() const noexcept;
+
+  Joined* joined_ = nullptr;
+};
+
+/// Where a sample came from, without the sample.
+struct Provenance {
+  Origin origin{};
+  Lineage lineage{};
 };
 
 /// Names one element of an indexed pipe.
@@ -59,13 +110,22 @@ struct Sample {
   /// value weighs it while it is in the processor's cache, so that holding it costs no walk.
   std::uint32_t weight : 31 = 0;
   Makeup makeup{};
+  Lineage lineage{};
 
   std::size_t bytes() const noexcept { return sizeof(Sample) + weight * sizeof(Value); }
   void set_bytes(std::size_t bytes) noexcept {
     weight = static_cast<std::uint32_t>(std::min<std::size_t>(bytes / sizeof(Value), 0x7fffffff)) &
              0x7fffffffU;
   }
-  void weigh() { set_bytes(value.kind() >= Value::Kind::kStr ? footprint(value) : 0); }
+  void weigh() {
+    set_bytes((value.kind() >= Value::Kind::kStr ? footprint(value) : 0) + lineage.bytes());
+  }
+
+  Provenance provenance() const { return {origin, lineage}; }
+  void set_provenance(Provenance from) {
+    origin = from.origin;
+    lineage = std::move(from.lineage);
+  }
 
   bool good() const noexcept { return !error && !dropped; }
 };

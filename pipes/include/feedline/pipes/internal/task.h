@@ -74,6 +74,8 @@ struct Task {
   std::size_t inputs_of(std::size_t count) const noexcept;
   /// Moves the work for its first `count` results to a task of their own.
   Task take_front(std::size_t count);
+  /// A task with the same stages and settings, and no input.
+  Task blank() const { return {top, bottom, key, rank, epoch, {}, {}, {}, {}, omitted}; }
 
   /// The stages after `bottom`, up to and including `top`, are applied.
   StageId top = kNoStage;
@@ -92,6 +94,8 @@ struct Task {
   /// How the input divides into batches, if the plan's batch stage is among those applied.
   std::vector<StepSpec> steps{};
   std::optional<Expansion> expansion{};
+  /// The excluded records that its indexed batches must leave out.
+  std::vector<Origin> omitted{};
 
   /// Rows of a batch for the plan's placed stage to write. Only for executors that share memory.
   std::vector<OutputSlot> destination{};

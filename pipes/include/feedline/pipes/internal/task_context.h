@@ -42,6 +42,15 @@ class TaskContext {
 
   const Allowance& allowance() const noexcept { return task_.allowance; }
 
+  /// As in `Task::omitted`.
+  std::span<const Origin> omitted() const noexcept { return task_.omitted; }
+
+  /// Whether the stage must note the lineage of what it joins. The loader finds that of an indexed
+  /// plan by itself, and only if it is asked.
+  bool traces() const noexcept {
+    return !plan_.indexed() || plan_[stage_].cached || !omitted().empty();
+  }
+
   /// As in `Task::store`.
   SampleStore* store() const noexcept { return task_.store; }
 

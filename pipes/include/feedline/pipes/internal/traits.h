@@ -52,6 +52,15 @@ enum class UserCode : std::uint8_t {
   kReader,    ///< a reader that keeps state, and may have side effects
 };
 
+/// The files that a source's records lie in.
+struct FileNames {
+  std::uint64_t count = 0;
+  /// A file's absolute path, or its URL without secrets.
+  std::function<std::string(std::uint64_t place)> location{};
+  /// What all locations start with, up to a slash.
+  std::string folder{};
+};
+
 /// The kinds of node that the engine treats specially, each with its data.
 namespace kind {
 
@@ -70,6 +79,8 @@ struct Source {
   bool own_share = false;
   /// It can be read only once.
   bool one_shot = false;
+  /// An indexed source has one file for each of its counts, or else one for each sample.
+  FileNames names{};
 };
 
 /// A `PerSample` that changes each sample.
@@ -177,6 +188,8 @@ struct Traits {
   std::uint32_t streams = 1;
   Cost cost = Cost::kNative;
   UserCode user_code = UserCode::kNone;
+  /// It would pair or divide samples wrongly if one of its input's were missing.
+  bool needs_positions = false;
 
   template <class... Kinds>
   bool is() const noexcept {
