@@ -1,7 +1,6 @@
-#include "feedline/pipes/internal/lane_state.h"
-
 #include <algorithm>
 
+#include "feedline/pipes/internal/adjustable.h"
 #include "feedline/pipes/internal/input.h"
 
 namespace feedline::engine {

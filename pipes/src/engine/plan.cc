@@ -7,7 +7,7 @@
 #include <span>
 
 #include "engine/planner.h"
-#include "feedline/pipes/internal/lane_state.h"
+#include "feedline/pipes/internal/adjustable.h"
 
 namespace feedline::engine {
 namespace {

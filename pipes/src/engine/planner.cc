@@ -32,6 +32,9 @@ class Planner {
     Scope whole;
     add(root, whole);
     trace_back();
+    for (std::size_t id = 0; id < std::min(stages_.size(), options_.first_streams.size()); ++id) {
+      stages_[id].first_stream = options_.first_streams[id];
+    }
     return std::move(stages_);
   }
 

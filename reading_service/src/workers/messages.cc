@@ -69,6 +69,8 @@ std::string encode(const WorkerSpec& spec) {
   for (const std::string& argument : spec.command.arguments) out.text(argument);
   out.number(spec.options.skip_errors ? 1 : 0);
   out.number(static_cast<std::uint64_t>(spec.options.tensors));
+  out.number(spec.options.first_streams.size());
+  for (const std::uint32_t stream : spec.options.first_streams) out.number(stream);
   out.text(spec.outline).text(spec.data).text(spec.recipe).text(spec.libraries);
   return std::move(out).finish();
 }
@@ -82,6 +84,8 @@ WorkerSpec decode_spec(std::string_view message) {
   for (std::string& argument : spec.command.arguments) argument = in.text();
   spec.options.skip_errors = read_as<bool>(in);
   spec.options.tensors = read_enum(in, Framework::kTorch);
+  spec.options.first_streams.resize(in.count());
+  for (std::uint32_t& stream : spec.options.first_streams) stream = read_as<std::uint32_t>(in);
   spec.outline = in.text();
   spec.data = in.text();
   spec.recipe = in.text();

@@ -207,8 +207,15 @@ enum class MixStop : std::uint8_t {
   kFirst,  ///< stops when a source that is drawn is empty
 };
 
+/// Other weights for `mix`, from that many draws on. They are counted over all lanes.
+struct MixPhase {
+  std::int64_t draws = 0;
+  std::vector<double> weights{};
+};
+
 /// Draws each sample from one of `pipes`, in proportion to `weights`.
 Pipe mix(const std::vector<Pipe>& pipes, const std::vector<double>& weights,
-         MixStop stop = MixStop::kAll, const std::vector<std::string>& names = {});
+         MixStop stop = MixStop::kAll, const std::vector<std::string>& names = {},
+         const std::vector<MixPhase>& schedule = {});
 
 }  // namespace feedline

@@ -114,7 +114,7 @@ WeightHistory::Draw furthest_draw(std::span<const SavedLane> lanes, std::size_t 
 
 }  // namespace
 
-List MixLane::save(bool shared) const {
+Value MixLane::save(bool shared) const {
   WeightHistory saved = history;
   if (shared) saved.extend(weights, saved.reached());
   return saved.encode();
@@ -169,7 +169,8 @@ bool MixNode::adjust(const Value& old_settings, std::span<SavedLane> lanes, bool
 }  // namespace engine
 
 Pipe mix(const std::vector<Pipe>& pipes, const std::vector<double>& weights, MixStop stop,
-         const std::vector<std::string>& names) {
+         const std::vector<std::string>& names, const std::vector<MixPhase>& schedule) {
+  if (!schedule.empty()) throw std::invalid_argument("mix takes no schedule");
   if (pipes.size() != weights.size() || (!names.empty() && names.size() != pipes.size())) {
     throw std::invalid_argument(fmt::format("mix needs one weight for each pipe, got {} for {}",
                                             weights.size(), pipes.size()));

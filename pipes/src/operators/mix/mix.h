@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "feedline/pipes/internal/lane_state.h"
+#include "feedline/pipes/internal/adjustable.h"
 #include "operators/mix/weight_history.h"
 
 namespace feedline::engine {
@@ -13,7 +13,7 @@ struct MixLane final : LaneState {
   MixLane(const WeightHistory::Weights& weights, WeightHistory history)
       : weights(weights), history(std::move(history)), drawn(weights.size()) {}
 
-  List save(bool shared) const override;
+  Value save(bool shared) const override;
   /// The draws that are read again decide where old weights end, so none may be made early.
   bool allows_reading_ahead() const override { return !history.undecided(); }
 

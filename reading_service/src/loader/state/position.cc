@@ -6,6 +6,7 @@
 #include "feedline/core/internal/digest.h"
 #include "feedline/core/json.h"
 #include "feedline/core/object.h"
+#include "feedline/pipes/internal/adjustable.h"
 
 namespace feedline::loading {
 namespace {

@@ -6,6 +6,7 @@
 
 #include "feedline/core/errors.h"
 #include "feedline/core/log.h"
+#include "feedline/pipes/internal/adjustable.h"
 #include "feedline/pipes/internal/groups.h"
 
 namespace feedline::loading {

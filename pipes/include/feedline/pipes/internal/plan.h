@@ -17,6 +17,8 @@ class Exclusions;
 struct PlanOptions {
   bool skip_errors = false;
   Framework tensors = Framework::kNumpy;
+  /// If given, each stage's `first_stream`. An epoch that has changed course keeps those it had.
+  std::vector<std::uint32_t> first_streams{};
 };
 
 struct Stage {

@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstdint>
 #include <exception>
+#include <memory>
 #include <span>
 #include <utility>
 #include <vector>
@@ -97,6 +98,23 @@ struct Makeup {
   Contents contents{};
 };
 
+/// What a sample holds of the sources of a mix, in the form that ledger.h gives. Most have none.
+class Receipt {
+ public:
+  Receipt() noexcept = default;
+  explicit Receipt(Value entries) : entries_(std::make_unique<Value>(std::move(entries))) {}
+  Receipt(const Receipt& other) : Receipt(other.empty() ? Receipt() : Receipt(*other)) {}
+  Receipt(Receipt&&) noexcept = default;
+  Receipt& operator=(const Receipt& other) { return *this = Receipt(other); }
+  Receipt& operator=(Receipt&&) noexcept = default;
+
+  bool empty() const noexcept { return entries_ == nullptr; }
+  const Value& operator*() const noexcept { return *entries_; }
+
+ private:
+  std::unique_ptr<Value> entries_;
+};
+
 /// A value on its way through a pipe.
 struct Sample {
   Value value{};
@@ -111,6 +129,7 @@ struct Sample {
   std::uint32_t weight : 31 = 0;
   Makeup makeup{};
   Lineage lineage{};
+  Receipt receipt{};
 
   std::size_t bytes() const noexcept { return sizeof(Sample) + weight * sizeof(Value); }
   void set_bytes(std::size_t bytes) noexcept {
