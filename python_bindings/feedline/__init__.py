@@ -1,6 +1,6 @@
 """Feedline: data pipelines that give every sample once, on any number of ranks."""
 
-from feedline import _native, vision
+from feedline import _native, text, vision
 from feedline._benchmark import Benchmark, benchmark
 from feedline._distributed import DistributedReadingService
 from feedline._errors import (
@@ -17,6 +17,7 @@ from feedline._file_sources import (
     FileLister,
     ImageFolder,
     JsonLines,
+    Megatron,
     Npy,
     Parquet,
     TextLines,
@@ -54,6 +55,7 @@ __all__ = [
     "InProcessReadingService",
     "IterableWrapper",
     "JsonLines",
+    "Megatron",
     "MultiProcessingReadingService",
     "Npy",
     "Parquet",
@@ -79,5 +81,6 @@ __all__ = [
     "launch",
     "mix",
     "rng",
+    "text",
     "vision",
 ]

@@ -3,7 +3,7 @@
 import functools
 import numbers
 import operator
-from collections.abc import Callable, Iterator, Sequence, ValuesView
+from collections.abc import Callable, Iterator, Mapping, Sequence, ValuesView
 from typing import Any, TypeVar
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -51,6 +51,23 @@ def optional_real(name: str, value: Any) -> float | None:
 def pad_value(value: Any) -> float | None:
     """An int stays one, since a float cannot hold every int64."""
     return int(value) if isinstance(value, numbers.Integral) else optional_real("pad_value", value)
+
+
+def paddings(name: str, values: Any) -> dict[str | int, float]:
+    """A copy of a mapping from fields to the numbers that pad them."""
+    if not isinstance(values, Mapping):
+        raise TypeError(
+            f'{name} must map names to their padding, as in {{"labels": -100}}, '
+            f"got {type(values).__name__}"
+        )
+
+    def padding(field: object, value: Any) -> float:
+        what = f"{name}[{field!r}]"
+        return (
+            integer(what, int(value)) if isinstance(value, numbers.Integral) else real(what, value)
+        )
+
+    return {field: padding(field, value) for field, value in values.items()}
 
 
 def weights(values: Any) -> Any:

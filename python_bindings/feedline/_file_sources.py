@@ -294,7 +294,7 @@ class Npy(FileSource):
 
 
 class TokenFile(FileSource):
-    """Consecutive windows of `seq_len` tokens, as int64. Indexed.
+    """Windows of `seq_len` tokens, as int64. Indexed.
 
     The tokens after a file's last whole window are not used.
 
@@ -303,13 +303,46 @@ class TokenFile(FileSource):
             when the pipe is built, and a pattern that matches nothing is a ValueError.
         dtype: The type of the little-endian integers in the files, such as "uint16".
         seq_len: How many tokens a window has.
+        stride: How many tokens apart the windows start, by default `seq_len`. With
+            `seq_len=n + 1, stride=n`, every token but a file's first is a target once.
+        offset: The bytes before each file's first token. The header of a `.npy` file, or of one
+            that llm.c wrote, is recognised without it.
     """
 
-    def __init__(self, paths: Paths, dtype: DTypeLike, seq_len: int) -> None:
+    def __init__(
+        self,
+        paths: Paths,
+        dtype: DTypeLike,
+        seq_len: int,
+        *,
+        stride: int | None = None,
+        offset: int = 0,
+    ) -> None:
         import numpy
 
         library, _, name = str(dtype).partition(".")
         kind = numpy.dtype(name if library == "torch" else dtype)
         if kind.byteorder == ">":
             raise ValueError(f"tokens must be little-endian, got {kind}")
-        super().__init__("token_file", _paths(paths), kind.name, check.integer("seq_len", seq_len))
+        super().__init__(
+            "token_file",
+            _paths(paths),
+            kind.name,
+            check.integer("seq_len", seq_len),
+            check.optional_integer("stride", stride),
+            check.integer("offset", offset),
+        )
+
+
+class Megatron(FileSource):
+    """Each document of Megatron-LM's `.bin` and `.idx` pairs, as an int64 tensor. Indexed.
+
+    A document of several sequences is one sample.
+
+    Args:
+        paths: Either file of a pair, or their common prefix. It may also be a folder, glob, brace
+            range or URL, or a list of those.
+    """
+
+    def __init__(self, paths: Paths) -> None:
+        super().__init__("megatron", _paths(paths))

@@ -263,15 +263,21 @@ class Pipe(Recipe):
         return Pipe("batch_by", self, key, check.integer("batch_size", batch_size), bool(drop_last))
 
     def collate(
-        self, collate_fn: Function | None = None, *, pad_value: float | None = None
+        self,
+        collate_fn: Function | None = None,
+        *,
+        pad_value: float | Mapping[Any, float] | None = None,
     ) -> Pipe:
         """Stacks each batch as PyTorch's default does, or passes it to `collate_fn`.
 
         Mixed dtypes are promoted, rules in torch's `default_collate_fn_map` are followed, and a
         field that holds a None is a list. With `pad_value`, tensors of unequal shape are padded at
-        the end of each dimension.
+        the end of each dimension. A dict, such as `{"input_ids": 0, "labels": -100}`, pads each
+        field that it names with its own value, and makes tensors of the lists of numbers there.
         """
         function = check.optional_function("collate_fn", collate_fn)
+        if isinstance(pad_value, Mapping):
+            return self._collating("collate", function, check.paddings("pad_value", pad_value))
         return self._collating("collate", function, check.pad_value(pad_value))
 
     def unbatch(self, unbatch_level: int = 1) -> Pipe:
@@ -374,8 +380,10 @@ class Pipe(Recipe):
         eos: int | None = None,
         pad_value: int = 0,
         buffer_size: int = 256,
+        columns: Mapping[Any, float] | None = None,
+        overlong: Literal["split", "truncate", "drop"] = "split",
     ) -> Pipe:
-        """Packs documents into rows of `seq_len` tokens, and loses none.
+        """Packs documents into rows of `seq_len` tokens.
 
         Each row is `{"tokens", "positions", "segments"}`, all int64. A segment is one document's
         part in a row. Segments count from 1 and are 0 on padding, and positions restart in each.
@@ -386,7 +394,15 @@ class Pipe(Recipe):
                 cuts only documents that are longer than a row, and pads.
             eos: Appended to each document.
             buffer_size: `"best_fit"` arranges this many rows' worth of tokens at once.
+            columns: Columns with a number for each token, to pack beside the tokens, each with its
+                padding: `{"labels": -100}`. An int makes the column int64, and a float makes it
+                float32. At `eos` a column has its padding, but `"labels"` and loss masks treat
+                it like the token before it, so that a model learns to stop.
+            overlong: What happens to a document that, with its `eos`, is longer than a row.
+                `"split"` loses no token. `"truncate"` keeps the first `seq_len`, and `"drop"` none.
+                `stats().dropped` counts the documents that lose any.
         """
+        policies = ("split", "truncate", "drop")
         return Pipe(
             "pack",
             self,
@@ -396,6 +412,8 @@ class Pipe(Recipe):
             check.optional_integer("eos", eos),
             check.integer("pad_value", pad_value),
             check.integer("buffer_size", buffer_size),
+            check.paddings("columns", {} if columns is None else columns),
+            policies.index(check.choice("overlong", overlong, policies)),
         )
 
     def episodes(

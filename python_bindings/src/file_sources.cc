@@ -61,11 +61,14 @@ Pipe make_tf_record(const EncodedPaths& paths, Count limit) {
 
 Pipe make_npy(const EncodedPaths& paths, Count limit) { return npy(strings_of(paths), {limit}); }
 
-Pipe make_token_file(const EncodedPaths& paths, const std::string& dtype, std::int64_t seq_len) {
+Pipe make_token_file(const EncodedPaths& paths, const std::string& dtype, std::int64_t seq_len,
+                     std::optional<std::int64_t> stride, std::int64_t offset) {
   const std::optional<DType> known = dtype_named(dtype);
   if (!known) throw std::invalid_argument("tokens are integers, not " + dtype);
-  return token_file(strings_of(paths), *known, seq_len);
+  return token_file(strings_of(paths), *known, seq_len, {stride, offset});
 }
+
+Pipe make_megatron(const EncodedPaths& paths) { return megatron(strings_of(paths)); }
 
 /// Lets a function of a path take `os.PathLike` objects too.
 class TakingPathObjects final : public Function {
@@ -112,6 +115,7 @@ const Binding file_sources_binding([](nb::module_& module) {
   module.def("tf_record", make_tf_record, searching);
   module.def("npy", make_npy, searching);
   module.def("token_file", make_token_file, searching);
+  module.def("megatron", make_megatron, searching);
   module.def("file_reader", make_file_reader, searching);
   module.def("call_directly", call_directly, searching);
 });

@@ -9,6 +9,7 @@
 #include "feedline/io/internal/file.h"
 #include "feedline/pipes/internal/draws.h"
 #include "feedline/pipes/sources.h"
+#include "feedline/pipes/text.h"
 #include "file_arguments.h"
 
 namespace feedline::python {
@@ -44,6 +45,7 @@ std::optional<long double> as_pad_value(const Value& number) {
 }
 
 Pipe collate(const Pipe& pipe, const Callable& collate_fn, const Value& pad_value) {
+  if (pad_value.is(Value::Kind::kDict)) return pipe.collate({collate_fn, {}, pad_value.as_dict()});
   return pipe.collate({collate_fn, as_pad_value(pad_value)});
 }
 
@@ -54,9 +56,11 @@ Value find_labels(const Pipe& pipe, const Value& label_col) {
 }
 
 Pipe pack(const Pipe& pipe, Integer seq_len, const Value& input_col, bool best_fit,
-          MaybeInteger eos, Integer pad_value, Integer buffer_size) {
+          MaybeInteger eos, Integer pad_value, Integer buffer_size, const Value& columns,
+          int overlong) {
   const PackMode mode = best_fit ? PackMode::kBestFit : PackMode::kConcat;
-  return pipe.pack(seq_len, {input_col, mode, eos, pad_value, buffer_size});
+  return pipe.pack(seq_len, {input_col, mode, eos, pad_value, buffer_size, columns.as_dict(),
+                             static_cast<Overlong>(overlong)});
 }
 
 Pipe episodes(const Pipe& pipe, Integer ways, Integer shots, Integer queries, Integer count,
@@ -135,6 +139,7 @@ void bind_operators(nb::module_& module) {
   });
   module.def("labels_of", find_labels);
   module.def("pack", pack);
+  module.def("causal_lm", &text::causal_lm);
   module.def("episodes", episodes);
   module.def("split_classes", split_classes);
   module.def("select_classes", select_classes);

@@ -18,7 +18,7 @@ from feedline import vision as v
 from feedline._cli import target
 from feedline._cli.arguments import make_parser
 from feedline._cli.show import command, lettering
-from support import datasets, files, images
+from support import datasets, files, token_files, images
 from support.command import output_of
 
 COLOURS = [(200, 30, 30), (30, 200, 30), (30, 30, 200), (220, 220, 40)]
@@ -127,6 +127,8 @@ def write_everything(folder):
     files.write(folder / "a.txt", "line\n")
     files.write(folder / "train.tfrecord-00000-of-00001", files.tfrecords([files.example(5)]))
     files.write(folder / "a.bin", np.arange(600, dtype=np.uint16).tobytes())
+    files.write(folder / "llama.bin", token_files.llmc(range(600), "uint32"))
+    token_files.write_megatron(folder / "pairs" / "web", [[[1, 2]], [[3], [4, 5]], [[6]]], "int32")
     files.write(folder / "unnamed", files.tar([("k.txt", b"x")]))
     pyarrow.parquet.write_table(pyarrow.table({"n": [3]}), folder / "a.parquet")
     array = io.BytesIO()
@@ -150,6 +152,12 @@ def write_everything(folder):
         ("a.parquet", "Parquet", 1),
         ("a.npy", "Npy", 2),
         ("a.bin --seq-len 100", "TokenFile", 6),
+        ("llama.bin --seq-len 100", "TokenFile", 6),
+        ("pairs", "Megatron", 3),
+        ("pairs/web", "Megatron", 3),
+        ("pairs/web.bin", "Megatron", 3),
+        ("pairs/web.idx", "Megatron", 3),
+        ("pairs --dtype int32 --seq-len 3", "TokenFile", 2),
     ],
 )
 def test_every_kind_of_dataset_is_recognised(tmp_path, monkeypatch, line, source, samples):

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <set>
 
+#include "feedline/pipes/text.h"
 #include "support/jobs.h"
 
 namespace feedline {
@@ -57,6 +58,28 @@ TEST(BucketBatch, KeepsAStepsSamplesAlikeAcrossLanesAndRanks) {
   std::int64_t spread = 0;
   for (const Numbers& step : global_steps(2, bucketed(12))) spread += step.back() - step.front();
   EXPECT_LT(spread / 200, 4800 / 8);
+}
+
+TEST(Pack, GivesACausalModelItsLabels) {
+  const auto chat = [](List ids, List labels) {
+    return Dict{{"ids", std::move(ids)}, {"labels", std::move(labels)}};
+  };
+  const Pipe chats =
+      from_values({chat({1, 2, 3, 4, 5}, {-100, -100, 3, 4, 5}), chat({6, 7}, {6, 7})});
+  DataLoader loader(chats
+                        .pack(4, {.input_col = "ids",
+                                  .columns = {{"labels", -100}},
+                                  .overlong = Overlong::kTruncate})
+                        .batch(2)
+                        .collate()
+                        .map(text::causal_lm()));
+  List batches;
+  for (const Value& batch : loader) batches.push_back(batch);
+  ASSERT_EQ(batches.size(), 1U);
+  const Tensor labels = batches[0]["labels"].as_tensor();
+  EXPECT_EQ(labels.row(0), Tensor::of<std::int64_t>({-100, -100, 3, 4}));
+  EXPECT_EQ(labels.row(1), Tensor::of<std::int64_t>({-100, 7, -100, -100}));
+  EXPECT_EQ(loader.stats().dropped, 1U);
 }
 
 TEST(Pack, TakesListsAndTensorsAlike) {

@@ -183,6 +183,13 @@ def cases_of(count):
             [[x // 2 + 1] * 2 for x in range(2 * count)],
             tokens_of,
         ),
+        "pack columns": Case(
+            lambda s: s(
+                [{"ids": [0] * (x % 2 * 3 + 1), "n": [x] * (x % 2 * 3 + 1)} for x in range(24)]
+            ).pack(1, input_col="ids", columns={"n": -1}, overlong="truncate"),
+            [[x] for x in range(24)],
+            lambda rows: [row["n"] for row in rows],
+        ),
         "pack best_fit": Case(
             lambda s: s(DOCUMENTS).pack(4, mode="best_fit", buffer_size=2),
             [

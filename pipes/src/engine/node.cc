@@ -44,20 +44,34 @@ Traits as_indexed(Traits traits, const std::vector<std::uint64_t>& counts) {
   return traits;
 }
 
-NodePtr renew(const NodePtr& node, std::unordered_map<const Node*, NodePtr>& renewed) {
+/// `node`, built again as far as `replacement` gives another node for one before it.
+template <class F>
+NodePtr renew(const NodePtr& node, std::unordered_map<const Node*, NodePtr>& renewed,
+              const F& replacement) {
   if (const auto known = renewed.find(node.get()); known != renewed.end()) return known->second;
   Node::Inputs inputs = node->inputs();
-  for (NodePtr& input : inputs) input = renew(input, renewed);
-  const Traits& traits = node->traits();
-  const bool changed = traits.can_change() && traits.as<kind::Changing>().has_changed();
-  return renewed[node.get()] = changed || inputs != node->inputs() ? node->over(inputs) : node;
+  for (NodePtr& input : inputs) input = renew(input, renewed, replacement);
+  NodePtr result = inputs != node->inputs() ? node->over(inputs) : replacement(*node);
+  return renewed[node.get()] = result ? result : node;
 }
 
 }  // namespace
 
 NodePtr up_to_date(const NodePtr& node) {
   std::unordered_map<const Node*, NodePtr> renewed;
-  return renew(node, renewed);
+  return renew(node, renewed, [](const Node& old) {
+    const Traits& traits = old.traits();
+    const bool changed = traits.can_change() && traits.as<kind::Changing>().has_changed();
+    return changed ? old.over(old.inputs()) : nullptr;
+  });
+}
+
+NodePtr as_first_released(const NodePtr& node) {
+  std::unordered_map<const Node*, NodePtr> renewed;
+  return renew(node, renewed, [](const Node& now) {
+    const auto* revised = dynamic_cast<const Revised*>(&now);
+    return revised != nullptr ? revised->as_first_released() : nullptr;
+  });
 }
 
 IndexedSource::IndexedSource(Traits traits, const std::vector<std::uint64_t>& counts)

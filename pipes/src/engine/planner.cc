@@ -133,7 +133,8 @@ class Planner {
 
 std::vector<Stage> plan_stages(const Pipe& pipe, const PlanOptions& options,
                                LoaderSettings& settings) {
-  return Planner(options, settings).plan(up_to_date(pipe.node()));
+  const NodePtr root = up_to_date(pipe.node());
+  return Planner(options, settings).plan(options.first_release ? as_first_released(root) : root);
 }
 
 }  // namespace feedline::engine

@@ -1,5 +1,7 @@
 #include "operators/integers.h"
 
+#include <cstring>
+
 // Highway compiles this file once for each instruction set, and picks one at run time.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "operators/integers.cc"
@@ -12,9 +14,12 @@ namespace feedline::engine::HWY_NAMESPACE {
 
 template <class T>
 void widen_from(const std::byte* in, std::int64_t* HWY_RESTRICT out, std::size_t count) {
-  const T* HWY_RESTRICT numbers = reinterpret_cast<const T*>(in);
-  // NOLINTNEXTLINE(bugprone-signed-char-misuse): they are numbers
-  for (std::size_t i = 0; i < count; ++i) out[i] = static_cast<std::int64_t>(numbers[i]);
+  for (std::size_t i = 0; i < count; ++i) {
+    T number;
+    std::memcpy(&number, in + i * sizeof(T), sizeof(T));
+    // NOLINTNEXTLINE(bugprone-signed-char-misuse): they are numbers
+    out[i] = static_cast<std::int64_t>(number);
+  }
 }
 
 void widen_any(DType dtype, const std::byte* in, std::int64_t* out, std::size_t count) {

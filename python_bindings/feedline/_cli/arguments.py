@@ -72,7 +72,9 @@ def _add_target(parser: argparse.ArgumentParser) -> Any:
     help = f"if the names do not tell: {names}"
     group.add_argument("--format", choices=list(FORMATS), metavar="FORMAT", help=help)
     _option(group, "--batch-size", "B", _at_least(1), 32, "samples in a step")
-    _option(group, "--dtype", "TYPE", str, "uint16", "of a token file")
+    _option(
+        group, "--dtype", "TYPE", str, None, "of a token file (default: uint16, or its header's)"
+    )
     _option(group, "--seq-len", "N", _at_least(1), 512, "tokens in a window of a token file")
     return group
 

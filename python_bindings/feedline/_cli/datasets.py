@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
+import struct
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,6 +21,7 @@ FORMATS = {
     "tfrecord": "tfrecord tfrecords tfrec",
     "npy": "npy",
     "tokens": "bin",
+    "megatron": "idx",
     "jsonl": "jsonl ndjson jsonlines jl json",
     "csv": "csv tsv",
     "text": "txt text log",
@@ -33,6 +35,7 @@ _SOURCES = {
     "parquet": sources.Parquet,
     "tfrecord": sources.TFRecord,
     "npy": sources.Npy,
+    "megatron": sources.Megatron,
     "jsonl": sources.JsonLines,
     "csv": sources.Csv,
     "text": sources.TextLines,
@@ -49,21 +52,29 @@ def format_by_name(path: str) -> str | None:
     return _BY_EXTENSION.get(extensions[-1].partition("-")[0]) if extensions else None
 
 
-def open_dataset(path: str, format: str | None, dtype: str, seq_len: int) -> Pipe:
+def open_dataset(path: str, format: str | None, dtype: str | None, seq_len: int) -> Pipe:
     """The source for the files at `path`."""
     is_zip = ".zip/" in f"{path.lower()}/" and not Path(path).is_dir()
     if is_zip and format in (None, "images"):
         return sources.ImageFolder(path)
+    if format == "megatron" or (format is None and _is_prefix(path)):
+        return sources.Megatron(path)
     files = list(itertools.islice(_files(path), _FILES_TO_LOOK_AT))
     if not files:
         raise UsageError(f"the folder {path} has no files")
-    format = format or _recognise(path, files)
+    if format is None:
+        format = _recognise(path, files)
+        tokens = next((file for file in files if file.endswith(".bin")), None)
+        if tokens and format in ("tokens", "megatron"):
+            index = tokens.removesuffix(".bin") + ".idx"
+            is_pair = index in files or Path(index).is_file()
+            format = "megatron" if is_pair and dtype is None else "tokens"
     if format == "images":
         return _images(path, files)
     if format == "files":
         return sources.FileLister(path, recursive=True)
     if format == "tokens":
-        return sources.TokenFile(path, dtype, seq_len)
+        return sources.TokenFile(path, dtype or _token_dtype(files), seq_len)
     source: Pipe = _SOURCES[format](path)
     return source
 
@@ -97,6 +108,20 @@ def _format_by_contents(file: Path) -> str | None:
     marks = [("webdataset", 257, b"ustar"), ("parquet", 0, b"PAR1"), ("npy", 0, b"\x93NUMPY")]
     marks.append(("jsonl", 0, b'{"'))
     return next((name for name, place, mark in marks if head.startswith(mark, place)), None)
+
+
+def _is_prefix(path: str) -> bool:
+    """Whether it is what Megatron's own options take: a pair's path without its extension."""
+    return not Path(path).exists() and Path(f"{path}.idx").is_file()
+
+
+def _token_dtype(files: list[str]) -> str:
+    """uint16, unless the first file has llm.c's header in the version for large vocabularies."""
+    first = Path(next((file for file in files if file.endswith(".bin")), files[0]))
+    if not first.is_file():
+        return "uint16"
+    with first.open("rb") as stream:
+        return "uint32" if stream.read(8) == struct.pack("<ii", 20240801, 7) else "uint16"
 
 
 def _images(path: str, files: list[str]) -> Pipe:

@@ -42,8 +42,8 @@ class _Batches(PreparedLoader):
         if not isinstance(batch, Mapping):
             raise TypeError(
                 f"Trainer needs batches that are dicts of tensors, got a {type(batch).__name__}. "
-                "End the pipe with batch(n).collate(), or with collate(data_collator), and leave "
-                'the loader at uneven="balance".'
+                "End the pipe with batch(n).collate(), or with collate(data_collator), and do "
+                'not pass uneven="mask" to the loader.'
             )
         return batch  # The Trainer moves it to the device.
 

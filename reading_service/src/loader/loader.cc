@@ -110,6 +110,12 @@ Position Loader::restore(PlannedPipe& planned, const Value& value) const {
 
 void Loader::load_state(const Value& value, const LoadOptions& /*options*/) {
   PlannedPipe planned = refreshed(snapshot().planned);
+  if (engine::as_first_released(planned.pipe.node()) != planned.pipe.node()) {
+    planned.plan = plan_for(planned.pipe, options_, true);
+    if (!began_under_first_release(*planned.plan, value)) {
+      planned.plan = plan_for(planned.pipe, options_);
+    }
+  }
   const Position position = restore(planned, value);
   move_to(std::move(planned), position);
 }
@@ -137,7 +143,11 @@ void Loader::set_pipe(const Pipe& pipe) {
 }
 
 Loader::PlannedPipe Loader::refreshed(PlannedPipe planned) const {
-  if (planned.plan->outdated()) planned.plan = plan_for(planned.pipe, options_);
+  const bool is_old = planned.plan->options().first_release;
+  const bool stays_old = is_old && !snapshot().epoch.next_start().at_start();
+  if (planned.plan->outdated() || is_old != stays_old) {
+    planned.plan = plan_for(planned.pipe, options_, stays_old);
+  }
   return planned;
 }
 

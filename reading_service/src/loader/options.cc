@@ -9,9 +9,10 @@
 
 namespace feedline::loading {
 
-engine::PlanPtr plan_for(const Pipe& pipe, const LoaderOptions& options) {
+engine::PlanPtr plan_for(const Pipe& pipe, const LoaderOptions& options, bool first_release) {
   return std::make_shared<engine::Plan>(
-      pipe, engine::PlanOptions{options.on_error == OnError::kSkip, options.tensors});
+      pipe,
+      engine::PlanOptions{options.on_error == OnError::kSkip, options.tensors, first_release});
 }
 
 LoaderOptions checked(LoaderOptions options, const engine::Plan& plan) {

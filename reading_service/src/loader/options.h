@@ -6,7 +6,8 @@
 
 namespace feedline::loading {
 
-engine::PlanPtr plan_for(const Pipe& pipe, const LoaderOptions& options);
+engine::PlanPtr plan_for(const Pipe& pipe, const LoaderOptions& options,
+                         bool first_release = false);
 
 /// `options` with the pipe's own settings merged in. Throws `std::invalid_argument`.
 LoaderOptions checked(LoaderOptions options, const engine::Plan& plan);

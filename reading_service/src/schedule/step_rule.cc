@@ -47,10 +47,14 @@ std::uint64_t StepRule::steps_of(std::uint64_t count, std::uint64_t rank) const 
   return own / batch + (!drop_last && own % batch != 0 ? 1 : 0);
 }
 
-void refuse_balance(const std::string& reason) {
+void refuse_balance(const std::string& reason, bool one_each) {
   throw UnevenError(
       "uneven=\"balance\" cannot give every rank the same steps and every sample once: " + reason +
-      ". Pass uneven=\"mask\" to pad with marked repeats, \"drop\" to leave the tail out, or "
+      (one_each
+           ? ". For one sample on each rank, write .batch(1, drop_last=True), which leaves out "
+             "an incomplete last step. Or pass"
+           : ". Pass") +
+      " uneven=\"mask\" to pad with marked repeats, uneven=\"drop\" to leave the tail out, or "
       "\"allow\" to let step counts differ.");
 }
 

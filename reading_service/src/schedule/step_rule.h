@@ -43,6 +43,7 @@ inline std::uint64_t dealt(std::uint64_t count, std::uint64_t players, std::uint
 }
 
 /// Throws the UnevenError that says why `Uneven::kBalance` cannot be met, and what to use instead.
-[[noreturn]] void refuse_balance(const std::string& reason);
+/// `one_each` says that a step gives each rank a single sample.
+[[noreturn]] void refuse_balance(const std::string& reason, bool one_each = false);
 
 }  // namespace feedline::schedule

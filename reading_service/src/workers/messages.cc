@@ -68,6 +68,7 @@ std::string encode(const WorkerSpec& spec) {
   out.number(spec.command.arguments.size());
   for (const std::string& argument : spec.command.arguments) out.text(argument);
   out.number(spec.options.skip_errors ? 1 : 0);
+  out.number(spec.options.first_release ? 1 : 0);
   out.number(static_cast<std::uint64_t>(spec.options.tensors));
   out.number(spec.options.first_streams.size());
   for (const std::uint32_t stream : spec.options.first_streams) out.number(stream);
@@ -83,6 +84,7 @@ WorkerSpec decode_spec(std::string_view message) {
   spec.command.arguments.resize(in.count());
   for (std::string& argument : spec.command.arguments) argument = in.text();
   spec.options.skip_errors = read_as<bool>(in);
+  spec.options.first_release = read_as<bool>(in);
   spec.options.tensors = read_enum(in, Framework::kTorch);
   spec.options.first_streams.resize(in.count());
   for (std::uint32_t& stream : spec.options.first_streams) stream = read_as<std::uint32_t>(in);

@@ -8,6 +8,7 @@ import numpy as np
 
 from endurance.random_pipes.model import Model
 from support.files import COMPRESSORS, example, json_lines, tar, tfrecords, write
+from support.token_files import write_megatron
 
 #: How many records each file of a dataset has. The records are the numbers from 0 on.
 DATASETS = [(13,), (9, 14), (5, 1, 9, 4, 6), (3, 4, 2, 5, 3, 4, 6)]
@@ -58,6 +59,7 @@ def write_datasets(folder):
         for file, bounds in enumerate(pairwise([0, *accumulate(sizes)])):
             for kind, encode in FORMATS.items():
                 write(folder / f"{kind}-{dataset}/{file}.{kind}", encode(range(*bounds)))
+            write_megatron(folder / f"pairs-{dataset}/{file}", [[[0], [n]] for n in range(*bounds)])
             for n in range(*bounds):
                 write(folder / f"images-{dataset}/{file}/{n:02}.png", b"%d" % n)
 
@@ -116,6 +118,7 @@ SOURCES = {
     "TokenFile": _files(
         "bin", "fl.TokenFile({}, 'uint16', 2).map(lambda row: int(row[1]))", indexed=True
     ),
+    "Megatron": _files("pairs", "fl.Megatron({}).map(lambda row: int(row[1]))", indexed=True),
     "ImageFolder": _files(
         "images", "fl.ImageFolder({}).map(lambda row: int(row['image']))", indexed=True
     ),

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <initializer_list>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -57,6 +58,14 @@ struct NpyOptions {
   std::uint64_t max_record_bytes = io::kDefaultMaxRecordBytes;
 };
 
+struct TokenFileOptions {
+  /// How many tokens apart the windows start. By default, `seq_len`.
+  std::optional<std::int64_t> stride{};
+  /// The bytes before each file's first token. With 0, the header of a .npy or an llm.c file is
+  /// recognised.
+  std::int64_t offset = 0;
+};
+
 /// A pipe that also knows its classes.
 class ImageFolder : public Pipe {
  public:
@@ -100,9 +109,14 @@ Pipe tf_record(const Paths& paths, const TFRecordOptions& options = {});
 /// The rows of the arrays in .npy files, as tensors. Indexed.
 Pipe npy(const Paths& paths, const NpyOptions& options = {});
 
-/// Consecutive windows of `seq_len` tokens, as int64 tensors, from files of little-endian integers.
+/// Windows of `seq_len` tokens, as int64 tensors, from files of little-endian integers.
 /// The tokens after a file's last whole window are not used. Indexed.
-Pipe token_file(const Paths& paths, DType dtype, std::int64_t seq_len);
+Pipe token_file(const Paths& paths, DType dtype, std::int64_t seq_len,
+                const TokenFileOptions& options = {});
+
+/// Each document of Megatron-LM's .bin and .idx pairs, as an int64 tensor. A path may be either
+/// file, or their prefix. Indexed.
+Pipe megatron(const Paths& paths);
 
 /// A function for `map`, from a path to the bytes of its file. The path is relative to `root`,
 /// which is a folder, a zip or a URL, and must not leave it. Without a root, it may be any path or

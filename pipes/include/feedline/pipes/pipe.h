@@ -34,6 +34,9 @@ struct CollateOptions {
   Callable collate_fn{};
   /// Pads tensors of unequal shape at the end of each dimension.
   std::optional<long double> pad_value{};
+  /// A number to pad each named field with, in place of `pad_value`. Lists of numbers in those
+  /// fields become tensors.
+  Dict pad_values{};
 };
 
 struct GroupByOptions {
@@ -65,12 +68,20 @@ enum class PackMode : std::uint8_t {
   kBestFit,  ///< cuts only documents that are longer than a row, and pads
 };
 
+/// What `pack` does with a document that is longer than a row. `Stats::dropped` counts those that
+/// are truncated or dropped.
+enum class Overlong : std::uint8_t { kSplit, kTruncate, kDrop };
+
 struct PackOptions {
   Column input_col{};  ///< where a sample has its tokens
   PackMode mode = PackMode::kConcat;
   std::optional<std::int64_t> eos{};  ///< appended to each document
   std::int64_t pad_value = 0;
   std::int64_t buffer_size = 256;  ///< `kBestFit` arranges this many rows' worth of tokens at once
+  /// Columns with a number for each token, to pack beside the tokens, each with its padding. An int
+  /// makes the column int64, and a float makes it float32.
+  Dict columns{};
+  Overlong overlong = Overlong::kSplit;
 };
 
 /// Where the labels of an indexed pipe come from.
@@ -163,8 +174,8 @@ class Pipe {
                           bool drop_none = false) const;
 
   // Workloads.
-  /// Rows of `seq_len` tokens, as {"tokens", "positions", "segments"}. Segments count from 1, and
-  /// are 0 on padding.
+  /// Rows of `seq_len` tokens, as {"tokens", "positions", "segments"} and the `columns`. Segments
+  /// count from 1, and are 0 on padding.
   Pipe pack(std::int64_t seq_len, const PackOptions& options = {}) const;
   /// `count` few-shot tasks from an indexed pipe, as {"support", "query"}. Each of the two is a
   /// collated sample whose labels run from 0 to `ways` - 1.

@@ -8,7 +8,7 @@ using namespace engine;
 
 class CollateNode final : public Node, public PerSample {
  public:
-  CollateNode(const NodePtr& input, std::optional<long double> pad_value)
+  CollateNode(const NodePtr& input, CollateOptions options)
       : Node({.name = "collate",
               .relation = Relation::kTransforms,
               .length = input->length(),
@@ -16,12 +16,13 @@ class CollateNode final : public Node, public PerSample {
               .kind = kind::Map{.collates = true},
               .commutes = kWithLanes | kWithSplit},
              {input}),
-        pad_value_(pad_value) {}
+        options_(std::move(options)) {}
 
   void process(const TaskContext& context, Samples& samples) const override {
     const auto& placement = context.plan().placement();
     const bool cuts_steps = context.plan()[context.stage()].inputs[0] == context.plan().batch();
-    Collation collation{context.batch_allocator(), pad_value_};
+    Collation collation{context.batch_allocator(), options_.pad_value};
+    if (!options_.pad_values.empty()) collation.pad_values = &options_.pad_values;
     if (placement && cuts_steps) collation.placed = placement->outputs;
     context.each(samples, {}, [&](Sample& sample, std::size_t /*index*/) {
       if (!sample.value.is_sequence() || sample.value.as_list().empty()) {
@@ -38,14 +39,20 @@ class CollateNode final : public Node, public PerSample {
   }
 
  private:
-  std::optional<long double> pad_value_;
+  CollateOptions options_;
 };
 
 }  // namespace
 
 Pipe Pipe::collate(const CollateOptions& options) const {
-  if (!options.collate_fn) return make_operator<CollateNode>({node_}, options.pad_value);
-  if (options.pad_value) {
+  for (const auto& [name, padding] : options.pad_values) {
+    if (!padding.is(Value::Kind::kInt) && !padding.is(Value::Kind::kFloat)) {
+      throw TypeError(fmt::format("the pad_value of the field {} must be a number, got {}",
+                                  to_string(name), padding.type_name()));
+    }
+  }
+  if (!options.collate_fn) return make_operator<CollateNode>({node_}, options);
+  if (options.pad_value || !options.pad_values.empty()) {
     throw std::invalid_argument(
         "pad_value belongs to the default rules, which collate_fn replaces");
   }

@@ -41,8 +41,17 @@ struct Path {
                      advice));
   }
 
+  std::string advice_for_lists() const {
+    if (outer == nullptr) return " Only tensors can be padded, so make tensors of them.";
+    if (outer->outer != nullptr) return outer->advice_for_lists();
+    return fmt::format(" To pad lists of numbers, call collate(pad_value={{{}: 0}}).",
+                       to_string(key));
+  }
+
   const Path* outer = nullptr;
   Value key{};
+  /// The pad value that was given for this field by name, or for the field that holds it.
+  const Value* padding = nullptr;
 };
 
 bool is_number(const Value& value) {
@@ -127,6 +136,24 @@ List channels_last_memory(const List& tensors) {
   return memory;
 }
 
+/// A misspelt name would leave its lists to be transposed, as lists of one length are.
+void check_padded_fields(const Value& sample, const Dict& pad_values) {
+  for (const auto& [name, padding] : pad_values) {
+    const bool is_place = name.is(Kind::kInt) && name.as_int() >= 0;
+    std::string problem = "is a " + sample.type_name();
+    try {
+      if (sample.is(Kind::kDict) || (sample.is_sequence() && is_place)) {
+        sample[name];
+        continue;
+      }
+    } catch (const std::out_of_range& missing) {
+      problem = fmt::format("has {}", missing.what());
+    }
+    Path().fail(
+        fmt::format("pad_value names {}, but sample 0 of the batch {}", to_string(name), problem));
+  }
+}
+
 class Collator {
  public:
   explicit Collator(const Collation& rules) : rules_(rules) {}
@@ -150,6 +177,7 @@ class Collator {
       for (const Value& value : column) plain.push_back(unpacked(value));
       if (!plain[0].is(Kind::kObject) && !plain[0].is(Kind::kStr)) column = std::move(plain);
     }
+    if (path.padding != nullptr) make_tensors(column, path);
     const Value& first = column[0];
     if (is_number(first) || first.is(Kind::kTensor)) return numeric(column, path);
     if (!first.is(Kind::kDict) && !first.is_sequence()) return listed();
@@ -158,6 +186,28 @@ class Collator {
   }
 
  private:
+  Path inside(const Path& path, const Value& key) const {
+    const bool may_be_named = path.outer == nullptr && rules_.pad_values != nullptr;
+    return {&path, key, may_be_named ? rules_.pad_values->find(key) : path.padding};
+  }
+
+  /// Turns the lists among `column` into tensors. An empty one is like the others in type and rank.
+  void make_tensors(List& column, const Path& path) const {
+    TensorSpec empty{path.padding->is(Kind::kInt) ? DType::kInt64 : DType::kFloat64, {0}};
+    for (Value& value : column) {
+      if (value.is_sequence() && !value.as_list().empty()) {
+        value = collate(std::move(value).take_list(), path, Kind::kList);
+        if (!value.is(Kind::kTensor)) path.fail("only lists of numbers can be padded");
+      }
+      if (value.is(Kind::kTensor) && value.as_tensor().size() > 0) {
+        empty = {value.as_tensor().dtype(), Shape(value.as_tensor().ndim())};
+      }
+    }
+    for (Value& value : column) {
+      if (value.is_sequence()) value = Tensor::empty(empty.dtype, empty.shape);
+    }
+  }
+
   Value numeric(List& column, const Path& path) const {
     Kind widest = Kind::kBool;
     for (std::size_t i = 0; i < column.size(); ++i) {
@@ -183,14 +233,19 @@ class Collator {
 
   Value tensors(const List& column, const Path& path) const {
     const Tensor& first = column[0].as_tensor();
+    std::optional<long double> pad_value = rules_.pad_value;
+    if (const Value* own = path.padding) {
+      pad_value = own->is(Kind::kInt) ? static_cast<long double>(own->as_int()) : own->as_float();
+    }
     Shape extents = first.shape();
     for (std::size_t i = 1; i < column.size(); ++i) {
       const Tensor& other = column[i].as_tensor();
       if (other.shape() == first.shape()) continue;
-      if (!rules_.pad_value || other.ndim() != first.ndim()) {
-        path.mismatch(
-            "shape " + to_string(first.shape()), "shape " + to_string(other.shape()), i,
-            other.ndim() == first.ndim() ? " Pass pad_value to collate() to pad them." : "");
+      if (!pad_value || other.ndim() != first.ndim()) {
+        path.mismatch("shape " + to_string(first.shape()), "shape " + to_string(other.shape()), i,
+                      other.ndim() != first.ndim()   ? ""
+                      : rules_.pad_values != nullptr ? " Add the field to pad_value to pad them."
+                                                     : " Pass pad_value to collate() to pad them.");
       }
       for (std::size_t axis = 0; axis < extents.size(); ++axis) {
         extents[axis] = std::max(extents[axis], other.shape()[axis]);
@@ -202,7 +257,7 @@ class Collator {
     if (std::ranges::count(rules_.placed, first.spec(), &Output::spec) > 0) {
       if (auto whole = join_adjacent(column)) return *whole;
     }
-    return stack(column, extents, rules_.pad_value.value_or(0), rules_.allocator);
+    return stack(column, extents, pad_value.value_or(0), rules_.allocator);
   }
 
   Value dicts(const List& column, const Path& path) const {
@@ -221,7 +276,7 @@ class Collator {
         if (value == nullptr) keys_differ(column, field.size(), path);
         field.push_back(*value);
       }
-      result.append(key, collate(std::move(field), {&path, key}, Kind::kList));
+      result.append(key, collate(std::move(field), inside(path, key), Kind::kList));
     }
     return result;
   }
@@ -248,7 +303,7 @@ class Collator {
       if (column[i].as_list().size() != size) {
         path.mismatch(fmt::format("length {}", size),
                       fmt::format("length {}", column[i].as_list().size()), i,
-                      " Only tensors can be padded, so make tensors of them.");
+                      path.advice_for_lists().c_str());
       }
     }
     List result;
@@ -256,7 +311,7 @@ class Collator {
       List field;
       field.reserve(column.size());
       for (const Value& sample : column) field.push_back(sample.as_list()[index]);
-      result.push_back(collate(std::move(field), {&path, index}, Kind::kTuple));
+      result.push_back(collate(std::move(field), inside(path, index), Kind::kTuple));
     }
     return result;
   }
@@ -274,6 +329,7 @@ void set_collate_rules(CollateRules rules, std::span<const Kind> kinds) {
 }
 
 Value Collation::operator()(List samples) const {
+  if (pad_values != nullptr) check_padded_fields(unpacked(samples[0]), *pad_values);
   return Collator(*this).collate(std::move(samples), {}, Kind::kList);
 }
 

@@ -21,6 +21,8 @@ struct Collation {
   std::optional<long double> pad_value{};
   /// Tensors of these specs may be the rows of their batch already, which then needs no copy.
   std::span<const Output> placed{};
+  /// If set, the samples' fields that have a pad value of their own. Their lists become tensors.
+  const Dict* pad_values = nullptr;
 };
 
 }  // namespace feedline::engine

@@ -1,9 +1,13 @@
 #include <algorithm>
+#include <atomic>
 
+#include "feedline/core/log.h"
+#include "feedline/core/object.h"
 #include "operators/columns.h"
 #include "operators/operator.h"
 #include "operators/packing/best_fit.h"
 #include "operators/packing/document.h"
+#include "operators/packing/packed_columns.h"
 
 namespace feedline {
 namespace {
@@ -14,8 +18,9 @@ using namespace engine;
 /// that is still held, and how much of what is held has been used.
 class PackCursor : public Cursor {
  public:
-  PackCursor(const Context& context, std::uint64_t seq_len, const PackOptions& options)
-      : context(context), input(context), seq_len(seq_len), options(options) {}
+  PackCursor(const Context& context, std::uint64_t seq_len, const PackOptions& options,
+             std::atomic<bool>& warned)
+      : context(context), input(context), seq_len(seq_len), options(options), warned_(warned) {}
 
   Value save() const final {
     if (used == 0) return List{rows_made_, used, input.mark().encode()};
@@ -38,13 +43,19 @@ class PackCursor : public Cursor {
     Sample sample;
   };
 
-  /// The next document with any tokens.
+  /// The next document with any tokens to pack.
   std::optional<Held> read() {
     while (auto sample = input.next()) {
       try {
-        Document document(columns_.select(sample->value), options.eos);
+        const Value fields = unpacked(std::exchange(sample->value, {}));
+        Document document(fields, options);
+        warn_of_lost_labels(fields);
         if (document.size() == 0) continue;
-        sample->value = {};
+        if (document.size() > seq_len && options.overlong != Overlong::kSplit) {
+          context.count_dropped(1);
+          if (options.overlong == Overlong::kDrop) continue;
+          document.truncate(seq_len);
+        }
         return Held{std::move(document), std::move(*sample)};
       } catch (const DataError&) {
         context.reject(std::current_exception(), sample->origin);
@@ -71,7 +82,7 @@ class PackCursor : public Cursor {
   }
 
   Sample finish(PackedRow row) {
-    row_.value = std::move(row).finish(options.pad_value);
+    row_.value = std::move(row).finish();
     row_.occurrence = occurrence_in(context.lane, rows_made_++);
     row_.weigh();
     return std::move(row_);
@@ -91,7 +102,14 @@ class PackCursor : public Cursor {
   std::uint64_t used = 0;
 
  private:
-  Columns columns_{options.input_col};
+  void warn_of_lost_labels(const Value& fields) {
+    if (warned_) return;
+    const std::string warning = lost_labels(fields, options);
+    if (!warning.empty() && !warned_.exchange(true)) warn(warning);
+  }
+
+  /// Shared by all lanes and epochs.
+  std::atomic<bool>& warned_;
   std::uint64_t rows_made_ = 0;
   Sample row_;
   Trail held_trail_;
@@ -103,7 +121,7 @@ class ConcatenatingCursor final : public PackCursor {
   using PackCursor::PackCursor;
 
   std::optional<Sample> next() override {
-    PackedRow row(seq_len);
+    PackedRow row(seq_len, options);
     while (row.room() > 0 && (held_ || take())) {
       const std::uint64_t size = std::min(row.room(), held_->document.size() - used);
       add(row, *held_, used, size);
@@ -141,7 +159,7 @@ class BestFitCursor final : public PackCursor {
   std::optional<Sample> next() override {
     if (rows_.empty()) take();
     if (rows_.empty()) return std::nullopt;
-    PackedRow row(seq_len);
+    PackedRow row(seq_len, options);
     for (const Excerpt& piece : rows_[used]) {
       add(row, held_[piece.document], piece.first, piece.size);
     }
@@ -164,7 +182,7 @@ class BestFitCursor final : public PackCursor {
       auto next = read();
       if (!next) break;
       sizes.push_back(next->document.size());
-      memory_.add(sizeof(Held) + sizes.back() * sizeof(std::int64_t));
+      memory_.add(sizeof(Held) + next->document.footprint());
       held_.push_back(std::move(*next));
     }
     rows_ = best_fit(sizes, seq_len);
@@ -185,18 +203,24 @@ Pipe Pipe::pack(std::int64_t seq_len, const PackOptions& options) const {
     throw std::invalid_argument("seq_len times buffer_size is more tokens than memory can hold");
   }
   if (Columns(options.input_col).several()) throw std::invalid_argument("pack takes one input_col");
+  check_packed_columns(options);
   const bool fits = options.mode == PackMode::kBestFit;
+  const char* overlong = options.overlong == Overlong::kTruncate ? ", truncate"
+                         : options.overlong == Overlong::kDrop   ? ", drop"
+                                                                 : "";
   const std::string signature =
-      fmt::format("pack({}{}{})", length, options.eos ? ", eos" : "",
-                  fits ? fmt::format(", best fit of {}", options.buffer_size) : "");
+      fmt::format("pack({}{}{}{})", length, options.eos ? ", eos" : "",
+                  fits ? fmt::format(", best fit of {}", options.buffer_size) : "", overlong);
+  const auto warned = std::make_shared<std::atomic<bool>>();
+  const auto open = [fits, length, options, warned](const Context& context) -> CursorPtr {
+    if (fits) return std::make_unique<BestFitCursor>(context, length, options, *warned);
+    return std::make_unique<ConcatenatingCursor>(context, length, options, *warned);
+  };
   return make_stream({.name = "pack",
                       .relation = Relation::kOpaque,
                       .signature = signature,
                       .length = node_->length().blurred()},
-                     {node_}, [fits, length, options](const Context& context) -> CursorPtr {
-                       if (fits) return std::make_unique<BestFitCursor>(context, length, options);
-                       return std::make_unique<ConcatenatingCursor>(context, length, options);
-                     });
+                     {node_}, open);
 }
 
 }  // namespace feedline

@@ -134,7 +134,7 @@ void check_policy(const engine::Plan& plan, const Layout& layout, const Position
   }
   if (plan.indexed()) check_claimed_length(plan, 1, plan.length(1).count);
   const std::string reason = obstacle(plan, layout, start);
-  if (!reason.empty()) schedule::refuse_balance(reason);
+  if (!reason.empty()) schedule::refuse_balance(reason, layout.rule.batch == 1);
 }
 
 void check_claimed_length(const engine::Plan& plan, std::uint64_t lanes, std::uint64_t samples) {

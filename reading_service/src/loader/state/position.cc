@@ -222,6 +222,12 @@ Value encode_state(const engine::Plan& plan, const State& state) {
               {"details", details}};
 }
 
+bool began_under_first_release(const engine::Plan& first, const Value& value) {
+  const Value state = unpacked(value);
+  const Value* pipe = state.is(Kind::kDict) ? state.as_dict().find("pipe") : nullptr;
+  return pipe != nullptr && *pipe == Value(abridged(first.signature()));
+}
+
 State decode_state(const engine::Plan& plan, const Value& value) {
   try {
     return decode_fields(plan, unpacked(value).as_dict());

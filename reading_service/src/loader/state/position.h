@@ -68,6 +68,10 @@ struct State {
 /// The format that docs/reference/states.md describes.
 Value encode_state(const engine::Plan& plan, const State& state);
 
+/// Whether `value` was saved by the first release, or later in an epoch that began under it.
+/// `first` is the plan with `PlanOptions::first_release`, whose signature is its own.
+bool began_under_first_release(const engine::Plan& first, const Value& value);
+
 /// Throws StateError, saying what differs, unless `value` is a state of this pipe and data.
 State decode_state(const engine::Plan& plan, const Value& value);
 

@@ -131,6 +131,15 @@ struct Probing {
   virtual std::optional<std::uint64_t> count_records(std::uint32_t file) const = 0;
 };
 
+/// An indexed source of which the first release made other samples, or another number of them. An
+/// epoch that began under that release must end with those: see `PlanOptions::first_release`.
+struct Revised {
+  virtual ~Revised() = default;
+
+  /// The source as it was then, with its signature of then. Null if it was the same.
+  virtual NodePtr as_first_released() const = 0;
+};
+
 /// The base of every source with random access.
 class IndexedSource : public Node, public Indexed {
  public:
@@ -155,6 +164,9 @@ class IndexedSource : public Node, public Indexed {
 
 /// `node`, built again as far as a `kind::Changing` before it has changed.
 NodePtr up_to_date(const NodePtr& node);
+
+/// `node`, built again over each `Revised` source as it was. It is `node` itself if none differs.
+NodePtr as_first_released(const NodePtr& node);
 
 }  // namespace engine
 }  // namespace feedline

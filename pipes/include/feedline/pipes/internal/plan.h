@@ -19,6 +19,8 @@ struct PlanOptions {
   Framework tensors = Framework::kNumpy;
   /// If given, each stage's `first_stream`. An epoch that has changed course keeps those it had.
   std::vector<std::uint32_t> first_streams{};
+  /// Reads `Revised` sources as the first release did, to end an epoch that began under it.
+  bool first_release = false;
 };
 
 struct Stage {

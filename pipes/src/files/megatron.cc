@@ -1,0 +1,169 @@
+#include "files/megatron.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <unordered_set>
+
+#include "feedline/io/internal/mapped_files.h"
+#include "feedline/io/internal/paths.h"
+#include "feedline/io/internal/token_formats.h"
+#include "feedline/pipes/file_sources.h"
+#include "files/checks.h"
+#include "files/file_runs.h"
+#include "files/fingerprint.h"
+#include "operators/collating/promotion.h"
+#include "operators/integers.h"
+
+namespace feedline {
+namespace {
+
+using namespace engine;
+
+bool is_half_of_pair(std::string_view path) {
+  return path.ends_with(".bin") || path.ends_with(".idx");
+}
+
+/// A prefix, which may have wildcards and braces too, stands for its .idx.
+std::vector<io::FileInfo> find_halves(const std::string& pattern) {
+  try {
+    return io::find_files({pattern}, {"bin", "idx"});
+  } catch (const std::invalid_argument&) {
+    if (pattern.empty() || is_half_of_pair(pattern)) throw;
+    for (const char* extension : {".idx", ".bin"}) {
+      try {
+        return io::find_files({pattern + extension});
+      } catch (const std::invalid_argument&) {
+        // The first error names the path as the user wrote it.
+      }
+    }
+    throw;
+  }
+}
+
+/// Each pair's .idx and then its .bin. A pair comes once for each pattern that finds it, except
+/// that a list may name both of its files.
+std::vector<io::FileInfo> find_pairs(const Paths& paths) {
+  if (paths.patterns.empty()) throw std::invalid_argument("the list of paths is empty");
+  std::vector<io::FileInfo> pairs;
+  std::unordered_multiset<std::string> implied;
+  for (const std::string& pattern : paths.patterns) {
+    for (const io::FileInfo& half : find_halves(pattern)) {
+      if (!is_half_of_pair(half.path)) {
+        throw DataError("the file is neither the .bin nor the .idx of a Megatron pair", half.name);
+      }
+      if (const auto known = implied.find(half.path); known != implied.end()) {
+        implied.erase(known);
+        continue;
+      }
+      const bool is_index = half.path.ends_with(".idx");
+      const char* missing = is_index ? ".bin" : ".idx";
+      const auto other = other_half(half);
+      if (!other) {
+        throw DataError(fmt::format("there is no {} beside the file{}", missing,
+                                    is_index ? "" : ". TokenFile reads tokens without an index"),
+                        half.name);
+      }
+      implied.insert(other->path);
+      pairs.push_back(is_index ? half : *other);
+      pairs.push_back(is_index ? *other : half);
+    }
+  }
+  return pairs;
+}
+
+/// Megatron can store ids as floats. One that is no whole number is no token.
+Tensor whole_tokens(const Tensor& floats) {
+  const Tensor wide =
+      floats.dtype() == DType::kFloat64 ? floats : promoted(floats, DType::kFloat64);
+  Tensor tokens = Tensor::empty(DType::kInt64, floats.shape());
+  std::ranges::transform(wide.values<double>(), tokens.data<std::int64_t>(), [](double number) {
+    if (std::trunc(number) != number || std::abs(number) >= 0x1p63) {
+      throw DataError(fmt::format("the document holds {}, which is no token", number));
+    }
+    return static_cast<std::int64_t>(number);
+  });
+  return tokens;
+}
+
+Tensor read_tokens(const io::File& bin, const io::TokenRun& run) {
+  const bool whole = is_whole(run.dtype);
+  const Tensor out =
+      Tensor::empty(whole ? DType::kInt64 : run.dtype, {static_cast<std::int64_t>(run.count)});
+  const std::size_t size = run.count * item_size(run.dtype);
+  if (size > 0) {
+    bin.visit(run.offset, size, [&](const std::byte* in) {
+      if (whole) return widen(run.dtype, in, out.values<std::int64_t>());
+      std::memcpy(out.storage().data(), in, size);
+    });
+  }
+  return whole ? out : whole_tokens(out);
+}
+
+class MegatronDocuments final : public IndexedSource, public Describing {
+ public:
+  MegatronDocuments(std::vector<io::FileInfo> pairs, std::vector<io::MegatronIndex> indexes,
+                    const std::vector<std::uint64_t>& counts)
+      : IndexedSource({.name = "Megatron",
+                       .relation = Relation::kSource,
+                       .signature = "Megatron",
+                       .data = fingerprint(pairs),
+                       .kind = reading(pairs)},
+                      counts),
+        pairs_(std::move(pairs)),
+        indexes_(std::move(indexes)) {}
+
+  std::string describe(const Origin& origin, const Column& /*column*/) const override {
+    return fmt::format("{}, document {}", pairs_.at(bin_of(origin.file)).name, origin.record);
+  }
+
+  void fill(const TaskContext& context, const Refs& /*refs*/, Samples& samples) const override {
+    // One pass over the indexes and one over the tokens, so that a change of either file is
+    // noticed.
+    std::vector<io::TokenRun> runs(samples.size());
+    read_from_files(
+        context, samples, [&](std::uint32_t pair) { return maps_.open(bin_of(pair) - 1); },
+        [&](std::size_t i, const io::File& idx) {
+          runs[i] = indexes_[samples[i].origin.file].find(idx, samples[i].origin.record);
+          return Value();
+        });
+    read_from_files(
+        context, samples, [&](std::uint32_t pair) { return maps_.open(bin_of(pair)); },
+        [&](std::size_t i, const io::File& bin) { return Value(read_tokens(bin, runs[i])); });
+  }
+
+ private:
+  static std::size_t bin_of(std::size_t pair) { return 2 * pair + 1; }
+
+  std::vector<io::FileInfo> pairs_;
+  io::MappedFiles maps_{pairs_};
+  std::vector<io::MegatronIndex> indexes_;
+};
+
+}  // namespace
+
+std::optional<io::FileInfo> engine::other_half(const io::FileInfo& half) {
+  const std::string path =
+      half.path.substr(0, half.path.size() - 3) + (half.path.ends_with(".idx") ? "bin" : "idx");
+  std::optional<io::FileInfo> other = io::file_system_for(path).stat({&path, 1}).front();
+  if (!other || other->folder) return std::nullopt;
+  other->name = half.name.substr(0, half.name.size() - 3) + path.substr(path.size() - 3);
+  return other;
+}
+
+Pipe megatron(const Paths& paths) {
+  std::vector<io::FileInfo> pairs = find_pairs(paths);
+  std::vector<io::MegatronIndex> indexes;
+  std::vector<std::uint64_t> counts;
+  for (std::size_t i = 0; i < pairs.size(); i += 2) {
+    indexes.push_back(inspect(pairs[i], [&](const io::File& idx) {
+      return io::MegatronIndex(idx, pairs[i].size, pairs[i + 1].size);
+    }));
+    counts.push_back(indexes.back().documents());
+  }
+  return Pipe(std::make_shared<MegatronDocuments>(std::move(pairs), std::move(indexes), counts));
+}
+
+}  // namespace feedline
