@@ -59,6 +59,7 @@ nav:
       - detection.md
       - captions.md
       - language-models.md
+      - fine-tuning.md
       - few-shot.md
       - continual-learning.md
       - workers.md

@@ -18,7 +18,7 @@ from feedline import vision as v
 from feedline._cli import target
 from feedline._cli.arguments import make_parser
 from feedline._cli.show import command, lettering
-from support import datasets, files, token_files, images
+from support import datasets, files, images, token_files
 from support.command import output_of
 
 COLOURS = [(200, 30, 30), (30, 200, 30), (30, 30, 200), (220, 220, 40)]

@@ -143,7 +143,7 @@ def test_half_a_pair_is_named_and_a_rewritten_half_is_noticed(tmp_path, extensio
     prefix.with_suffix(extension).unlink()
     with pytest.raises(fl.DataError, match=f"no {extension} beside"):
         fl.Megatron(prefix)
-    with pytest.raises(ValueError, match="no file or folder .*b$"):
+    with pytest.raises(ValueError, match=r"no file or folder .*b$"):
         fl.Megatron(tmp_path / "b")
 
 

@@ -3,9 +3,10 @@
 from feedline import _hooks
 from feedline.integrations._hugging_face import Unannounced
 from feedline.integrations._lightning import MissingCallback
+from feedline.integrations._packed_rows import CachingModels
 from feedline.integrations._replicas import MeshChecks
 
 
 def install() -> None:
-    for hook in (MissingCallback(), Unannounced(), MeshChecks()):
+    for hook in (MissingCallback(), Unannounced(), MeshChecks(), CachingModels()):
         _hooks.install(hook)

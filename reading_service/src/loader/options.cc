@@ -11,8 +11,9 @@ namespace feedline::loading {
 
 engine::PlanPtr plan_for(const Pipe& pipe, const LoaderOptions& options, bool first_release) {
   return std::make_shared<engine::Plan>(
-      pipe,
-      engine::PlanOptions{options.on_error == OnError::kSkip, options.tensors, first_release});
+      pipe, engine::PlanOptions{.skip_errors = options.on_error == OnError::kSkip,
+                                .tensors = options.tensors,
+                                .first_release = first_release});
 }
 
 LoaderOptions checked(LoaderOptions options, const engine::Plan& plan) {

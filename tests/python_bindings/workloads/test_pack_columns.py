@@ -98,8 +98,8 @@ def test_a_resume_on_other_ranks_gives_the_same_steps(mode, overlong):
 
     together = [sorted(map(str, a + b)) for a, b in zip(*on_ranks(2, rank), strict=True)]
     assert together == [batch for batch, _ in steps[4:]] != []
+    split = samples.sharding_filter(lanes=2).pack(10, input_col="ids", mode=mode, buffer_size=3)
     with pytest.raises(fl.StateError, match=overlong):
-        split = samples.sharding_filter(lanes=2).pack(10, input_col="ids", mode=mode, buffer_size=3)
         fl.DataLoader(split.batch(4)).load_state_dict(steps[3][1])
 
 
