@@ -52,6 +52,27 @@ def _fields(fields: Mapping[str, str] | None) -> dict[str, str]:
     return {str.__str__(name): str.__str__(choices) for name, choices in fields.items()}
 
 
+def _dtypes(dtypes: Mapping[str, DTypeLike] | None) -> dict[str, str]:
+    if dtypes is None:
+        return {}
+    if not isinstance(dtypes, Mapping) or not all(isinstance(name, str) for name in dtypes):
+        raise TypeError(f'dtypes must be a dict such as {{"price": "float32"}}, got {dtypes!r}')
+    return {str.__str__(name): _dtype_name(dtype) for name, dtype in dtypes.items()}
+
+
+def _dtype_name(dtype: DTypeLike) -> str:
+    """NumPy's name for a type of NumPy, torch or Python. What it does not know stays as it is."""
+    import numpy
+
+    library, _, name = str(dtype).partition(".")
+    if library == "torch" or dtype is None:
+        return name or library
+    try:
+        return numpy.dtype(dtype).name
+    except TypeError:
+        return str(dtype)
+
+
 def _encoding(encoding: str | None) -> str:
     if not isinstance(encoding, str | None):
         raise TypeError(f"encoding must be a str, got {type(encoding).__name__}")
@@ -148,6 +169,8 @@ class TextLines(FileSource):
         keep_blank_lines: Whether lines that hold only white space are samples too.
         encoding: Such as "cp1252". UTF-8, UTF-16 and UTF-32 need none.
         max_record_bytes: A larger line is a DataError.
+        indexed: Gives the source a length, a full shuffle and an instant resume, through an index
+            that is built once and saved. The files must be local and not compressed.
     """
 
     def __init__(
@@ -157,9 +180,10 @@ class TextLines(FileSource):
         keep_blank_lines: bool = False,
         encoding: str | None = None,
         max_record_bytes: int = MAX_RECORD_BYTES,
+        indexed: bool = False,
     ) -> None:
         options = bool(keep_blank_lines), _encoding(encoding), _limit(max_record_bytes)
-        super().__init__("text_lines", _paths(paths), *options)
+        super().__init__("text_lines", _paths(paths), *options, bool(indexed))
 
 
 class JsonLines(FileSource):
@@ -173,6 +197,8 @@ class JsonLines(FileSource):
         max_record_bytes: A larger line is a DataError. So is one whose values would take over
             twice that much memory, and at least 64 MiB.
         max_depth: A value that is nested more deeply is a DataError.
+        indexed: Gives the source a length, a full shuffle and an instant resume, through an index
+            that is built once and saved. The files must be local and not compressed.
     """
 
     def __init__(
@@ -183,6 +209,7 @@ class JsonLines(FileSource):
         encoding: str | None = None,
         max_record_bytes: int = MAX_RECORD_BYTES,
         max_depth: int = MAX_JSON_DEPTH,
+        indexed: bool = False,
     ) -> None:
         super().__init__(
             "json_lines",
@@ -191,7 +218,36 @@ class JsonLines(FileSource):
             _encoding(encoding),
             _limit(max_record_bytes),
             check.count("max_depth", max_depth),
+            bool(indexed),
         )
+
+
+class Json(FileSource):
+    """The items of each file's JSON array, read one at a time.
+
+    Args:
+        paths: A path, folder, glob, brace range or URL, or a list of those. The files are found
+            when the pipe is built, and a pattern that matches nothing is a ValueError.
+        field: Where each file is an object, its field that holds the array.
+        encoding: Such as "cp1252". UTF-8, UTF-16 and UTF-32 need none.
+        max_record_bytes: A larger item is a DataError, as a line is for `JsonLines`.
+        max_depth: An item that is nested more deeply is a DataError.
+    """
+
+    def __init__(
+        self,
+        paths: Paths,
+        field: str | None = None,
+        *,
+        encoding: str | None = None,
+        max_record_bytes: int = MAX_RECORD_BYTES,
+        max_depth: int = MAX_JSON_DEPTH,
+    ) -> None:
+        if not isinstance(field, str | None):
+            raise TypeError(f"field must be a str, got {type(field).__name__}")
+        name = None if field is None else str.__str__(field)
+        limits = _limit(max_record_bytes), check.count("max_depth", max_depth)
+        super().__init__("json", _paths(paths), name, _encoding(encoding), *limits)
 
 
 class Csv(FileSource):
@@ -210,6 +266,10 @@ class Csv(FileSource):
         quoting: With False, quotation marks are ordinary characters, as in many TSV files.
         encoding: Such as "cp1252". UTF-8, UTF-16 and UTF-32 need none.
         max_record_bytes: A larger row is a DataError.
+        dtypes: Such as `{"price": "float32"}`. These columns are numbers that collate to their
+            type. An empty cell is NaN in a float column, and any other misfit is a DataError.
+        indexed: Gives the source a length, a full shuffle and an instant resume, through an index
+            that is built once and saved. The files must be local and not compressed.
     """
 
     def __init__(
@@ -222,6 +282,8 @@ class Csv(FileSource):
         quoting: bool = True,
         encoding: str | None = None,
         max_record_bytes: int = MAX_RECORD_BYTES,
+        dtypes: Mapping[str, DTypeLike] | None = None,
+        indexed: bool = False,
     ) -> None:
         if not isinstance(delimiter, str | None):
             raise TypeError(f"delimiter must be a str, got {type(delimiter).__name__}")
@@ -239,6 +301,8 @@ class Csv(FileSource):
             quoting,
             _encoding(encoding),
             _limit(max_record_bytes),
+            _dtypes(dtypes),
+            bool(indexed),
         )
 
 

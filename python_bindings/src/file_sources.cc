@@ -39,20 +39,37 @@ Pipe make_web_dataset(const EncodedPaths& paths, bool decode, Count limit, const
 }
 
 Pipe make_text_lines(const EncodedPaths& paths, bool keep_blank_lines, const std::string& encoding,
-                     Count limit) {
-  return text_lines(strings_of(paths), {keep_blank_lines, encoding, limit});
+                     Count limit, bool indexed) {
+  return text_lines(strings_of(paths), {keep_blank_lines, encoding, limit, indexed});
 }
 
 Pipe make_json_lines(const EncodedPaths& paths, const Value& columns, const std::string& encoding,
-                     Count limit, Count max_depth) {
-  return json_lines(strings_of(paths), {names_of(columns), encoding, limit, max_depth});
+                     Count limit, Count max_depth, bool indexed) {
+  return json_lines(strings_of(paths), {names_of(columns), encoding, limit, max_depth, indexed});
+}
+
+Pipe make_json(const EncodedPaths& paths, const Value& field, const std::string& encoding,
+               Count limit, Count max_depth) {
+  JsonOptions options{std::nullopt, encoding, limit, max_depth};
+  if (!field.is_none()) options.field = field.as_str();
+  return json(strings_of(paths), options);
 }
 
 Pipe make_csv(const EncodedPaths& paths, std::optional<char> delimiter,
               std::optional<Count> skip_lines, const Value& fieldnames, bool quoting,
-              const std::string& encoding, Count limit) {
-  return csv(strings_of(paths),
-             {delimiter, skip_lines, names_of(fieldnames), quoting, encoding, limit});
+              const std::string& encoding, Count limit, const Value& dtypes, bool indexed) {
+  CsvOptions options{delimiter, skip_lines, names_of(fieldnames), quoting, encoding, limit};
+  options.indexed = indexed;
+  for (const auto& [name, type] : dtypes.as_dict()) {
+    const std::optional<DType> known = dtype_named(type.as_str());
+    if (!known) {
+      throw std::invalid_argument("dtypes takes bool, integer and float types, but " +
+                                  to_string(name) + " has " + to_string(type) +
+                                  ". Leave out the columns that are text");
+    }
+    options.dtypes.emplace_back(name.as_str(), *known);
+  }
+  return csv(strings_of(paths), options);
 }
 
 Pipe make_tf_record(const EncodedPaths& paths, Count limit) {
@@ -111,6 +128,7 @@ const Binding file_sources_binding([](nb::module_& module) {
   module.def("web_dataset", make_web_dataset, searching);
   module.def("text_lines", make_text_lines, searching);
   module.def("json_lines", make_json_lines, searching);
+  module.def("json", make_json, searching);
   module.def("csv", make_csv, searching);
   module.def("tf_record", make_tf_record, searching);
   module.def("npy", make_npy, searching);

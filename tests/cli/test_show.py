@@ -123,6 +123,11 @@ def write_everything(folder):
     files.write(folder / "tars" / "classes.json", json.dumps(["a", "b"]))
     datasets.write_photos(folder / "photos", classes=2, each=2)
     files.write(folder / "a.jsonl.zst", files.COMPRESSORS["zstd"](files.json_lines([{"n": 1}])))
+    rows = [{"n": 1}, {"n": 2}, {"n": 3}]
+    files.write(folder / "array.json", json.dumps(rows))
+    files.write(folder / "indented", json.dumps(rows, indent=2))
+    files.write(folder / "object.json", json.dumps({"data": rows}))
+    files.write(folder / "lines.json", files.json_lines([rows, rows]))
     files.write(folder / "a.tsv", "x\ty\n1\t2\n")
     files.write(folder / "a.txt", "line\n")
     files.write(folder / "train.tfrecord-00000-of-00001", files.tfrecords([files.example(5)]))
@@ -146,6 +151,10 @@ def write_everything(folder):
         ("photos/class0", "FileLister(...).map", 2),
         ("photos --format files", "FileLister", 4),
         ("*.jsonl.zst", "JsonLines", 1),
+        ("array.json", "Json(", 3),
+        ("indented", "Json(", 3),
+        ("object.json --field data", "Json(", 3),
+        ("lines.json", "JsonLines", 2),
         ("a.tsv", "Csv", 1),
         ("a.txt", "TextLines", 1),
         ("train.tfrecord-*", "TFRecord", 1),

@@ -10,6 +10,7 @@
 #include "feedline/core/internal/digest.h"
 #include "feedline/io/internal/folder_index.h"
 #include "feedline/io/internal/paths.h"
+#include "feedline/io/internal/text_index.h"
 #include "feedline/io/internal/webdataset.h"
 #include "index/index_cache.h"
 #include "support/scratch_folder.h"
@@ -61,8 +62,8 @@ class EarlierIndex : public ::testing::Test {
   }
 
   /// Returns a second name for the index, which a new one would not have.
-  std::string install(const FileInfo& file) const {
-    const std::string name = Digest().add_text(fs::canonical(file.path).native()).hex();
+  std::string install(const FileInfo& file, const std::string& variant = "") const {
+    const std::string name = Digest().add_text(fs::canonical(file.path).native()).hex() + variant;
     fs::create_hard_link(folder.write("feedline/indexes/" + name + "." + format_, block_),
                          folder / "installed");
     return folder / "installed";
@@ -87,6 +88,23 @@ TEST_F(EarlierIndex, ATarIndexOfVersion1IsUsed) {
   for (int n = 0; n < 6; ++n) {
     const Value expected = Dict{{"__key__", std::to_string(n)}, {"cls", n}, {"txt", "shared"}};
     EXPECT_EQ(index.read(n, tar, *open_file(tar), {}), expected);
+  }
+}
+
+TEST_F(EarlierIndex, ATextIndexOfVersion1IsUsed) {
+  const FileInfo csv = find_paths({folder / "data/table.csv"}).front();
+  restamp(load("text1").text(), csv.path);
+  // The name also has a hash of the options.
+  const std::string installed = install(csv, ".4ce80a235b86bc37");
+
+  const TextIndex index = TextIndex::open({csv}, text_format(CsvOptions{})).front();
+  EXPECT_EQ(fs::hard_link_count(installed), 2U);
+  const RecordReaderPtr stream = read_csv(csv, {});
+  ASSERT_EQ(index.size(), 6U);
+  for (std::uint64_t n = 0; n < 6; ++n) {
+    const Record record = stream->next().value();
+    EXPECT_EQ(index.read(n, *open_file(csv)), stream->parse(record));
+    EXPECT_EQ(index.line(n), record.number);
   }
 }
 

@@ -31,6 +31,7 @@ FORMATS = {
     "text": (fl.TextLines, lines, int),
     "utf-16": (fl.TextLines, lambda ns: lines(ns).encode("utf-16"), int),
     "zstd": (fl.JsonLines, lambda ns: COMPRESSORS["zstd"](json_lines(ns)), int),
+    "json": (fl.Json, lambda ns: gzip.compress(json.dumps(ns, indent=1).encode()), int),
     "csv": (fl.Csv, lambda ns: "n;m\n" + "".join(f'{n};"\n"\n' for n in ns), lambda r: int(r["n"])),
     "tfrecord": (fl.TFRecord, lambda ns: tfrecords(map(example, ns)), lambda r: int(r["n"][0])),
     "tar": (

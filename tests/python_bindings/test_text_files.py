@@ -54,6 +54,30 @@ def test_utf8_is_not_taken_for_another_encoding(tmp_path, line):
     assert list(fl.TextLines(write(tmp_path / "a", f"{line}\n".encode()))) == [line]
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32-le"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Здравствуйте\n" * 2,
+        "你好\n",
+        "ਸਤਿਸ੍ਰੀਅਕਾਲ\n",
+        "Здравствуйте,друзья",
+        "Здравствуйте " * 900,
+    ],
+)
+def test_wide_text_without_a_mark_is_never_read_as_utf8(tmp_path, text, encoding):
+    path = write(tmp_path / "a", text.encode(encoding))
+    with pytest.raises(fl.DataError, match=r"NUL bytes.*UTF-16.*encoding="):
+        list(fl.TextLines(path))
+    assert list(fl.TextLines(path, encoding=encoding)) == text.splitlines()
+
+
+def test_nul_bytes_stay_in_declared_utf8_and_a_hole_spoils_only_its_line(tmp_path):
+    assert list(fl.TextLines(write(tmp_path / "a", "a\0\nb\n"), encoding="utf-8")) == ["a\0", "b"]
+    holed = fl.JsonLines(write(tmp_path / "b", "123456789\n" * 9 + "\0" * 512 + "\n2\n"))
+    assert list(fl.DataLoader(holed, on_error="skip")) == [123456789] * 9 + [2]
+
+
 def test_blank_lines_can_be_kept(tmp_path):
     path = write(tmp_path / "a", "a\n\n \r\nb\n")
     assert list(fl.TextLines(path, keep_blank_lines=True)) == ["a", "", " ", "b"]

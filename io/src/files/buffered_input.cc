@@ -99,7 +99,8 @@ void BufferedInput::recognise() {
   seekable_ = compression == Compression::kNone && file_.size != FileInfo::kUnknownSize;
   if (!options_.encoding) return;
   if (const auto encoding = foreign_encoding(peek(stream_), *options_.encoding)) {
-    stream_ = transcode(std::move(stream_), *encoding);
+    encoding_ = *encoding;
+    stream_ = transcode(std::move(stream_), encoding_);
     seekable_ = false;
   }
 }
@@ -141,7 +142,10 @@ bool BufferedInput::extend() {
     error_ = std::current_exception();
     if (fetched_ == start) throw;
   }
-  if (start == 0 && options_.encoding) expect_no_tar(window());
+  if (start == 0 && options_.encoding) {
+    expect_no_tar(window());
+    if (options_.encoding->empty() && encoding_.empty()) expect_no_wide_text(window());
+  }
   return fetched_ > start;
 }
 

@@ -35,6 +35,8 @@ class BufferedInput {
   /// The bytes from `offset()` on that are at hand.
   std::string_view window() const noexcept { return buffer_.view().substr(begin_, end_ - begin_); }
   std::uint64_t offset() const noexcept { return fetched_ - (end_ - begin_); }
+  /// What the text is converted from, once some has been read. Empty for UTF-8.
+  const std::string& encoding() const noexcept { return encoding_; }
   bool failed() const noexcept { return error_ != nullptr; }
 
   /// Widens the window by a chunk. Returns false at the end. Throws DataError.
@@ -66,6 +68,7 @@ class BufferedInput {
   /// The bytes come from one of these two.
   StreamPtr stream_;
   std::unique_ptr<File> skimmed_;
+  std::string encoding_;
   bool recognised_ = false;
   /// Whether offsets in the contents are offsets in the file.
   bool seekable_ = false;

@@ -41,7 +41,7 @@ std::string resolve(std::string_view path) {
   return std::filesystem::absolute(path.empty() ? "." : path);
 }
 
-class LocalFile final : public File {
+class LocalFile : public File {
  public:
   explicit LocalFile(const FileInfo& file)
       : size_(file.size),
@@ -71,9 +71,16 @@ class LocalFile final : public File {
     throw DataError(fmt::format("the file ends early, after {} bytes", size_));
   }
 
-  void verify() const override {
+  void verify() const override { expect_unchanged(status()); }
+
+ protected:
+  struct stat status() const {
     struct stat status{};
     if (::fstat(descriptor_.get(), &status) != 0) fail("read the file");
+    return status;
+  }
+
+  void expect_unchanged(const struct stat& status) const {
     if (static_cast<std::uint64_t>(status.st_size) != size_) {
       throw DataError(
           fmt::format("the file has changed from {} to {} bytes since the pipe was built", size_,
@@ -88,6 +95,31 @@ class LocalFile final : public File {
   std::uint64_t size_;
   std::string version_;
   Descriptor descriptor_;
+};
+
+/// Writing, renaming or removing a file all change its status, so only then is its path looked up.
+class KeptFile final : public LocalFile {
+ public:
+  explicit KeptFile(const FileInfo& file) : LocalFile(file), file_(file), opened_(status()) {
+    expect_unchanged(opened_);
+  }
+
+  void verify() const override {
+    const struct stat now = status();
+    if (signs_of(now) == signs_of(opened_)) return;
+    expect_unchanged(now);
+    LocalFile(file_).verify();
+  }
+
+ private:
+  static std::array<std::int64_t, 6> signs_of(const struct stat& status) {
+    return {status.st_size,        static_cast<std::int64_t>(status.st_nlink),
+            status.st_mtim.tv_sec, status.st_mtim.tv_nsec,
+            status.st_ctim.tv_sec, status.st_ctim.tv_nsec};
+  }
+
+  FileInfo file_;
+  struct stat opened_;
 };
 
 /// Holds no descriptor between reads, so that any number of streams may be open.
@@ -204,6 +236,10 @@ const FileSystem& local_file_system() {
   // Never destroyed, as threads may still read while the process exits.
   static const auto* const instance = new LocalFileSystem;
   return *instance;
+}
+
+std::unique_ptr<File> open_to_keep(const FileInfo& file) {
+  return std::make_unique<KeptFile>(file);
 }
 
 std::string version_of(const struct stat& status) {

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include <functional>
+#include <memory>
 #include <string>
 #include <string_view>
 
@@ -11,6 +12,9 @@
 namespace feedline::io {
 
 const FileSystem& local_file_system();
+
+/// A local file that may stay open for long: `verify` also notices that another has taken its name.
+std::unique_ptr<File> open_to_keep(const FileInfo& file);
 
 /// What `FileInfo::version` is for a local file.
 std::string version_of(const struct stat& status);

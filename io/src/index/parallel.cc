@@ -21,7 +21,8 @@ void for_each_in_parallel(std::size_t count, const std::function<void(std::size_
     try {
       for (std::size_t i = next++; i < count && !stop; i = next++) work(i);
     } catch (const Stopped&) {
-      // The thread that stopped the others reports the error.
+      // The thread that stopped the others reports the error, unless an enclosing call did.
+      if (!stop.exchange(true)) throw;
     } catch (...) {
       stop = true;
       throw;

@@ -8,8 +8,10 @@
 #include <unicode/utf8.h>
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <cerrno>
+#include <map>
 #include <stdexcept>
 
 #include "feedline/io/internal/formats.h"
@@ -25,11 +27,9 @@ bool names_utf8(const std::string& name) {
   return name.empty() || same_name(name, "utf-8") || same_name(name, "utf-8-sig");
 }
 
-using Converter = std::unique_ptr<void, int (*)(iconv_t)>;
-
 /// ICU knows the aliases, but iconv converts. ICU's tables are IBM's, and give other characters
 /// than Python and Windows do for cp949, cp950, cp874, the DOS code pages and more.
-Converter converter_from(const std::string& encoding) {
+iconv_t open_iconv(const std::string& encoding) {
   // iconv's own Shift JIS has no backslash or tilde.
   std::string name = same_name(encoding, "shift_jis") ? "CP932" : encoding;
   std::ranges::replace_if(name, [](unsigned char c) { return std::isalnum(c) == 0; }, '-');
@@ -37,31 +37,20 @@ Converter converter_from(const std::string& encoding) {
   for (const char* spelling : {name.c_str(), ucnv_getStandardName(name.c_str(), "IANA", &status)}) {
     if (spelling == nullptr) break;
     iconv_t handle = ::iconv_open("UTF-8", spelling);
-    if (reinterpret_cast<std::intptr_t>(handle) != -1) return {handle, ::iconv_close};
+    if (reinterpret_cast<std::intptr_t>(handle) != -1) return handle;
   }
   throw std::invalid_argument(fmt::format("unknown encoding '{}'", encoding));
 }
 
-/// Converts from the front of `in` and erases that part. Returns false at an invalid sequence.
-bool convert(const Converter& converter, std::string& in, std::string& out) {
-  out.resize(4 * in.size() + 16);
-  char* source = in.data();
-  char* target = out.data();
-  std::size_t unread = in.size();
-  std::size_t room = out.size();
-  errno = 0;
-  // Without input, it gives up a letter that it held back for an accent that might follow.
-  ::iconv(converter.get(), in.empty() ? nullptr : &source, &unread, &target, &room);
-  const bool valid = errno != EILSEQ;
-  in.erase(0, in.size() - unread);
-  out.resize(out.size() - room);
-  return valid;
+DataError not_valid(const std::string& encoding) {
+  return DataError(
+      fmt::format("the text is not valid {}; pass the encoding that it has", encoding));
 }
 
 class Transcoder final : public Stream {
  public:
   Transcoder(StreamPtr input, const std::string& encoding)
-      : input_(std::move(input)), encoding_(encoding), converter_(converter_from(encoding)) {}
+      : input_(std::move(input)), encoding_(encoding), converter_(encoding) {}
 
   std::size_t read(std::span<std::byte> out) override {
     while (given_ == converted_.size() && !ended_) convert_more();
@@ -75,16 +64,13 @@ class Transcoder final : public Stream {
   static constexpr std::size_t kStep = std::size_t{64} << 10U;
 
   void convert_more() {
-    if (!valid_) {
-      throw DataError(
-          fmt::format("the text is not valid {}; pass the encoding that it has", encoding_));
-    }
+    if (!valid_) throw not_valid(encoding_);
     const std::size_t kept = raw_.size();
     raw_.resize(kept + kStep);
     raw_.resize(kept + input_->read(std::as_writable_bytes(std::span(raw_).subspan(kept))));
     ended_ = raw_.size() == kept;
     if (ended_ && kept != 0) throw DataError("the file ends in the middle of a character");
-    valid_ = convert(converter_, raw_, converted_);
+    valid_ = converter_.convert(raw_, converted_);
     given_ = 0;
   }
 
@@ -117,8 +103,27 @@ std::optional<std::string> detect_utf16(std::string_view head) {
 
 }  // namespace
 
+Converter::Converter(const std::string& encoding) : handle_(open_iconv(encoding), ::iconv_close) {}
+
+bool Converter::convert(std::string& in, std::string& out, std::size_t room) {
+  room = std::min(room, 4 * in.size() + 16);
+  out.resize(room);
+  char* source = in.data();
+  char* target = out.data();
+  std::size_t unread = in.size();
+  errno = 0;
+  // Without input, it gives up a letter that it held back for an accent that might follow.
+  ::iconv(handle_.get(), in.empty() ? nullptr : &source, &unread, &target, &room);
+  const bool valid = errno != EILSEQ;
+  in.erase(0, in.size() - unread);
+  out.resize(out.size() - room);
+  return valid;
+}
+
+void Converter::reset() { ::iconv(handle_.get(), nullptr, nullptr, nullptr, nullptr); }
+
 void check_encoding(const std::string& encoding) {
-  if (!names_utf8(encoding)) converter_from(encoding);
+  if (!names_utf8(encoding)) Converter{encoding};
 }
 
 std::optional<std::string> foreign_encoding(std::string_view head, const std::string& declared) {
@@ -137,6 +142,34 @@ StreamPtr transcode(StreamPtr input, const std::string& encoding) {
   return std::make_unique<Transcoder>(std::move(input), encoding);
 }
 
+void expect_no_wide_text(std::string_view text) {
+  using namespace std::string_view_literals;
+  constexpr std::size_t kSampleSize = 4096;
+  if (text != without_bom(text)) return;
+  text = text.substr(0, kSampleSize);
+  // A longer run of them is a hole, which spoils only its own line.
+  text = text.substr(0, text.find("\0\0\0\0"sv));
+  const auto has = [&](std::string_view part) { return text.find(part) != text.npos; };
+  constexpr std::array kWideSpaces{"\n\0"sv, "\0\n"sv, " \0"sv, "\0 "sv};
+  if (!has("\0"sv) || (has("\n") && std::ranges::none_of(kWideSpaces, has))) return;
+  throw DataError(
+      "the text has NUL bytes, so it may be UTF-16 or UTF-32 without a byte-order mark; pass the "
+      R"(encoding that it has, such as encoding="utf-16-le", or encoding="utf-8" to keep them)");
+}
+
+std::string to_utf8(std::string_view bytes, const std::string& encoding) {
+  // Opening a converter costs more than converting a line.
+  thread_local std::map<std::string, Converter> converters;
+  Converter& converter = converters.try_emplace(encoding, encoding).first->second;
+  converter.reset();
+  std::string rest(bytes);
+  std::string text;
+  std::string held_back;
+  if (!converter.convert(rest, text) || !rest.empty()) throw not_valid(encoding);
+  converter.convert(rest, held_back);
+  return text += held_back;
+}
+
 bool is_utf8(std::string_view text) { return simdjson::validate_utf8(text.data(), text.size()); }
 
 std::string excerpt(std::string_view text) {
@@ -149,7 +182,7 @@ void expect_utf8(std::string_view text) {
   if (is_utf8(text)) return;
   std::string rest(text);
   std::string valid;
-  convert(converter_from("UTF-8"), rest, valid);
+  Converter("UTF-8").convert(rest, valid);
   throw DataError(fmt::format(
       "the text is not UTF-8 (0x{:02x} at byte {}); pass the encoding that it has, such as "
       "encoding=\"cp1252\" for a file from Windows",

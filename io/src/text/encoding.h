@@ -1,5 +1,8 @@
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -15,6 +18,30 @@ std::optional<std::string> foreign_encoding(std::string_view head, const std::st
 /// `input` as UTF-8. Bytes that are not valid in `encoding` are a DataError.
 StreamPtr transcode(StreamPtr input, const std::string& encoding);
 
+/// Throws a DataError if `text`, the start of a file that is taken for UTF-8, has NUL bytes where
+/// UTF-16 or UTF-32 would have them.
+void expect_no_wide_text(std::string_view text);
+
+/// `bytes` as UTF-8. They must be whole characters of `encoding`, or it throws DataError.
+std::string to_utf8(std::string_view bytes, const std::string& encoding);
+
+/// Converts text to UTF-8, part by part.
+class Converter {
+ public:
+  /// Throws `std::invalid_argument` for an unknown encoding.
+  explicit Converter(const std::string& encoding);
+
+  /// Replaces `out` by at most `room` bytes, converted from the front of `in`, and erases that
+  /// part. An empty `in` ends the text. Returns false at an invalid sequence.
+  bool convert(std::string& in, std::string& out, std::size_t room = SIZE_MAX);
+
+  /// Forgets the text so far.
+  void reset();
+
+ private:
+  std::unique_ptr<void, int (*)(void*)> handle_;
+};
+
 bool is_utf8(std::string_view text);
 
 /// Throws a DataError that shows the first bad byte and names the `encoding` option.
@@ -28,9 +55,19 @@ inline std::string_view without_bom(std::string_view text) {
   return text.starts_with("\xef\xbb\xbf") ? text.substr(3) : text;
 }
 
-/// Whether there is only white space, or the Ctrl-Z with which DOS tools end a file.
-inline bool is_blank(std::string_view text) {
-  return text.find_first_not_of(" \t\r\n\f\v\x1a") == std::string_view::npos;
+/// White space, and the Ctrl-Z with which DOS tools end a file.
+inline bool is_space(char c) { return c == ' ' || (c >= '\t' && c <= '\r') || c == '\x1a'; }
+
+inline std::string_view trim_start(std::string_view text) {
+  while (!text.empty() && is_space(text.front())) text.remove_prefix(1);
+  return text;
 }
+
+inline std::string_view trim(std::string_view text) {
+  while (!text.empty() && is_space(text.back())) text.remove_suffix(1);
+  return trim_start(text);
+}
+
+inline bool is_blank(std::string_view text) { return trim_start(text).empty(); }
 
 }  // namespace feedline::io

@@ -1,31 +1,36 @@
 #include <fmt/core.h>
 
-#include "feedline/core/internal/json_parser.h"
-#include "feedline/io/internal/formats.h"
-#include "files/buffered_input.h"
+#include "feedline/core/log.h"
 #include "text/encoding.h"
-#include "text/parsed_size.h"
+#include "text/json_records.h"
+#include "text/text_reader.h"
 
 namespace feedline::io {
 namespace {
 
-/// Finds lines, and leaves their meaning to a subclass.
-class LineReader : public RecordReader {
+Value parse_text_line(std::string_view text) {
+  expect_utf8(text);
+  return text;
+}
+
+class LineReader : public TextReader {
  public:
   LineReader(const FileInfo& file, const TextLinesOptions& options)
-      : input_(file, {.encoding = options.encoding}),
+      : TextReader(file, options.encoding),
         limit_(options.max_record_bytes),
         keep_blank_(options.keep_blank_lines) {}
 
-  void seek(RecordPosition position) override {
-    start();
-    lines_ = position.count;
-    if (!input_.skip_to(position.offset))
-      throw DataError("the file ends before the saved position");
+ protected:
+  /// A carriage return ends lines only in a file that has no line feeds, as from an old Mac.
+  RecordParser start() override {
+    input_.extend();
+    const std::string_view text = input_.window();
+    const bool mac = text.find('\n') == text.npos && text.find('\r') != text.npos;
+    terminator_ = mac ? '\r' : '\n';
+    return parse_text_line;
   }
 
-  std::optional<Record> next() override {
-    if (terminator_ == '\0') start();
+  std::optional<Record> find_record() override {
     if (inside_long_line_) leave_line();
     while (const auto size = measure_line()) {
       const std::string_view line = input_.window().substr(0, *size);
@@ -35,6 +40,7 @@ class LineReader : public RecordReader {
       if (text.empty()) break;
       if (text.ends_with(terminator_)) text.remove_suffix(1);
       while (text.ends_with('\r')) text.remove_suffix(1);
+      record_offset_ = input_.offset() + mark_size;
       if (text.size() > limit_) {
         inside_long_line_ = true;
         return Record{.number = lines_ + 1,
@@ -53,20 +59,25 @@ class LineReader : public RecordReader {
     return std::nullopt;
   }
 
-  std::string place() const override { return fmt::format("line {}", lines_ + 1); }
+  /// Whether no line but blank ones follows the latest record.
+  bool was_last_record() {
+    try {
+      if (inside_long_line_) leave_line();
+      while (is_blank(input_.window())) {
+        if (input_.window().size() > limit_ + kMarkAndReturns) return false;
+        if (!input_.require(2 * input_.window().size() + 1)) return is_blank(input_.window());
+      }
+    } catch (const DataError&) {
+      // The input throws this error again when the next record is asked for.
+    }
+    return false;
+  }
 
  private:
-  /// A carriage return ends lines only in a file that has no line feeds, as from an old Mac.
-  void start() {
-    input_.extend();
-    const std::string_view text = input_.window();
-    const bool mac = text.find('\n') == text.npos && text.find('\r') != text.npos;
-    terminator_ = mac ? '\r' : '\n';
-  }
+  static constexpr std::size_t kMarkAndReturns = 8;
 
   /// The size of the next line with its terminator, or of enough of it to exceed the limit.
   std::optional<std::size_t> measure_line() {
-    constexpr std::size_t kMarkAndReturns = 8;
     for (std::size_t searched = 0;;) {
       const std::size_t end = input_.window().find(terminator_, searched);
       if (end != std::string_view::npos) return end + 1;
@@ -86,71 +97,88 @@ class LineReader : public RecordReader {
     ++lines_;
   }
 
-  BufferedInput input_;
   std::uint64_t limit_;
   bool keep_blank_;
-  char terminator_ = '\0';
-  std::uint64_t lines_ = 0;
+  char terminator_ = '\n';
   bool inside_long_line_ = false;
 };
 
-class TextLineReader final : public LineReader {
- public:
-  using LineReader::LineReader;
-
-  Value parse(const Record& record) const override {
-    expect_utf8(record.bytes.view());
-    return record.bytes.view();
-  }
-};
-
+/// Also refuses a file that is one JSON document, whose lines would be fragments of its samples.
 class JsonLineReader final : public LineReader {
  public:
   JsonLineReader(const FileInfo& file, const JsonLinesOptions& options)
       : LineReader(file,
                    {.encoding = options.encoding, .max_record_bytes = options.max_record_bytes}),
-        columns_(options.columns),
-        max_depth_(options.max_depth),
-        max_record_bytes_(options.max_record_bytes) {}
-
-  Value parse(const Record& record) const override {
-    thread_local JsonParser parser;
-    parser.set_max_depth(max_depth_);
-    const std::string_view text = record.bytes.view();
-    expect_json_fits(text, max_record_bytes_);
-    try {
-      return columns_ ? parser.parse_fields(text, *columns_, BufferedInput::kPadding)
-                      : parser.parse(text, BufferedInput::kPadding);
-    } catch (const DataError& error) {
-      expect_utf8(text);
-      expect_whole_value(text);
-      throw DataError(fmt::format("{} (in {})", error.problem(), excerpt(text)));
-    }
-  }
+        name_(file.name),
+        options_(options) {}
 
  private:
-  static void expect_whole_value(std::string_view text) {
-    const std::string_view trimmed = text.substr(0, text.find_last_not_of(" \t") + 1);
-    if (trimmed == "{" || trimmed == "[" || trimmed.ends_with("},")) {
-      throw DataError(
-          "invalid JSON: each line must hold one whole value, with no comma after it. If the file "
-          "is one large array, convert it, as with `jq -c '.[]'`");
+  RecordParser start() override {
+    LineReader::start();
+    const std::string_view text = trim_start(without_bom(input_.window()));
+    expect_no_json_document(text);
+    if (text.starts_with('[')) {
+      first_array_ = input_.window().size() - text.size();
+      holds_objects_ = trim_start(text.substr(1)).starts_with('{');
     }
+    return json_parser(options_);
   }
 
-  std::optional<std::vector<std::string>> columns_;
-  std::size_t max_depth_;
-  std::uint64_t max_record_bytes_;
+  std::optional<Record> find_record() override {
+    auto record = LineReader::find_record();
+    if (record && first_array_ && record_offset_ <= *first_array_) check_first_array(*record);
+    return record;
+  }
+
+  /// A file's only line could be one sample, or an array of all of them. Writers of JSON lines end
+  /// the line, and rarely name the file ".json".
+  void check_first_array(const Record& record) {
+    const std::string extension = format_extension(name_);
+    if ((extension != "json" && !holds_objects_) || !was_last_record()) return;
+    const bool named_as_lines = extension == "jsonl" || extension == "ndjson";
+    if (named_as_lines && record.end.offset > record_offset_ + record.bytes.size()) {
+      warn(fmt::format(
+          "{} has only one line, so its array is one sample. If the array's items are the samples, "
+          "read it with Json.",
+          name_));
+      return;
+    }
+    lines_ = record.number - 1;
+    throw array_is_no_json_lines();
+  }
+
+  std::string name_;
+  JsonLinesOptions options_;
+  /// The offset of the bracket, if the file starts with one.
+  std::optional<std::uint64_t> first_array_;
+  bool holds_objects_ = false;
 };
 
 }  // namespace
 
 RecordReaderPtr read_text_lines(const FileInfo& file, const TextLinesOptions& options) {
-  return std::make_unique<TextLineReader>(file, options);
+  return std::make_unique<LineReader>(file, options);
 }
 
 RecordReaderPtr read_json_lines(const FileInfo& file, const JsonLinesOptions& options) {
   return std::make_unique<JsonLineReader>(file, options);
+}
+
+TextFormat text_format(const TextLinesOptions& options) {
+  return {.settings = options.keep_blank_lines ? "all lines" : "lines",
+          .encoding = options.encoding,
+          .max_record_bytes = options.max_record_bytes,
+          .open = [=](const FileInfo& file) { return std::make_shared<LineReader>(file, options); },
+          .parser = [](std::string_view /*layout*/) { return RecordParser(parse_text_line); }};
+}
+
+TextFormat text_format(const JsonLinesOptions& options) {
+  return {
+      .settings = "JSON lines",
+      .encoding = options.encoding,
+      .max_record_bytes = options.max_record_bytes,
+      .open = [=](const FileInfo& file) { return std::make_shared<JsonLineReader>(file, options); },
+      .parser = [=](std::string_view /*layout*/) { return json_parser(options); }};
 }
 
 }  // namespace feedline::io

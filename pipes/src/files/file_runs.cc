@@ -1,6 +1,7 @@
 #include "files/file_runs.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "feedline/core/errors.h"
 #include "feedline/io/internal/interrupt.h"
@@ -27,6 +28,21 @@ class Unverified final : public io::File {
   const io::File& file_;
 };
 
+/// If `file` has changed, those of `samples` fail that come from it, the file at `place`.
+void verify(const TaskContext& context, const io::File& file, std::uint32_t place,
+            std::span<Sample> samples) {
+  try {
+    file.verify();
+  } catch (const DataError&) {
+    // The change also explains any other error.
+    for (Sample& sample : samples) {
+      if (sample.origin.file != place) continue;
+      sample.value = {};
+      sample.error = context.blame(std::current_exception(), sample.origin, {});
+    }
+  }
+}
+
 }  // namespace
 
 kind::Source reading(const std::vector<io::FileInfo>& files, std::optional<TensorSpec> output) {
@@ -46,16 +62,26 @@ void read_from_files(const TaskContext& context, Samples& samples,
       if (!file) file = open(sample.origin.file);
       sample.value = read(begin + i, Unverified(*file));
     });
-    try {
-      if (file) file->verify();
-    } catch (const DataError&) {
-      // The change also explains any other error.
-      for (Sample& sample : run) {
-        sample.value = {};
-        sample.error = context.blame(std::current_exception(), sample.origin, {});
-      }
-    }
+    if (file) verify(context, *file, run.front().origin.file, run);
   }
+}
+
+void read_from_files(const TaskContext& context, Samples& samples, const io::KeptFiles& files,
+                     const std::function<Value(std::size_t index, const io::File& file)>& read) {
+  std::vector<bool> seen(files.files().size());
+  std::vector<std::pair<std::uint32_t, const io::File*>> used;
+  context.each(samples, {}, [&](Sample& sample, std::size_t i) {
+    const std::uint32_t place = sample.origin.file;
+    const io::File* const kept = files.get(place);
+    if (kept == nullptr) {
+      sample.value = read(i, *io::open_file(files.files()[place]));
+      return;
+    }
+    if (!seen[place]) used.emplace_back(place, kept);
+    seen[place] = true;
+    sample.value = read(i, Unverified(*kept));
+  });
+  for (const auto& [place, file] : used) verify(context, *file, place, samples);
 }
 
 }  // namespace feedline::engine

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "feedline/io/internal/file.h"
+#include "feedline/io/internal/kept_files.h"
 #include "feedline/pipes/internal/task_context.h"
 
 namespace feedline::engine {
@@ -18,6 +19,10 @@ kind::Source reading(const std::vector<io::FileInfo>& files, std::optional<Tenso
 /// many files it has. If a file has changed meanwhile, all those samples fail.
 void read_from_files(const TaskContext& context, Samples& samples,
                      const std::function<std::unique_ptr<io::File>(std::uint32_t file)>& open,
+                     const std::function<Value(std::size_t index, const io::File& file)>& read);
+
+/// The same for files that stay open, each of which is checked once, however the samples are mixed.
+void read_from_files(const TaskContext& context, Samples& samples, const io::KeptFiles& files,
                      const std::function<Value(std::size_t index, const io::File& file)>& read);
 
 }  // namespace feedline::engine

@@ -7,6 +7,7 @@
 #include "feedline/pipes/file_sources.h"
 #include "feedline/pipes/internal/file_stream.h"
 #include "files/checks.h"
+#include "files/indexed_text.h"
 
 namespace feedline {
 namespace {
@@ -30,31 +31,68 @@ void check_names(const std::optional<std::vector<std::string>>& names, const cha
   }
 }
 
+void check_depth(std::uint64_t max_depth) {
+  if (max_depth == 0 || max_depth > kDeepestJson) {
+    throw std::invalid_argument(fmt::format("max_depth must be from 1 to {}", kDeepestJson));
+  }
+}
+
+void check_dtypes(const CsvOptions& options) {
+  std::set<std::string> names;
+  for (const auto& [name, dtype] : options.dtypes) {
+    if (dtype == DType::kComplex64 || dtype == DType::kComplex128) {
+      throw std::invalid_argument(fmt::format(
+          "dtypes takes bool, integer and float types, but '{}' has {}", name, name_of(dtype)));
+    }
+    if (!names.insert(name).second) {
+      throw std::invalid_argument(fmt::format("dtypes names '{}' twice", name));
+    }
+  }
+}
+
+/// A source of lines or rows: the stream `format`, or the same records through an index.
+template <class Options>
+Pipe text_source(const Paths& paths, const std::vector<std::string_view>& extensions,
+                 FileFormat format, const Options& options) {
+  io::check_encoding(options.encoding);
+  if (options.indexed) expect_local_text(paths.patterns);
+  std::vector<io::FileInfo> files = io::find_files(paths.patterns, extensions);
+  return options.indexed ? indexed_text(std::move(files), format, io::text_format(options))
+                         : file_stream(std::move(files), std::move(format));
+}
+
 }  // namespace
 
 Pipe text_lines(const Paths& paths, const TextLinesOptions& options) {
-  io::check_encoding(options.encoding);
-  return file_stream(io::find_files(paths.patterns),
+  return text_source(paths, {},
                      {.name = "TextLines",
                       .arguments = options.keep_blank_lines ? "keep_blank_lines" : "",
                       .unit = "line",
-                      .open = opener(io::read_text_lines, options)});
+                      .open = opener(io::read_text_lines, options)},
+                     options);
 }
 
 Pipe json_lines(const Paths& paths, const JsonLinesOptions& options) {
-  io::check_encoding(options.encoding);
   check_names(options.columns, "columns");
-  if (options.max_depth == 0 || options.max_depth > kDeepestJson) {
-    throw std::invalid_argument(fmt::format("max_depth must be from 1 to {}", kDeepestJson));
-  }
-  return file_stream(
-      io::find_files(paths.patterns, {"jsonl", "ndjson", "jsonlines", "jl", "json"}),
-      {.name = "JsonLines", .unit = "line", .open = opener(io::read_json_lines, options)});
+  check_depth(options.max_depth);
+  return text_source(
+      paths, {"jsonl", "ndjson", "jsonlines", "jl", "json"},
+      {.name = "JsonLines", .unit = "line", .open = opener(io::read_json_lines, options)}, options);
+}
+
+Pipe json(const Paths& paths, const JsonOptions& options) {
+  io::check_encoding(options.encoding);
+  check_depth(options.max_depth);
+  return file_stream(io::find_files(paths.patterns, {"json"}),
+                     {.name = "Json",
+                      .arguments = options.field ? "field=" + *options.field : "",
+                      .unit = "item",
+                      .open = opener(io::read_json, options)});
 }
 
 Pipe csv(const Paths& paths, const CsvOptions& options) {
-  io::check_encoding(options.encoding);
   check_names(options.fieldnames, "fieldnames");
+  check_dtypes(options);
   const auto delimiter = static_cast<unsigned char>(options.delimiter.value_or(','));
   if (delimiter == '"' || delimiter == '\r' || delimiter == '\n' || delimiter > 0x7f) {
     throw std::invalid_argument("delimiter must be an ASCII character, but no quote or line break");
@@ -64,11 +102,12 @@ Pipe csv(const Paths& paths, const CsvOptions& options) {
   if (options.skip_lines) arguments += fmt::format(" skip_lines={}", *options.skip_lines);
   if (options.fieldnames) arguments += " fieldnames";
   if (!options.quoting) arguments += " unquoted";
-  return file_stream(io::find_files(paths.patterns, {"csv", "tsv"}),
+  return text_source(paths, {"csv", "tsv"},
                      {.name = "Csv",
                       .arguments = arguments.erase(0, 1),
                       .unit = "line",
-                      .open = opener(io::read_csv, options)});
+                      .open = opener(io::read_csv, options)},
+                     options);
 }
 
 Pipe tf_record(const Paths& paths, const TFRecordOptions& options) {

@@ -75,6 +75,7 @@ def _add_target(parser: argparse.ArgumentParser) -> Any:
     _option(
         group, "--dtype", "TYPE", str, None, "of a token file (default: uint16, or its header's)"
     )
+    _option(group, "--field", "NAME", str, None, "of a JSON object, which holds the samples")
     _option(group, "--seq-len", "N", _at_least(1), 512, "tokens in a window of a token file")
     return group
 

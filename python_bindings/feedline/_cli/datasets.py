@@ -11,6 +11,7 @@ from pathlib import Path
 
 from feedline import _file_sources as sources
 from feedline._cli.errors import UsageError
+from feedline._errors import DataError
 from feedline._pipe import Pipe
 
 #: Each format's extensions. Of two formats with as much data, the earlier is taken.
@@ -23,6 +24,7 @@ FORMATS = {
     "tokens": "bin",
     "megatron": "idx",
     "jsonl": "jsonl ndjson jsonlines jl json",
+    "json": "",
     "csv": "csv tsv",
     "text": "txt text log",
     "files": "",
@@ -52,8 +54,14 @@ def format_by_name(path: str) -> str | None:
     return _BY_EXTENSION.get(extensions[-1].partition("-")[0]) if extensions else None
 
 
-def open_dataset(path: str, format: str | None, dtype: str | None, seq_len: int) -> Pipe:
+def open_dataset(
+    path: str, format: str | None, dtype: str | None, seq_len: int, field: str | None = None
+) -> Pipe:
     """The source for the files at `path`."""
+    if field is not None and format not in (None, "json"):
+        raise UsageError(f"--field is for JSON, not for --format {format}")
+    if field is not None or format == "json":
+        return sources.Json(path, field)
     is_zip = ".zip/" in f"{path.lower()}/" and not Path(path).is_dir()
     if is_zip and format in (None, "images"):
         return sources.ImageFolder(path)
@@ -69,6 +77,8 @@ def open_dataset(path: str, format: str | None, dtype: str | None, seq_len: int)
             index = tokens.removesuffix(".bin") + ".idx"
             is_pair = index in files or Path(index).is_file()
             format = "megatron" if is_pair and dtype is None else "tokens"
+        if format == "jsonl" and _is_json_document(path):
+            return sources.Json(path)
     if format == "images":
         return _images(path, files)
     if format == "files":
@@ -102,11 +112,20 @@ def _recognise(path: str, files: list[str]) -> str:
     raise UsageError(f"cannot tell the format of {path}; pass --format with {', '.join(FORMATS)}")
 
 
+def _is_json_document(path: str) -> bool:
+    """Arrays and JSON lines are both named ".json", so the source that reads lines decides."""
+    try:
+        next(iter(sources.JsonLines(path)), None)
+    except DataError as error:
+        return "but for JsonLines" in str(error)
+    return False
+
+
 def _format_by_contents(file: Path) -> str | None:
     with file.open("rb") as stream:
         head = stream.read(512)
     marks = [("webdataset", 257, b"ustar"), ("parquet", 0, b"PAR1"), ("npy", 0, b"\x93NUMPY")]
-    marks.append(("jsonl", 0, b'{"'))
+    marks += [("jsonl", 0, start) for start in (b'{"', b"[{", b"[\n", b"[\r")]
     return next((name for name, place, mark in marks if head.startswith(mark, place)), None)
 
 

@@ -31,7 +31,9 @@ def load(
             return _from_code(code["module"], code["name"])
         if target.endswith(".py"):
             raise UsageError(f"name the pipe, the loader or the function too: {target}:NAME")
-        source = open_dataset(target, arguments.format, arguments.dtype, arguments.seq_len)
+        source = open_dataset(
+            target, arguments.format, arguments.dtype, arguments.seq_len, arguments.field
+        )
         samples = prepare(source.shuffle().sharding_filter(), source)
         return DataLoader(samples.batch(arguments.batch_size))
     except UsageError:

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import json
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -43,6 +44,7 @@ FORMATS = {
     "txt": _lines,
     "txt.gz": lambda numbers: gzip.compress(_lines(numbers)),
     "jsonl": lambda numbers: json_lines({"n": n} for n in numbers),
+    "json": lambda numbers: json.dumps(list(numbers), indent=1).encode(),
     "damaged.jsonl": _damaged_lines,
     "csv": lambda numbers: b"n,text\n" + b"".join(b'%d,"a\nb"\n' % n for n in numbers),
     "parquet": _parquet,
@@ -109,7 +111,14 @@ SOURCES = {
     "TextLines compressed": _files("txt.gz", "fl.TextLines({}).map(int)"),
     "JsonLines": _files("jsonl", "fl.JsonLines({}).map(lambda row: row['n'])"),
     "JsonLines damaged": _damaged,
+    "JsonLines indexed": _files(
+        "jsonl", "fl.JsonLines({}, indexed=True).map(lambda row: row['n'])", indexed=True
+    ),
+    "Json": _files("json", "fl.Json({})"),
     "Csv": _files("csv", "fl.Csv({}).map(lambda row: int(row['n']))"),
+    "Csv indexed": _files(
+        "csv", "fl.Csv({}, dtypes=dict(n=int), indexed=True).map(lambda r: r['n'])", indexed=True
+    ),
     "Parquet": _files("parquet", "fl.Parquet({}).map(lambda row: row['n'])"),
     "TFRecord": _files("tfrecord", "fl.TFRecord({}).map(lambda row: int(row['n'][0]))"),
     "WebDataset": _files("tar", "fl.WebDataset({}).map(lambda row: row['cls'])", indexed=True),

@@ -6,6 +6,7 @@
 
 #include "feedline/core/internal/digest.h"
 #include "feedline/io/internal/folder_index.h"
+#include "feedline/io/internal/text_index.h"
 #include "feedline/io/internal/webdataset.h"
 #include "fuzz/files.h"
 #include "fuzz/target.h"
@@ -14,14 +15,15 @@
 namespace feedline::fuzz {
 namespace {
 
-enum IndexKind : std::uint8_t { kBareTable, kOfTar, kOfFolder, kIndexKinds };
+enum IndexKind : std::uint8_t { kBareTable, kOfTar, kOfFolder, kOfText, kIndexKinds };
 
-/// A tar and a folder of images, with the files that their indexes are saved in.
+/// A tar, a table and a folder of images, with the files that their indexes are saved in.
 struct Indexed {
   Indexed() {
     std::string members = tar_member("a.cls", "7") + tar_member("a.txt", "text") +
                           tar_member("b.bin", "", '1', "a.txt") + tar_end();
     tar = file_of(members, "indexed.tar");
+    csv = file_of("x,y\n1,2\n", "indexed.csv");
     for (const char* key : {"cat/1.jpg", "cat/2.jpg", "dog/1.png"}) {
       folder().write(fmt::format("images/{}", key), key);
     }
@@ -34,6 +36,7 @@ struct Indexed {
   }
 
   io::FileInfo tar;
+  io::FileInfo csv;
   io::FileInfo root;
 };
 
@@ -92,11 +95,26 @@ bool open_folder_index(std::string_view input) {
   return index.digest() == 1;
 }
 
+bool open_text_index(std::string_view input) {
+  const io::FileInfo& csv = indexed().csv;
+  // The name starts with the hash of the default options.
+  folder().write(Indexed::saved(csv, "4ce80a235b86bc37.text1"),
+                 table_of(input, io::RowWriter().text(io::stamp_of(csv.path)).bytes()));
+  const io::TextIndex index = io::TextIndex::open({csv}, io::text_format(io::CsvOptions{})).front();
+  const auto file = io::open_file(csv);
+  for (std::uint64_t record = 0; record < index.size(); ++record) {
+    index.line(record);
+    index.read(record, *file);
+  }
+  return index.digest() == 1;
+}
+
 /// An input is taken if its index is used, and not built again. The seeds' digest tells.
 bool run_index(std::string_view input) {
   const int kind = take_byte(input) % kIndexKinds;
   try {
     if (kind == kBareTable) return open_table(input);
+    if (kind == kOfText) return open_text_index(input);
     return kind == kOfTar ? open_tar_index(input) : open_folder_index(input);
   } catch (const DataError&) {
     return false;
@@ -112,13 +130,17 @@ Seeds index_seeds() {
   bare.resize(bare.size() - sizeof(std::uint64_t));
   // A file that is missing counts as empty and dated 1970.
   const std::string image = Row().text("cat/0.jpg").number(1).number(0).text("0.0").bytes();
-  return {seed(kBareTable, {bare}),
-          seed(kOfTar, {Row().text("a").text("cls").number(0).number(512).number(1).bytes(),
-                        Row().text("b").text("txt").number(1).number(1024).number(4).bytes(),
-                        Row().number(1).text("").text("").bytes()}),
-          seed(kOfFolder,
-               {image, image,
-                Row().number(1).number(2).text("cat").text("dog").text("gone").text("").bytes()})};
+  const std::string layout = Row().number(',').number(0).number(2).text("x,y").bytes();
+  return {
+      seed(kBareTable, {bare}),
+      seed(kOfText, {Row().number(7).number(8).number(2).bytes(),
+                     Row().number(1).number(1).text(layout).text("").text("").text("").bytes()}),
+      seed(kOfTar, {Row().text("a").text("cls").number(0).number(512).number(1).bytes(),
+                    Row().text("b").text("txt").number(1).number(1024).number(4).bytes(),
+                    Row().number(1).text("").text("").bytes()}),
+      seed(kOfFolder,
+           {image, image,
+            Row().number(1).number(2).text("cat").text("dog").text("gone").text("").bytes()})};
 }
 
 const Target kIndex("index", run_index, index_seeds);

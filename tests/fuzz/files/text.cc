@@ -1,8 +1,11 @@
-// CSV, lines of text and lines of JSON, in any encoding.
+// CSV, lines of text, lines of JSON and JSON arrays, in any encoding.
 
+#include "feedline/core/internal/json_parser.h"
+#include "feedline/io/internal/compression.h"
 #include "feedline/io/internal/formats.h"
 #include "fuzz/files.h"
 #include "fuzz/target.h"
+#include "index/text_scan.h"
 
 namespace feedline::fuzz {
 namespace {
@@ -26,6 +29,24 @@ std::uint64_t limit_for(std::uint8_t choice) {
   return (choice & kShortLimit) != 0 ? 24 : io::kDefaultMaxRecordBytes;
 }
 
+bool is_plain(std::string_view input) {
+  return io::compression_of(input) == io::Compression::kNone;
+}
+
+void require_pieces_agree(const io::FileInfo& file, const io::TextFormat& format) {
+  const auto scan = [&](std::uint64_t piece_size) -> std::string {
+    io::ExtentWriter extents;
+    try {
+      const io::TextFacts facts = io::scan_text(
+          file, format, piece_size, [&](const io::TextExtent& extent) { extents.add(extent); });
+      return extents.row().bytes() + facts.problem + facts.place;
+    } catch (const DataError& error) {
+      return error.what();
+    }
+  };
+  require(scan(file.size / 3 + 1) == scan(file.size + 1), "pieces do not change an index");
+}
+
 bool run_csv(std::string_view input) {
   const std::uint8_t choice = take_byte(input);
   io::CsvOptions options{.quoting = (choice & 1U) == 0, .max_record_bytes = limit_for(choice)};
@@ -33,7 +54,9 @@ bool run_csv(std::string_view input) {
   if ((choice & 4U) != 0) options.skip_lines = 1;
   if ((choice & 8U) != 0) options.fieldnames = {"x", "y"};
   if ((choice & 16U) != 0) options.encoding = "latin1";
+  if ((choice & 32U) != 0) options.dtypes = {{"x", DType::kFloat16}, {"y", DType::kUInt8}};
   const io::FileInfo file = text_file(input, choice);
+  if (is_plain(input)) require_pieces_agree(file, io::text_format(options));
   return read_records([&] { return io::read_csv(file, options); }).clean;
 }
 
@@ -43,6 +66,7 @@ Seeds csv_seeds() {
           "\0The title\n\nx\ty\tz\n1\t2\t3\n4\t5\t6\n7\t8\t9"s,
           "\0sep=|\nx|y|\n1|2|\n"s,
           "\0\xff\xfex\0,\0y\0\n\0\x31\0,\0\x32\0\n\0"s,
+          "\x22x,y\n-1.5e2,7\n,+255.0\n",
           "\1x,y\r\"1,2\r3,4\r",
           "\x1etitle\n1,\xe9\n3,4\n",
           "\x82x,y\n1,\"~\r\n\"\"\"\r\n3,4\r\n5,6\r\n"};
@@ -60,6 +84,9 @@ bool run_lines(std::string_view input) {
   const auto open = [&] {
     return (choice & 1U) != 0 ? io::read_json_lines(file, json) : io::read_text_lines(file, text);
   };
+  if (is_plain(input)) {
+    require_pieces_agree(file, (choice & 1U) != 0 ? io::text_format(json) : io::text_format(text));
+  }
   return read_records(open).clean;
 }
 
@@ -75,6 +102,31 @@ Seeds lines_seeds() {
           "\7{\"b\":[1],\"a\":{\"c\":1}}\n{\"a\":NaN}\n"};
 }
 
+bool run_json(std::string_view input) {
+  const std::uint8_t choice = take_byte(input);
+  io::JsonOptions options{.max_record_bytes = limit_for(choice)};
+  if ((choice & 1U) != 0) options.field = "a";
+  const io::FileInfo file = text_file(input, choice);
+  const Reading reading = read_records([&] { return io::read_json(file, options); });
+  if (choice != 0) return reading.clean;
+  try {
+    const Value whole = JsonParser().parse(input);
+    require(!whole.is_sequence() || (reading.clean && same(whole, reading.values)),
+            "an array's items are those of the whole");
+  } catch (const DataError&) {
+    // Only the reader takes other encodings, compression and marks.
+  }
+  return reading.clean;
+}
+
+Seeds json_seeds() {
+  return {"\0[{\"a\":\"]\\\"\\\\\"},[1,[2]],-2.5e3,NaN,null,\"x\"]"s,
+          "\0\xef\xbb\xbf[\r\n  1,\r\n  {}\r\n]\r\n"s, "\0[]"s,
+          "\1{\"b\":[0],\"\\u0061\":[1,2,3],\"c\":{\"a\":[]}}",
+          "\x80[1,\"~\\\\\\\"\\\\\",{\"a\":2},3]"};
+}
+
+const Target kJson("json", run_json, json_seeds);
 const Target kCsv("csv", run_csv, csv_seeds);
 const Target kLines("lines", run_lines, lines_seeds);
 

@@ -1,0 +1,45 @@
+#include "feedline/io/internal/kept_files.h"
+
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "files/local.h"
+
+namespace feedline::io {
+namespace {
+
+std::atomic<std::size_t> files_kept{0};
+
+/// Few enough to leave the program descriptors below 1,024, which `select` needs.
+std::size_t most_files_kept() {
+  static const std::size_t most = [] {
+    rlimit limit{};
+    ::getrlimit(RLIMIT_NOFILE, &limit);
+    return std::min<std::size_t>(limit.rlim_cur / 4, 256);
+  }();
+  return most;
+}
+
+}  // namespace
+
+KeptFiles::KeptFiles(const std::vector<FileInfo>& files) : files_(files), open_(files.size()) {}
+
+KeptFiles::~KeptFiles() {
+  for (File* const file : open_) {
+    if (file != nullptr) --files_kept;
+    delete file;
+  }
+}
+
+const File* KeptFiles::get(std::size_t index) const {
+  File* kept = open_[index];
+  if (kept != nullptr || files_kept >= most_files_kept()) return kept;
+  std::unique_ptr<File> opened = open_to_keep(files_[index]);
+  if (!open_[index].compare_exchange_strong(kept, opened.get())) return kept;
+  ++files_kept;
+  return opened.release();
+}
+
+}  // namespace feedline::io
