@@ -24,17 +24,6 @@ class ListedColumn final : public ColumnArray {
   List cells_;
 };
 
-class ConstantColumn final : public ColumnArray {
- public:
-  explicit ConstantColumn(Value cell) : cell_(std::move(cell)) {}
-
-  Value at(std::size_t /*row*/) const override { return cell_; }
-  std::optional<std::size_t> fixed_footprint() const override { return footprint(cell_); }
-
- private:
-  Value cell_;
-};
-
 }  // namespace
 
 std::uint64_t ColumnArray::hash(std::size_t row) const {
@@ -43,10 +32,6 @@ std::uint64_t ColumnArray::hash(std::size_t row) const {
 
 ColumnArrayPtr listed_column(List cells) {
   return std::make_unique<ListedColumn>(std::move(cells));
-}
-
-ColumnArrayPtr constant_column(Value cell) {
-  return std::make_unique<ConstantColumn>(std::move(cell));
 }
 
 RecordBatch::RecordBatch(List names, std::vector<ColumnArrayPtr> columns, std::size_t size,
@@ -146,8 +131,8 @@ std::optional<Tensor> RowSelection::stack(std::size_t column, Allocator& allocat
   };
   if (!spec->shape.empty() && (differs(first) || differs(groups_.back()))) return std::nullopt;
 
-  Shape shape = spec->shape;
-  shape.insert(shape.begin(), size_);
+  Shape shape{size_};
+  for (const std::int64_t extent : spec->shape) shape.push_back(extent);
   Tensor result = Tensor::empty(spec->dtype, std::move(shape), allocator);
   for (const auto& [batch, picks] : groups_) {
     if (!batch->column(column).gather(picks, *spec, result.storage().data())) return std::nullopt;

@@ -12,6 +12,7 @@
 #include "feedline/pipes/pipe.h"
 #include "feedline/pipes/replay_buffer.h"
 #include "feedline/pipes/sources.h"
+#include "feedline/pipes/table.h"
 #include "feedline/pipes/text.h"
 #include "feedline/pipes/vision.h"
 #include "feedline/reading_service/data_loader.h"

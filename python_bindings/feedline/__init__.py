@@ -36,6 +36,7 @@ from feedline._replay import ReplayBuffer
 from feedline._services import InProcessReadingService, ReadingService, SequentialReadingService
 from feedline._sources import Range, SequenceWrapper
 from feedline._stats import StageStats, Stats
+from feedline._tables import Arrow, Table
 from feedline._workers import MultiProcessingReadingService
 from feedline.integrations import _defaults
 
@@ -43,6 +44,7 @@ __version__ = _native.version()
 _defaults.install()
 
 __all__ = [
+    "Arrow",
     "Benchmark",
     "Csv",
     "DataError",
@@ -73,6 +75,7 @@ __all__ = [
     "Stats",
     "StepTimeoutError",
     "TFRecord",
+    "Table",
     "TextLines",
     "TokenFile",
     "UnevenError",

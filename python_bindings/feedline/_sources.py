@@ -89,6 +89,15 @@ def _reads_batches(dataset: Any) -> bool:
     return True
 
 
+def _indexes_columns(seq: Any) -> bool:
+    """Whether it is a pandas or Arrow table, or a dict of columns."""
+    if type(seq) is dict:
+        return bool(seq) and all(isinstance(key, str) for key in seq)
+    # A subclass may index rows.
+    owner = next((kind for kind in type(seq).__mro__ if "__getitem__" in vars(kind)), object)
+    return owner.__module__.partition(".")[0] in ("pandas", "pyarrow") and hasattr(owner, "columns")
+
+
 class SequenceWrapper(Pipe):
     """`seq[0]` to `seq[len(seq) - 1]`, as from a map-style torch `Dataset`. Indexed.
 
@@ -102,6 +111,11 @@ class SequenceWrapper(Pipe):
             raise TypeError(
                 f"SequenceWrapper needs __len__ and __getitem__, which {type(seq).__name__} lacks. "
                 "IterableWrapper takes any iterable."
+            )
+        if _indexes_columns(seq):
+            raise TypeError(
+                f"an index chooses a column of a {type(seq).__name__}, not a row. Use "
+                "feedline.Table(data) in place of SequenceWrapper(data)."
             )
         getter = BatchGetter if _reads_batches(seq) else ItemGetter
         super().__init__("sequence", len(seq), getter(seq))

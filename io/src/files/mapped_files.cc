@@ -7,8 +7,10 @@
 #include <algorithm>
 #include <csetjmp>
 #include <csignal>
+#include <cstring>
 
 #include "feedline/io/internal/descriptor.h"
+#include "feedline/io/internal/interrupt.h"
 #include "files/local.h"
 
 namespace feedline::io {
@@ -47,6 +49,33 @@ bool catches_bus_errors() {
   return sigaction(SIGBUS, nullptr, &current) == 0 && current.sa_sigaction == on_bus_error;
 }
 
+/// Returns false if `look` has touched a page that has gone, and was left there.
+template <class F>
+bool survives(const F& look) {
+  sigjmp_buf here;
+  if (sigsetjmp(here, 0) != 0) {
+    way_out = nullptr;
+    return false;
+  }
+  way_out = &here;
+  look();
+  way_out = nullptr;
+  return true;
+}
+
+/// Scattered rows each miss the cache, so several are asked for at a time.
+void copy_scattered(const std::byte* map, std::span<const MappedFiles::Read> reads,
+                    std::size_t size) {
+  constexpr std::size_t kAhead = 16;
+  for (std::size_t i = 0; size > 0 && i < reads.size(); ++i) {
+    if (i + kAhead < reads.size()) {
+      __builtin_prefetch(map + reads[i + kAhead].offset);
+      __builtin_prefetch(map + reads[i + kAhead].offset + size - 1);
+    }
+    std::memcpy(reads[i].out, map + reads[i].offset, size);
+  }
+}
+
 bool is_unchanged(const FileInfo& file, const struct stat& status) {
   return std::cmp_equal(status.st_size, file.size) && version_of(status) == file.version;
 }
@@ -54,24 +83,14 @@ bool is_unchanged(const FileInfo& file, const struct stat& status) {
 /// If a read through the map fails, it is repeated on the file itself, which gives the error.
 class MappedFile final : public File {
  public:
-  MappedFile(const FileInfo& file, const void* map)
-      : file_(file), bytes_(static_cast<const std::byte*>(map)) {}
+  MappedFile(const FileInfo& file, const std::byte* map) : file_(file), bytes_(map) {}
 
   void read_at(std::uint64_t offset, std::span<std::byte> out) const override {
     open_file(file_)->read_at(offset, out);
   }
 
   void visit(std::uint64_t offset, std::size_t size, const Look& look) const override {
-    sigjmp_buf here;
-    if (offset + size <= file_.size) {
-      if (sigsetjmp(here, 0) == 0) {
-        way_out = &here;
-        look(bytes_ + offset);
-        way_out = nullptr;
-        return;
-      }
-      way_out = nullptr;
-    }
+    if (offset + size <= file_.size && survives([&] { look(bytes_ + offset); })) return;
     File::visit(offset, size, look);
   }
 
@@ -82,12 +101,7 @@ class MappedFile final : public File {
     }
   }
 
-  void verify() const override {
-    struct stat status{};
-    if (::stat(file_.path.c_str(), &status) != 0 || !is_unchanged(file_, status)) {
-      open_file(file_)->verify();
-    }
-  }
+  void verify() const override { verify_unchanged(file_); }
 
  private:
   const FileInfo& file_;
@@ -118,6 +132,13 @@ void* map_file(const FileInfo& file) {
 
 }  // namespace
 
+void verify_unchanged(const FileInfo& file) {
+  struct stat status{};
+  if (::stat(file.path.c_str(), &status) != 0 || !is_unchanged(file, status)) {
+    open_file(file)->verify();
+  }
+}
+
 MappedFiles::MappedFiles(const std::vector<FileInfo>& files)
     : files_(files), maps_(are_worth_mapping(files) ? files.size() : 0) {}
 
@@ -127,9 +148,9 @@ MappedFiles::~MappedFiles() {
   }
 }
 
-std::unique_ptr<File> MappedFiles::open(std::size_t index) const {
+const std::byte* MappedFiles::map_of(std::size_t index) const {
   const FileInfo& file = files_[index];
-  if (maps_.empty() || !catches_bus_errors()) return open_file(file);
+  if (maps_.empty() || !catches_bus_errors()) return nullptr;
   void* map = maps_[index];
   if (map == nullptr) {
     void* const made = map_file(file);
@@ -139,7 +160,26 @@ std::unique_ptr<File> MappedFiles::open(std::size_t index) const {
       munmap(made, file.size);
     }
   }
-  return map == MAP_FAILED ? open_file(file) : std::make_unique<MappedFile>(file, map);
+  return map == MAP_FAILED ? nullptr : static_cast<const std::byte*>(map);
+}
+
+std::unique_ptr<File> MappedFiles::open(std::size_t index) const {
+  const std::byte* map = map_of(index);
+  return map == nullptr ? open_file(files_[index])
+                        : std::make_unique<MappedFile>(files_[index], map);
+}
+
+void MappedFiles::gather(std::size_t index, std::span<const Read> reads, std::size_t size) const {
+  const std::byte* map = map_of(index);
+  if (map != nullptr && survives([&] { copy_scattered(map, reads, size); })) {
+    return verify_unchanged(files_[index]);
+  }
+  const std::unique_ptr<File> file = open_file(files_[index]);
+  for (const Read& read : reads) {
+    check_interrupt();
+    file->read_unverified(read.offset, {read.out, size});
+  }
+  file->verify();
 }
 
 }  // namespace feedline::io

@@ -3,6 +3,7 @@
 #include "engine/expansion.h"
 #include "engine/group.h"
 #include "feedline/io/internal/file.h"
+#include "feedline/pipes/internal/gathering.h"
 #include "feedline/pipes/internal/runner.h"
 #include "feedline/pipes/internal/task_context.h"
 
@@ -36,7 +37,7 @@ Samples cut_steps(const std::vector<StepSpec>& steps, Samples& samples) {
 
 /// Each takes its inputs from the top of the task's stack, and leaves its result there.
 struct RunningTask::Operation {
-  enum class Kind : std::uint8_t { kRead, kProcess, kCutSteps, kExpand };
+  enum class Kind : std::uint8_t { kRead, kProcess, kCutSteps, kExpand, kGather, kGathered };
 
   Kind kind;
   Refs refs{};
@@ -55,6 +56,11 @@ RunningTask::RunningTask(Runner& runner, Task task, Progress* progress) noexcept
     }
     reads_ = operations_.size();
     add_chain();
+    const Plan& plan = runner_.plan();
+    const bool collates = reads_ > 0 && !task_.steps.empty() && task_.top > plan.batch();
+    if (collates && stages_[0] == gathering_source(plan)) {
+      operations_[0].kind = Operation::Kind::kGather;
+    }
     result_.spans.reserve(stages_.size());
   } catch (...) {
     result_.error = std::current_exception();
@@ -144,6 +150,19 @@ std::uint64_t RunningTask::run(Operation& operation, StageId id) {
     case Operation::Kind::kExpand:
       stack_.back() = expand(runner_, context, task_, stack_.back(), result_);
       break;
+    case Operation::Kind::kGathered:
+      return id < runner_.plan().batch() ? operation.refs.size() : task_.steps.size();
+    case Operation::Kind::kGather:
+      if (auto batches = gather_steps(context, operation.refs, task_.steps)) {
+        memory_.grown += static_cast<std::int64_t>(bytes_of(*batches));
+        stack_.push_back(std::move(*batches));
+        // That was also the work of the other reads, of `batch` and of `collate`.
+        for (Operation& done : std::span(operations_).first(reads_ + 2)) {
+          done.kind = Operation::Kind::kGathered;
+        }
+        return operation.refs.size();
+      }
+      [[fallthrough]];
     case Operation::Kind::kRead: {
       std::vector<Samples> inputs(stage.inputs.size());
       for (auto input = operation.used.rbegin(); input != operation.used.rend(); ++input) {

@@ -2,19 +2,38 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <numeric>
+
+#include "feedline/io/internal/mapped_files.h"
 #include "feedline/io/internal/paths.h"
 #include "feedline/io/internal/records.h"
 #include "feedline/pipes/file_sources.h"
+#include "feedline/pipes/internal/gathering.h"
 #include "files/checks.h"
 #include "files/file_runs.h"
 #include "files/fingerprint.h"
+#include "operators/collating/collation.h"
 
 namespace feedline {
 namespace {
 
 using namespace engine;
 
-class NpyRows final : public IndexedSource, public Describing {
+/// The spec of every row, if all are tensors of one spec that lie in their files as in memory.
+std::optional<TensorSpec> plain_row_spec(const std::vector<io::NpyHeader>& headers) {
+  std::optional<TensorSpec> common;
+  for (const io::NpyHeader& header : headers) {
+    const Shape& shape = header.spec.shape;
+    const TensorSpec row{header.spec.dtype, {shape.begin() + 1, shape.end()}};
+    const bool is_plain = !header.string_length && !header.big_endian && !header.fortran_order;
+    if (!is_plain || row != common.value_or(row)) return std::nullopt;
+    common = row;
+  }
+  return common;
+}
+
+class NpyRows final : public IndexedSource, public Describing, public Gathering {
  public:
   NpyRows(const std::vector<io::FileInfo>& files, const std::vector<std::uint64_t>& counts,
           std::vector<io::NpyHeader> headers, std::uint64_t limit)
@@ -26,24 +45,62 @@ class NpyRows final : public IndexedSource, public Describing {
                       counts),
         files_(files),
         headers_(std::move(headers)),
-        limit_(limit) {}
+        limit_(limit),
+        row_(plain_row_spec(headers_)),
+        ends_(counts.size()) {
+    std::inclusive_scan(counts.begin(), counts.end(), ends_.begin());
+  }
 
   std::string describe(const Origin& origin, const Column& /*column*/) const override {
     return fmt::format("{}, row {}", files_.at(origin.file).name, origin.record);
   }
 
   void fill(const TaskContext& context, const Refs& /*refs*/, Samples& samples) const override {
-    const auto open = [&](std::uint32_t file) { return io::open_file(files_[file]); };
+    const auto open = [&](std::uint32_t file) { return maps_.open(file); };
     read_from_files(context, samples, open, [&](std::size_t i, const io::File& file) {
       const Origin& origin = samples[i].origin;
-      return io::read_npy_row(file, headers_[origin.file], origin.record, limit_);
+      if (!row_) return io::read_npy_row(file, headers_[origin.file], origin.record, limit_);
+      Tensor row = Tensor::empty(row_->dtype, row_->shape);
+      const std::span<std::byte> out = row.storage().span();
+      file.visit(headers_[origin.file].data_offset + origin.record * out.size(), out.size(),
+                 [&out](const std::byte* bytes) { std::copy_n(bytes, out.size(), out.data()); });
+      return Value(std::move(row));
     });
+  }
+
+  bool can_gather() const override { return row_ && !traits().fetches(); }
+
+  std::optional<Value> gather(std::span<const Ref> refs, const Collation& collation,
+                              std::size_t room) const override {
+    const std::size_t size = row_->nbytes();
+    if (size > room / refs.size() || collation.pad_values != nullptr) return std::nullopt;
+    Shape shape = row_->shape;
+    shape.insert(shape.begin(), std::ssize(refs));
+    Tensor batch = Tensor::empty(row_->dtype, std::move(shape), collation.allocator);
+
+    std::vector<std::vector<io::MappedFiles::Read>> reads(files_.size());
+    if (files_.size() == 1) reads[0].reserve(refs.size());
+    std::byte* out = batch.storage().data();
+    for (const Ref& ref : refs) {
+      const auto file =
+          static_cast<std::size_t>(std::ranges::upper_bound(ends_, ref.index) - ends_.begin());
+      const std::uint64_t row = ref.index - (file == 0 ? 0 : ends_[file - 1]);
+      reads[file].push_back({headers_[file].data_offset + row * size, out});
+      out += size;
+    }
+    for (std::size_t file = 0; file < reads.size(); ++file) {
+      if (!reads[file].empty()) maps_.gather(file, reads[file], size);
+    }
+    return batch;
   }
 
  private:
   std::vector<io::FileInfo> files_;
+  io::MappedFiles maps_{files_};
   std::vector<io::NpyHeader> headers_;
   std::uint64_t limit_;
+  std::optional<TensorSpec> row_;
+  std::vector<std::uint64_t> ends_;  // how many rows each file and those before it have
 };
 
 std::uint64_t count_rows(const io::NpyHeader& header, std::uint64_t limit) {

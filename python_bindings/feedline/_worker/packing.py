@@ -18,6 +18,7 @@ from feedline._file_sources import FileSource
 from feedline._pipe import Pipe
 from feedline._recipe import RankLocal, left_behind, stages, values
 from feedline._values.pickling import Pickler
+from feedline._values.unnamed_file import UnnamedFile
 from feedline._worker.arrays import ArrayReducer
 from feedline._worker.hooks import Setup
 from feedline._worker.modules import LoadedModuleFinder, loaded_files
@@ -44,6 +45,8 @@ class _Pickler(Pickler):
         self._code[id(code)] = code
         if type(value) is RankLocal:
             return RankLocal, (left_behind,)
+        if type(value) is UnnamedFile:
+            return value.by_reference()
         if isinstance(value, FileSource):
             return object.__new__, (type(value),), value.__getstate__(), None, None, _find_again
         return self._arrays.reduce(value) or super().reducer_override(value)

@@ -40,6 +40,15 @@ def _parquet(numbers):
     return file.getvalue()
 
 
+def _arrow(numbers):
+    import pyarrow as pa
+
+    table = pa.table({"n": list(numbers)})
+    with pa.ipc.new_stream(file := io.BytesIO(), table.schema) as writer:
+        writer.write_table(table, 4)
+    return file.getvalue()
+
+
 FORMATS = {
     "txt": _lines,
     "txt.gz": lambda numbers: gzip.compress(_lines(numbers)),
@@ -48,6 +57,7 @@ FORMATS = {
     "damaged.jsonl": _damaged_lines,
     "csv": lambda numbers: b"n,text\n" + b"".join(b'%d,"a\nb"\n' % n for n in numbers),
     "parquet": _parquet,
+    "arrow": _arrow,
     "tfrecord": lambda numbers: tfrecords(map(example, numbers)),
     "tar": _shard,
     "tar.zst": lambda numbers: COMPRESSORS["zstd"](_shard(numbers)),
@@ -120,6 +130,8 @@ SOURCES = {
         "csv", "fl.Csv({}, dtypes=dict(n=int), indexed=True).map(lambda r: r['n'])", indexed=True
     ),
     "Parquet": _files("parquet", "fl.Parquet({}).map(lambda row: row['n'])"),
+    "Arrow": _files("arrow", "fl.Arrow({}).map(lambda row: row['n'])", indexed=True),
+    "Table": _objects("fl.Table(dict(n=range({}))).map(lambda row: row['n'])", indexed=True),
     "TFRecord": _files("tfrecord", "fl.TFRecord({}).map(lambda row: int(row['n'][0]))"),
     "WebDataset": _files("tar", "fl.WebDataset({}).map(lambda row: row['cls'])", indexed=True),
     "WebDataset compressed": _files("tar.zst", "fl.WebDataset({}).map(lambda row: row['cls'])"),

@@ -1,3 +1,4 @@
+#include "feedline/pipes/internal/gathering.h"
 #include "operators/collating/collation.h"
 #include "operators/operator.h"
 
@@ -6,7 +7,7 @@ namespace {
 
 using namespace engine;
 
-class CollateNode final : public Node, public PerSample {
+class CollateNode final : public Node, public PerSample, public Collating {
  public:
   CollateNode(const NodePtr& input, CollateOptions options)
       : Node({.name = "collate",
@@ -21,8 +22,7 @@ class CollateNode final : public Node, public PerSample {
   void process(const TaskContext& context, Samples& samples) const override {
     const auto& placement = context.plan().placement();
     const bool cuts_steps = context.plan()[context.stage()].inputs[0] == context.plan().batch();
-    Collation collation{context.batch_allocator(), options_.pad_value};
-    if (!options_.pad_values.empty()) collation.pad_values = &options_.pad_values;
+    Collation collation = rules(context);
     if (placement && cuts_steps) collation.placed = placement->outputs;
     context.each(samples, {}, [&](Sample& sample, std::size_t /*index*/) {
       if (!sample.value.is_sequence() || sample.value.as_list().empty()) {
@@ -38,7 +38,19 @@ class CollateNode final : public Node, public PerSample {
     });
   }
 
+  std::optional<Value> collate_from(const Gathering& source, const TaskContext& context,
+                                    std::span<const Ref> refs, std::size_t room) const override {
+    if (Collation::has_added_rules()) return std::nullopt;
+    return source.gather(refs, rules(context), room);
+  }
+
  private:
+  Collation rules(const TaskContext& context) const {
+    Collation collation{context.batch_allocator(), options_.pad_value};
+    if (!options_.pad_values.empty()) collation.pad_values = &options_.pad_values;
+    return collation;
+  }
+
   CollateOptions options_;
 };
 

@@ -154,6 +154,11 @@ void check_padded_fields(const Value& sample, const Dict& pad_values) {
   }
 }
 
+/// `samples` as rows whose columns can be gathered, if they are.
+std::optional<RowSelection> selection_of(const List& samples) {
+  return Collation::has_added_rules() ? std::nullopt : RowSelection::of(samples);
+}
+
 class Collator {
  public:
   explicit Collator(const Collation& rules) : rules_(rules) {}
@@ -183,6 +188,17 @@ class Collator {
     if (!first.is(Kind::kDict) && !first.is_sequence()) return listed();
     Value result = first.is(Kind::kDict) ? dicts(column, path) : sequences(column, path);
     return prototype ? prototype->repack(std::move(result)) : result;
+  }
+
+  Value rows(const RowSelection& selection, const Path& path) const {
+    Dict result;
+    for (const Value& key : selection.names()) {
+      std::optional<Tensor> stacked = selection.stack(result.size(), rules_.allocator);
+      result.append(
+          key, stacked ? Value(std::move(*stacked))
+                       : collate(selection.cells(result.size()), inside(path, key), Kind::kList));
+    }
+    return result;
   }
 
  private:
@@ -261,6 +277,7 @@ class Collator {
   }
 
   Value dicts(const List& column, const Path& path) const {
+    if (const auto selection = selection_of(column)) return rows(*selection, path);
     const Dict& first = column[0].as_dict();
     for (std::size_t i = 1; i < column.size(); ++i) {
       if (!column[i].is(Kind::kDict))
@@ -328,7 +345,19 @@ void set_collate_rules(CollateRules rules, std::span<const Kind> kinds) {
   kinds_with_rules = bits;
 }
 
+bool Collation::has_added_rules() { return (kinds_with_rules & ~bit_of(Kind::kObject)) != 0; }
+
+Value Collation::operator()(const RowSelection& rows) const {
+  if (pad_values != nullptr) {
+    Dict example;
+    for (const Value& name : rows.names()) example.append(name, {});
+    check_padded_fields(example, *pad_values);
+  }
+  return Collator(*this).rows(rows, {});
+}
+
 Value Collation::operator()(List samples) const {
+  if (const auto rows = selection_of(samples)) return (*this)(*rows);
   if (pad_values != nullptr) check_padded_fields(unpacked(samples[0]), *pad_values);
   return Collator(*this).collate(std::move(samples), {}, Kind::kList);
 }

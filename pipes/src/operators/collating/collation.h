@@ -3,6 +3,7 @@
 #include <optional>
 #include <span>
 
+#include "feedline/core/internal/record_batch.h"
 #include "feedline/core/value.h"
 #include "feedline/pipes/internal/call.h"
 
@@ -15,6 +16,12 @@ namespace feedline::engine {
 struct Collation {
   /// `samples` must not be empty. Throws DataError, naming the field, if they do not match.
   Value operator()(List samples) const;
+
+  /// The same for rows of record batches. No rule may have been added.
+  Value operator()(const RowSelection& rows) const;
+
+  /// Whether `set_collate_rules` has added one for anything but objects.
+  static bool has_added_rules();
 
   Allocator& allocator;
   /// Pads tensors to the largest extent of each dimension.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "feedline/pipes/internal/gathering.h"
 #include "threads/unlocked.h"
 
 namespace feedline::loading {
@@ -92,7 +93,7 @@ void StepQueue::add(Steps steps) {
 std::uint64_t StepQueue::piece_size(const Task& task, std::uint64_t samples) const {
   const bool body_has_work = !task.refs.empty() || task.bottom != plan_->body();
   if (!capacity_.shares_memory || capacity_.parallelism < 2 || task.steps.size() != 1 ||
-      !body_has_work) {
+      !body_has_work || engine::gathering_source(*plan_) != engine::kNoStage) {
     return samples;
   }
   const std::lock_guard lock(mutex_);

@@ -57,9 +57,6 @@ using ColumnArrayPtr = std::unique_ptr<const ColumnArray>;
 /// A column of the given values, which are plain or never change.
 ColumnArrayPtr listed_column(List cells);
 
-/// A column that has `cell` in every row.
-ColumnArrayPtr constant_column(Value cell);
-
 /// Named columns of one length. Immutable.
 class RecordBatch : public std::enable_shared_from_this<RecordBatch> {
  public:

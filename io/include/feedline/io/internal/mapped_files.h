@@ -2,12 +2,17 @@
 
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "feedline/io/internal/file.h"
 
 namespace feedline::io {
+
+/// Throws DataError if a local file has changed or gone since it was looked up.
+void verify_unchanged(const FileInfo& file);
 
 /// Opens a dataset's files for many small reads, through memory maps where that pays: if all are
 /// local, and together small enough to stay in the page cache. A map is made at its first use, and
@@ -27,7 +32,19 @@ class MappedFiles {
   /// Throws DataError.
   std::unique_ptr<File> open(std::size_t index) const;
 
+  /// A place in a file, and the memory for its bytes.
+  struct Read {
+    std::uint64_t offset;
+    std::byte* out;
+  };
+
+  /// Does many `reads` of `size` bytes each, which must lie within one file. Throws DataError.
+  void gather(std::size_t index, std::span<const Read> reads, std::size_t size) const;
+
  private:
+  /// Null if the file is not to be read through a map.
+  const std::byte* map_of(std::size_t index) const;
+
   const std::vector<FileInfo>& files_;
   /// Empty if none is to be mapped.
   mutable std::vector<std::atomic<void*>> maps_;

@@ -1,0 +1,82 @@
+// `Arrow` and `Table`. pyarrow maps the record batches, and the engine reads their rows.
+
+#include <nanobind/stl/string.h>
+
+#include "bindings.h"
+#include "convert.h"
+#include "feedline/core/errors.h"
+#include "feedline/pipes/internal/table_source.h"
+#include "file_arguments.h"
+#include "record_batches.h"
+
+namespace feedline::python {
+namespace {
+
+using engine::RecordBatches;
+
+void under_gil(const std::function<void()>& calls) {
+  const WithGil gil;
+  calls();
+}
+
+RecordBatches import_all(const BatchImporter& importer, nb::handle batches) {
+  RecordBatches imported;
+  for (const nb::handle batch : batches) imported.push_back(importer.import(batch));
+  return imported;
+}
+
+/// Hands all of a remote file to `write`, piece by piece.
+void download(const io::FileInfo& file, nb::handle write) {
+  const InterruptibleSearch searching;
+  const io::StreamPtr stream = io::open_stream(file);
+  const Buffer piece = Buffer::allocate(std::size_t{4} << 20U);
+  while (const std::size_t size = io::read_fully(*stream, piece.span())) {
+    call_python([&] { write(nb::bytes(piece.data(), size)); });
+  }
+}
+
+/// `reader` is a `_tables.ArrowFiles`.
+Pipe make_arrow(const EncodedPaths& paths, nb::handle reader, bool typed) {
+  std::vector<io::FileInfo> files = [&] {
+    const InterruptibleSearch searching;
+    return engine::find_arrow_files(strings_of(paths));
+  }();
+  const BatchImporter importer(typed, BatchImporter::Conversion::kOnDemand);
+  const nb::object read = reader.attr("opener")();
+  std::vector<RecordBatches> batches;
+  for (const io::FileInfo& file : files) {
+    const nb::object source =
+        io::is_url(file.path) ? nb::cpp_function([&](nb::handle write) { download(file, write); })
+                              : nb::bytes(file.path.data(), file.path.size());
+    try {
+      const auto import = [&] { return import_all(importer, read(to_str(file.name), source)); };
+      batches.push_back(with_data_errors(import));
+    } catch (const DataError& error) {
+      throw error.at(file.name);
+    }
+  }
+  const InterruptibleSearch searching;
+  return engine::arrow_rows(std::move(files), std::move(batches), under_gil);
+}
+
+/// `data` is a `_tables.TableData`, which keeps the fingerprint for the workers.
+Pipe make_table(nb::handle data, bool typed) {
+  RecordBatches batches = import_all(BatchImporter(typed, BatchImporter::Conversion::kOnDemand),
+                                     data.attr("batches")());
+  if (data.attr("fingerprint").is_none()) {
+    data.attr("fingerprint") = [&] {
+      const InterruptibleSearch searching;
+      return engine::table_fingerprint(batches);
+    }();
+  }
+  return engine::table_rows(std::move(batches), nb::cast<std::string>(data.attr("fingerprint")),
+                            under_gil);
+}
+
+const Binding tables_binding([](nb::module_& module) {
+  module.def("arrow", make_arrow);
+  module.def("table", make_table);
+});
+
+}  // namespace
+}  // namespace feedline::python
