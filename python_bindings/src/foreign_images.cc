@@ -29,6 +29,10 @@ class PythonImages final : public vision::ForeignImages {
     });
   }
 
+  Value bytes(const Object& file) const override {
+    return call_python([&] { return to_value(nb::builtins()["bytes"](unwrap_object(file))); });
+  }
+
   Value pixels(const Object& picture, const io::ImageOptions* options) const override {
     return call_python([&] {
       const nb::handle image = unwrap_object(picture);

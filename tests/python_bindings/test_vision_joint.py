@@ -221,6 +221,28 @@ def test_a_random_crop_of_two_columns_in_turn_is_a_warning():
         fl.SequenceWrapper([{}]).map(crop, "image", "first").map(crop, "image", "second")
 
 
+def test_a_choice_that_moves_pixels_warns_even_with_a_python_function_in_it():
+    def twice(transform):
+        choice = v.RandomApply([transform, lambda image: image])
+        return fl.SequenceWrapper([{}]).map(choice, "image").map(choice, "mask")
+
+    with pytest.warns(match=r"RandomApply.*'image'.*'mask'.*Joint"):
+        twice(v.CenterCrop(8))
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        twice(v.ColorJitter(1))
+
+
+@pytest.mark.parametrize("kind", [bytearray, memoryview])
+def test_decode_takes_the_buffers_that_spark_and_lmdb_give(kind):
+    file = kind(encode(to_pillow(noise(5, 6)), "PNG"))
+    assert distance(v.Decode()(file), noise(5, 6)) == 0
+    sample = v.Joint(v.Compose([v.Decode(), v.Pad(1)]))({"image": file})
+    assert sample["image"].shape == (3, 7, 8)
+    with pytest.raises(TypeError, match="Put Decode before it"):
+        v.Pad(1)(file)
+
+
 def test_tv_tensors_keep_their_types_and_a_mask_is_never_blended():
     resize = v.Resize((20, 31))
     image = resize(tv_tensors.Image(noise(9, 12)))

@@ -63,11 +63,13 @@ Size canvas_of(const Value& boxes) { return foreign_images->canvas(*boxes.as_obj
 
 Value in_type_of(const Value& original, Value result, Size canvas) {
   const Role role = role_of(original);
-  if (role == Role::kUnknown || role == Role::kPicture) return result;
+  if (role == Role::kUnknown || role == Role::kPicture || role == Role::kFile) return result;
   return foreign_images->rewrap(*original.as_object(), result, canvas);
 }
 
-bool is_file(const Value& value) { return is_flat_bytes(value) || is_hugging_face_image(value); }
+bool is_file(const Value& value) {
+  return is_flat_bytes(value) || is_hugging_face_image(value) || role_of(value) == Role::kFile;
+}
 
 Value to_decode(const Value& input, const io::ImageOptions& options) {
   if (role_of(input) == Role::kPicture) return foreign_images->pixels(*input.as_object(), &options);
@@ -76,6 +78,7 @@ Value to_decode(const Value& input, const io::ImageOptions& options) {
     file = input["bytes"].is_none() ? bytes_at(input["path"]) : input["bytes"];
   }
   if (is_flat_bytes(file)) return file;
+  if (role_of(file) == Role::kFile) return foreign_images->bytes(*file.as_object());
   const bool has_columns = file.is(Kind::kDict) || file.is_sequence();
   throw TypeError(fmt::format("Decode takes the bytes of an image file, but got {}{}",
                               file.type_name(),
@@ -97,7 +100,7 @@ Tensor pixels_of(const Value& input, std::string_view name, bool takes_floats) {
   if (role == Role::kBoxes) throw refusal("boxes", ". Joint moves them along with their image");
   const Value value = role == Role::kPicture ? foreign_images->pixels(*input.as_object(), nullptr)
                                              : unpacked(input);
-  if (value.is(Kind::kBytes) || is_hugging_face_image(value)) {
+  if (value.is(Kind::kBytes) || role == Role::kFile || is_hugging_face_image(value)) {
     throw refusal("bytes", ". Put Decode before it");
   }
   if (value.is(Kind::kDict) || value.is_sequence()) {

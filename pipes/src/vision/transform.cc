@@ -135,23 +135,12 @@ FunctionPtr Transform::fuse(const Function& next) const {
                                      decode_);
 }
 
-std::string Transform::warning(const Column& column, const Function& earlier,
-                               const Column& other) const {
-  const auto* first = dynamic_cast<const Transform*>(&earlier);
-  if (first == nullptr) return {};
-  const auto moves_at_random = [](const Step& step) { return step.random && step.moves; };
+std::vector<std::string> Transform::random_moves() const {
+  std::vector<std::string> names;
   for (const Step& step : steps_) {
-    const auto is_alike = [&](const Step& own) {
-      return moves_at_random(own) && own.name == step.name;
-    };
-    if (!moves_at_random(step) || std::ranges::none_of(first->steps_, is_alike)) continue;
-    return fmt::format(
-        "{} is mapped over column {} and then over column {}. Each map makes its own random "
-        "choices, so the two will not line up. To keep an image and its masks or boxes in step, "
-        "map vision.Joint over the whole sample.",
-        step.name, to_string(other), to_string(column));
+    if (step.random && step.moves) names.push_back(step.name);
   }
-  return {};
+  return names;
 }
 
 }  // namespace feedline::vision

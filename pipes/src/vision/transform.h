@@ -9,8 +9,8 @@
 #include "feedline/io/internal/image.h"
 #include "feedline/pipes/function.h"
 #include "feedline/pipes/internal/call.h"
-#include "operators/per_sample/column_check.h"
 #include "vision/edits.h"
+#include "vision/moving.h"
 
 namespace feedline::vision {
 
@@ -38,7 +38,7 @@ struct Step {
 Step in_turn(std::vector<Step> steps);
 
 /// The one Function behind every transform of an image. Two of them fuse by joining their steps.
-class Transform final : public Function, public engine::ColumnCheck {
+class Transform final : public Function, public Moving {
  public:
   /// With `decode`, it takes the bytes of a file and not pixels.
   Transform(std::string name, std::vector<Step> steps, std::optional<io::ImageOptions> decode = {});
@@ -60,8 +60,7 @@ class Transform final : public Function, public engine::ColumnCheck {
 
   Value apply(Value input, Call& call) const override;
   FunctionPtr fuse(const Function& next) const override;
-  std::string warning(const Column& column, const Function& earlier,
-                      const Column& other) const override;
+  std::vector<std::string> random_moves() const override;
 
   /// All the steps as one.
   const Step& whole() const { return whole_; }

@@ -14,9 +14,11 @@ from feedline._native import BoxFormat, ImageMode
 from feedline.vision import _arguments as parse
 
 # The answers of `role`, as the engine numbers them.
-_UNKNOWN, _PICTURE, _IMAGE, _MASK, _BOXES = range(5)
+_UNKNOWN, _PICTURE, _IMAGE, _MASK, _BOXES, _FILE = range(6)
 
 _ROLES = {
+    ("builtins", "bytearray"): _FILE,
+    ("builtins", "memoryview"): _FILE,
     ("PIL", "Image"): _PICTURE,
     ("torchvision", "Image"): _IMAGE,
     ("torchvision", "Mask"): _MASK,

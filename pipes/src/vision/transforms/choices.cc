@@ -26,8 +26,16 @@ class Lottery {
   std::vector<double> ends_;
 };
 
+bool may_move(const Function& function) {
+  const auto* native = dynamic_cast<const Transform*>(&function);
+  if (native != nullptr) return native->whole().moves;
+  const auto* choice = dynamic_cast<const Moving*>(&function);
+  if (choice != nullptr) return !choice->random_moves().empty();
+  return std::ranges::any_of(function.parts(), [](const FunctionPtr& part) { return may_move(*part); });
+}
+
 /// A choice among functions of which some are no steps. A null one changes nothing.
-class FunctionChoice final : public Function {
+class FunctionChoice final : public Function, public Moving {
  public:
   FunctionChoice(Traits traits, std::vector<FunctionPtr> options, Lottery lottery)
       : Function(std::move(traits)), options_(std::move(options)), lottery_(std::move(lottery)) {}
@@ -35,6 +43,12 @@ class FunctionChoice final : public Function {
   Value apply(Value input, Call& call) const override {
     const FunctionPtr& chosen = options_[lottery_.draw(call.rng())];
     return chosen ? call_directly(*chosen, std::move(input)) : input;
+  }
+
+  std::vector<std::string> random_moves() const override {
+    const auto moves = [](const FunctionPtr& option) { return option && may_move(*option); };
+    if (std::ranges::none_of(options_, moves)) return {};
+    return {traits().name};
   }
 
  private:

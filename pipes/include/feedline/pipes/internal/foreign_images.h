@@ -19,6 +19,7 @@ class ForeignImages {
     kImage,
     kMask,
     kBoxes,
+    kFile,  ///< a file's bytes, in a type that is not Value's own
   };
 
   virtual ~ForeignImages() = default;
@@ -26,6 +27,7 @@ class ForeignImages {
   virtual Role role(const Object& object) const = 0;
   virtual BoxFormat box_format(const Object& boxes) const = 0;
   virtual Size canvas(const Object& boxes) const = 0;
+  virtual Value bytes(const Object& file) const = 0;
 
   /// A picture as a tensor of shape (C, H, W). Without `options`, it keeps its channels, and a
   /// palette gives its colours.
