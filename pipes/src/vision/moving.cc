@@ -6,7 +6,8 @@
 
 namespace feedline::vision {
 
-std::string Moving::warning(const Column& column, const Function& earlier, const Column& other) const {
+std::string Moving::warning(const Column& column, const Function& earlier,
+                            const Column& other) const {
   const auto* first = dynamic_cast<const Moving*>(&earlier);
   if (first == nullptr) return {};
   const std::vector<std::string> own = random_moves();

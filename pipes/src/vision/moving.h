@@ -14,7 +14,8 @@ class Moving : public engine::ColumnCheck {
   /// The names of its steps that do so.
   virtual std::vector<std::string> random_moves() const = 0;
 
-  std::string warning(const Column& column, const Function& earlier, const Column& other) const final;
+  std::string warning(const Column& column, const Function& earlier,
+                      const Column& other) const final;
 };
 
 }  // namespace feedline::vision

@@ -60,6 +60,17 @@ Device::~Device() {
   if (usable()) driver_.primary_context_release(device_);
 }
 
+bool Device::usable() const noexcept {
+  int count = 0;
+  return birthplace_.here() && driver_.device_get_count(&count) != Driver::kShuttingDown;
+}
+
+std::size_t Device::total_bytes() const {
+  std::size_t bytes = 0;
+  if (driver_.device_total_memory != nullptr) driver_.device_total_memory(&bytes, device_);
+  return bytes;
+}
+
 template <class Release>
 std::shared_ptr<void> Device::own(void* handle, Release release) const {
   return {handle, [self = shared_from_this(), release = std::move(release)](void* owned) {
@@ -123,11 +134,18 @@ Event Device::record(CudaStream stream) const {
 }
 
 Event Device::record_all() const {
-  if (driver_.context_record_event == nullptr) return nullptr;
   const Scope scope(*this);
   Event event = make_event();
   driver_.check(driver_.context_record_event(context_, event.get()), "record an event");
   return event;
+}
+
+bool Device::is_capturing(CudaStream stream) const {
+  const Scope scope(*this);
+  int status = 0;
+  return driver_.stream_is_capturing != nullptr &&
+         (driver_.stream_is_capturing(stream, &status) >= Driver::kCaptureUnsupported ||
+          status != 0);
 }
 
 void Device::wait_on_stream(CudaStream stream, const Event& event) const {

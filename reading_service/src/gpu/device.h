@@ -30,8 +30,10 @@ class Device : public std::enable_shared_from_this<Device> {
 
   int ordinal() const noexcept { return ordinal_; }
 
-  /// False in a forked child, where the driver must not be called.
-  bool usable() const noexcept { return birthplace_.here(); }
+  /// False in a forked child and at the process's end, where the driver must not be called.
+  bool usable() const noexcept;
+
+  std::size_t total_bytes() const;
 
   /// Memory on the device.
   Buffer allocate(std::size_t size) const;
@@ -46,8 +48,13 @@ class Device : public std::enable_shared_from_this<Device> {
   /// An event at the end of the work that is now queued on `stream`.
   Event record(CudaStream stream) const;
 
-  /// The same for the work on all streams. Null if the driver is too old for that.
+  /// The same for the work on all streams, if the driver is new enough. It ends any capture of a
+  /// graph on this device, so it must not be called from a destructor.
   Event record_all() const;
+  bool records_all() const noexcept { return driver_.context_record_event != nullptr; }
+
+  /// Whether work on `stream` would now be part of a graph's capture, or end one.
+  bool is_capturing(CudaStream stream) const;
 
   /// Makes the later work on `stream` wait for `event`. The host does not wait.
   void wait_on_stream(CudaStream stream, const Event& event) const;

@@ -29,11 +29,14 @@ void Driver::check(int result, std::string_view action) const {
   if (result == 0) return;
   const char* name = nullptr;
   get_error_name(result, &name);
-  throw Error(fmt::format(
-      "CUDA could not {}: {}{}", action, name != nullptr ? name : "unknown error",
-      result == kOutOfMemory ? ". It is out of memory: lower prefetch or the batch size, or keep "
-                               "fewer batches."
-                             : ""));
+  const char* remedy =
+      result == kOutOfMemory
+          ? ". It is out of memory: lower prefetch or the batch size, or keep fewer batches."
+      : result == kCaptureUnsupported
+          ? ". A CUDA graph was being captured: ask for no batch until that has ended."
+          : "";
+  throw Error(fmt::format("CUDA could not {}: {}{}", action,
+                          name != nullptr ? name : "unknown error", remedy));
 }
 
 }  // namespace feedline::gpu

@@ -12,7 +12,9 @@ struct Driver {
   using Address = unsigned long long;
 
   static constexpr int kOutOfMemory = 2;
+  static constexpr int kShuttingDown = 4;
   static constexpr int kNotReady = 600;
+  static constexpr int kCaptureUnsupported = 900;
   static constexpr unsigned kStreamNonBlocking = 1;
   static constexpr unsigned kEventBlockingSync = 1;
   static constexpr unsigned kEventDisableTiming = 2;
@@ -29,6 +31,7 @@ struct Driver {
   int (*get_error_name)(int result, const char** name) = need("cuGetErrorName");
   int (*device_get_count)(int* count) = need("cuDeviceGetCount");
   int (*device_get)(int* device, int ordinal) = need("cuDeviceGet");
+  int (*device_total_memory)(std::size_t* bytes, int device) = find("cuDeviceTotalMem_v2");
   int (*primary_context_retain)(Handle* context, int device) = need("cuDevicePrimaryCtxRetain");
   int (*primary_context_release)(int device) = need("cuDevicePrimaryCtxRelease_v2");
   int (*primary_context_get_state)(int, unsigned*, int*) = need("cuDevicePrimaryCtxGetState");
@@ -39,6 +42,7 @@ struct Driver {
   int (*stream_create)(Handle* stream, unsigned flags) = need("cuStreamCreate");
   int (*stream_destroy)(Handle stream) = need("cuStreamDestroy_v2");
   int (*stream_wait_event)(Handle stream, Handle event, unsigned) = need("cuStreamWaitEvent");
+  int (*stream_is_capturing)(Handle stream, int* status) = find("cuStreamIsCapturing");
   int (*event_create)(Handle* event, unsigned flags) = need("cuEventCreate");
   int (*event_destroy)(Handle event) = need("cuEventDestroy_v2");
   int (*event_record)(Handle event, Handle stream) = need("cuEventRecord");
@@ -49,7 +53,7 @@ struct Driver {
   int (*device_allocate)(Address* memory, std::size_t size) = need("cuMemAlloc_v2");
   int (*device_free)(Address memory) = need("cuMemFree_v2");
   int (*copy_to_device)(Address, const void*, std::size_t, Handle) = need("cuMemcpyHtoDAsync_v2");
-  /// Null before CUDA 12.5.
+  /// Null before CUDA 12.5. It ends any capture of a graph in the context.
   int (*context_record_event)(Handle context, Handle event) = find("cuCtxRecordEvent");
 
  private:

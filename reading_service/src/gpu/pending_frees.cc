@@ -1,59 +1,58 @@
 #include "gpu/pending_frees.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
-#include <chrono>
-#include <thread>
+#include <iterator>
+#include <utility>
 
 #include "feedline/core/errors.h"
+#include "feedline/core/log.h"
 #include "pages.h"
 
 namespace feedline {
 namespace gpu {
-namespace {
-
-void add_once(std::vector<CudaStream>& streams, CudaStream stream) {
-  if (std::ranges::find(streams, stream) == streams.end()) streams.push_back(stream);
-}
-
-}  // namespace
 
 /// The deleter of a lent buffer.
 struct PendingFrees::Loan {
-  void operator()(std::byte* /*bytes*/) { owner->take_back(std::move(buffer), counted); }
+  void operator()(std::byte* /*bytes*/) { owner->take_back(*this); }
 
   std::shared_ptr<PendingFrees> owner;
   Buffer buffer;
   Event filled;
-  std::size_t counted;
 };
 
 Buffer PendingFrees::lend(Buffer buffer, Event filled) {
   std::byte* const data = buffer.data();
   const std::size_t size = buffer.size();
-  const std::size_t counted = filled ? 0 : whole_pages(size);
-  lent_bytes_ += counted;
-  Loan loan{shared_from_this(), std::move(buffer), std::move(filled), counted};
+  if (!filled) lent_bytes_ += whole_pages(size);
+  Loan loan{shared_from_this(), std::move(buffer), std::move(filled)};
   return {std::shared_ptr<std::byte>(data, std::move(loan)), data, size};
 }
 
 void PendingFrees::share(const Buffer& lent, CudaStream stream) {
   auto* loan = std::get_deleter<Loan>(lent.owner());
   if (loan == nullptr) return;
-  if (loan->filled) loan->owner->device_->wait_on_stream(stream, loan->filled);
-  const std::lock_guard lock(loan->owner->mutex_);
-  add_once(loan->owner->streams_, stream);
+  PendingFrees& self = *loan->owner;
+  if (loan->filled) self.device_->wait_on_stream(stream, loan->filled);
+  const std::lock_guard lock(self.mutex_);
+  if (!self.device_->records_all()) self.name(stream);
 }
 
-void PendingFrees::take_back(Buffer buffer, std::size_t counted) noexcept {
+void PendingFrees::name(CudaStream stream) {
+  if (std::ranges::find(streams_, stream) == streams_.end()) streams_.push_back(stream);
+}
+
+void PendingFrees::take_back(Loan& loan) noexcept {
   if (!device_->usable()) {
     // A forked child never frees it, as the pool's lock may have been taken at the fork.
-    std::ignore = new (std::nothrow) Buffer(std::move(buffer));
+    std::ignore = new (std::nothrow) Buffer(std::move(loan.buffer));
     return;
   }
   {
     const std::lock_guard lock(mutex_);
-    dropped_.lent_bytes += counted;
-    dropped_.buffers.push_back(std::move(buffer));
+    (loan.filled ? dropped_.device_bytes : dropped_.lent_bytes) += whole_pages(loan.buffer.size());
+    dropped_.buffers.push_back(std::move(loan.buffer));
     if (!closed_) return;
   }
   close();
@@ -61,55 +60,48 @@ void PendingFrees::take_back(Buffer buffer, std::size_t counted) noexcept {
 
 void PendingFrees::keep(std::vector<Buffer> buffers, Event event) {
   const std::lock_guard lock(mutex_);
-  fences_.push_back({{std::move(event)}, std::move(buffers)});
+  copies_.push_back({{std::move(event)}, std::move(buffers)});
 }
 
-void PendingFrees::fence_dropped() {
-  if (dropped_.buffers.empty()) return;
-  if (Event everything = device_->record_all()) {
-    dropped_.events.push_back(std::move(everything));
-  } else {
-    for (CudaStream stream : streams_) dropped_.events.push_back(device_->record(stream));
-  }
+void PendingFrees::fence_dropped(bool all_streams) {
+  std::vector<Event> events = all_streams ? std::vector<Event>() : last_events_;
+  const auto fence = [&](const Device& device, const std::vector<CudaStream>& streams) {
+    if (all_streams && device.records_all()) return events.push_back(device.record_all());
+    for (CudaStream stream : streams) {
+      if (all_streams || !device.is_capturing(stream)) events.push_back(device.record(stream));
+    }
+  };
+  fence(*device_, streams_);
   if (on_host_) device_->find_others(other_devices_);
-  for (const auto& other : other_devices_) {
-    const Event everything = other->record_all();
-    dropped_.events.push_back(everything ? everything : other->record(nullptr));
-  }
-  fences_.push_back(std::exchange(dropped_, {}));
+  for (const auto& other : other_devices_) fence(*other, {nullptr});
+  if (all_streams) last_events_ = events;
+  dropped_.events = std::move(events);
+  fenced_device_bytes_ += dropped_.device_bytes;
+  steps_.push_back(std::exchange(dropped_, {}));
 }
 
-std::size_t PendingFrees::release_passed() {
+void PendingFrees::collect(CudaStream stream) {
+  const std::lock_guard lock(mutex_);
+  if (device_->records_all()) streams_.resize(1);
+  name(stream);
+  const auto is_capturing = [&](CudaStream named) { return device_->is_capturing(named); };
+  if (std::ranges::none_of(streams_, is_capturing)) fence_dropped(true);
+}
+
+PendingFrees::Backlog PendingFrees::release_passed() {
   // Destroyed after the lock is released: a buffer's owner may be a Python object or another loan.
   std::vector<Fence> passed;
   const std::lock_guard lock(mutex_);
   const auto reached = [&](const Event& event) { return device_->reached(event); };
-  for (auto fence = fences_.begin(); fence != fences_.end();) {
-    if (!std::ranges::all_of(fence->events, reached)) {
-      ++fence;
-      continue;
+  for (std::deque<Fence>* fences : {&steps_, &copies_}) {
+    for (; !fences->empty() && std::ranges::all_of(fences->front().events, reached);
+         fences->pop_front()) {
+      lent_bytes_ -= fences->front().lent_bytes;
+      fenced_device_bytes_ -= fences->front().device_bytes;
+      passed.push_back(std::move(fences->front()));
     }
-    lent_bytes_ -= fence->lent_bytes;
-    passed.push_back(std::move(*fence));
-    fence = fences_.erase(fence);
   }
-  return fences_.size();
-}
-
-void PendingFrees::collect(CudaStream stream) {
-  {
-    const std::lock_guard lock(mutex_);
-    add_once(streams_, stream);
-    fence_dropped();
-  }
-  release_passed();
-}
-
-void PendingFrees::throttle(std::size_t count, const Poll& poll) {
-  while (release_passed() > count) {
-    if (poll) poll();
-    std::this_thread::sleep_for(std::chrono::microseconds(200));
-  }
+  return {steps_.size(), fenced_device_bytes_, copies_.size()};
 }
 
 void PendingFrees::close() noexcept {
@@ -119,16 +111,18 @@ void PendingFrees::close() noexcept {
     {
       const std::lock_guard lock(mutex_);
       closed_ = true;
-      fence_dropped();
-      fences->swap(fences_);
+      fence_dropped(false);
+      fences->swap(steps_);
+      std::ranges::move(copies_, std::back_inserter(*fences));
+      copies_.clear();
     }
     std::vector<Event> events;
     for (const Fence& fence : *fences) {
       events.insert(events.end(), fence.events.begin(), fence.events.end());
     }
     device_->release_after(std::move(events), fences);
-  } catch (const std::runtime_error&) {
-    // The context has failed or the process is ending, so no queued work will run any more.
+  } catch (const std::runtime_error& error) {
+    warn(fmt::format("a batch's memory could not be released: {}", error.what()));
   }
 }
 

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <charconv>
+#include <chrono>
+#include <thread>
 #include <vector>
 
 #include "feedline/core/errors.h"
@@ -21,8 +23,14 @@ namespace {
 constexpr std::size_t kHeldBatches = 8;
 constexpr std::size_t kSmallestPool = std::size_t{16} << 20U;
 
-/// How far the host may run ahead of the GPU. A step adds up to two fences.
-constexpr std::size_t kMostFences = 16;
+/// How many steps the host may run ahead of the consumer's stream.
+constexpr std::size_t kMostAhead = 8;
+
+/// Work on any other stream might read a dropped batch too, and so holds back its memory. The
+/// loader takes new memory meanwhile, up to this part of the GPU's, and at least the smallest
+/// amount.
+constexpr std::size_t kHeldBackPart = 16;
+constexpr std::size_t kSmallestHeldBack = std::size_t{256} << 20U;
 
 /// Returns a tensor's replacement, or nothing to leave it.
 using TensorMap = std::function<std::optional<Value>(const Tensor&)>;
@@ -131,10 +139,13 @@ Prefetcher::Prefetcher(const std::shared_ptr<Device>& device, bool on_device,
                                                : [](int) { return nullptr; }),
       free_device_memory_(options.free_device_memory),
       poll_(options.poll),
+      timeout_(options.timeout),
+      patience_(options.patience),
       pinned_(device),
       device_memory_([device](std::size_t size) { return device->allocate(size); }),
       stream_(on_device ? device->make_stream() : nullptr),
-      pending_frees_(std::make_shared<PendingFrees>(device, !on_device)) {}
+      pending_frees_(std::make_shared<PendingFrees>(device, !on_device)),
+      most_held_back_(std::max(device->total_bytes() / kHeldBackPart, kSmallestHeldBack)) {}
 
 Prefetcher::~Prefetcher() { pending_frees_->close(); }
 
@@ -181,10 +192,47 @@ Value Prefetcher::pin(const Value& batch) {
   return result;
 }
 
-void Prefetcher::reclaim(const Poll& poll) {
-  pending_frees_->collect(consumer_stream_(device_->ordinal()));
+void Prefetcher::wait_until(const std::function<bool()>& done, std::string_view cause) const {
+  using Clock = std::chrono::steady_clock;
+  const auto start = Clock::now();
+  for (bool warned = false; !done(); std::this_thread::sleep_for(std::chrono::microseconds(200))) {
+    if (poll_) poll_();
+    const double seconds = std::chrono::duration<double>(Clock::now() - start).count();
+    if (timeout_ && seconds > *timeout_) {
+      throw StepTimeoutError(
+          fmt::format("no step could go to GPU {} within the timeout of {} s: {}",
+                      device_->ordinal(), *timeout_, cause));
+    }
+    if (seconds > patience_ && !std::exchange(warned, true)) {
+      warn(fmt::format("the loader has waited {:.0f} s for GPU {}: {}.", seconds,
+                       device_->ordinal(), cause));
+    }
+  }
+}
+
+void Prefetcher::reclaim() {
+  CudaStream consumer = consumer_stream_(device_->ordinal());
+  pending_frees_->collect(consumer);
+  pending_frees_->release_passed();
   pinned_.age();
-  if (stream_) pending_frees_->throttle(kMostFences, poll);
+  if (!stream_) return;
+  if (device_->is_capturing(consumer)) {
+    throw Error(
+        "a batch cannot go to the GPU while a CUDA graph is being captured, as each replay would "
+        "read the same memory. Take the batch before the capture, and copy it into the graph's "
+        "input.");
+  }
+  paces_.push_back(device_->record(consumer));
+  if (paces_.size() <= kMostAhead) return;
+  wait_until([&] { return device_->reached(paces_.front()); },
+             "it has not finished the work that was queued for earlier steps");
+  paces_.pop_front();
+  wait_until(
+      [&] {
+        const PendingFrees::Backlog backlog = pending_frees_->release_passed();
+        return backlog.steps <= kMostAhead || backlog.device_bytes <= most_held_back_;
+      },
+      "another stream has not finished its work, which may still read earlier batches");
 }
 
 Buffer Prefetcher::device_buffer(std::size_t size, Need need) {
@@ -193,7 +241,8 @@ Buffer Prefetcher::device_buffer(std::size_t size, Need need) {
   } catch (const Error&) {
     if (need == Need::kAhead) throw NoRoomAhead();
   }
-  pending_frees_->throttle(0, poll_);
+  wait_until([&] { return pending_frees_->release_passed().empty(); },
+             "its memory is full, and it has not finished the work that holds some back");
   if (free_device_memory_) free_device_memory_();
   return device_memory_.allocate(size);
 }

@@ -3,12 +3,15 @@
 #include <algorithm>
 #include <atomic>
 #include <cstddef>
+#include <deque>
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string_view>
 
 #include "feedline/core/value.h"
 #include "feedline/pipes/internal/batch_memory.h"
+#include "feedline/reading_service/communicator.h"
 #include "feedline/reading_service/data_loader.h"
 #include "gpu/pending_frees.h"
 #include "gpu/pinned_memory.h"
@@ -48,9 +51,9 @@ class Prefetcher final : public engine::BatchMemory {
   /// `batch` with its tensors pinned. Only those that were not made in pinned memory are copied.
   Value pin(const Value& batch);
 
-  /// Call it before each step. It frees what the consumer and the GPU are done with, and waits if
-  /// the GPU is many steps behind.
-  void reclaim(const Poll& poll);
+  /// Call it before each step. It frees what the consumer and the GPU are done with. It waits if
+  /// the consumer's stream is many steps behind, or if other streams hold back much memory.
+  void reclaim();
 
   /// Whether batches go on to the device. If not, `send` and `deliver` change nothing.
   bool sends() const noexcept { return stream_ != nullptr; }
@@ -66,6 +69,8 @@ class Prefetcher final : public engine::BatchMemory {
   enum class Need : std::uint8_t { kAhead, kNow };
 
   bool is_exhausted() const;
+  /// Keeps to the loader's timeout. `cause` says what the GPU has not done.
+  void wait_until(const std::function<bool()>& done, std::string_view cause) const;
   Value start_upload(const Value& pinned, Need need);
   Buffer device_buffer(std::size_t size, Need need);
 
@@ -74,11 +79,16 @@ class Prefetcher final : public engine::BatchMemory {
   std::function<CudaStream(int)> consumer_stream_;
   std::function<void()> free_device_memory_;
   Poll poll_;
+  std::optional<double> timeout_;
+  double patience_;
   PinnedMemory pinned_;
   CachingAllocator device_memory_;
   /// Null if batches stay on the host.
   std::shared_ptr<void> stream_;
   std::shared_ptr<PendingFrees> pending_frees_;
+  /// The start of each recent step on the consumer's stream.
+  std::deque<Event> paces_;
+  std::size_t most_held_back_;
   std::atomic<std::size_t> steps_{0};
   /// 0 until a batch has been seen.
   std::atomic<std::size_t> largest_batch_{0};

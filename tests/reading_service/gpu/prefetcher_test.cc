@@ -9,6 +9,7 @@
 #include <cstdlib>
 #include <deque>
 #include <numeric>
+#include <optional>
 #include <set>
 #include <thread>
 
@@ -58,6 +59,8 @@ DoubleReport report() {
   double_report(&result);
   return result;
 }
+
+bool fences_all_streams() { return dlsym(RTLD_DEFAULT, "cuCtxRecordEvent") != nullptr; }
 
 bool is_pinned(const Tensor& tensor) {
   return double_is_pinned(tensor.storage().data(), tensor.nbytes());
@@ -225,7 +228,7 @@ TEST_P(Prefetcher, FollowsAConsumerFromStreamToStream) {
 }
 
 TEST_P(Prefetcher, CoversAStreamThatItWasNotToldAbout) {
-  if (dlsym(RTLD_DEFAULT, "cuCtxRecordEvent") == nullptr) GTEST_SKIP() << "needs CUDA 12.5";
+  if (!fences_all_streams()) GTEST_SKIP() << "needs CUDA 12.5";
   CudaStream side = double_make_stream();
   Trainer trainer(3000);
   for (const Value& batch : loader({.device = "cuda"})) {
@@ -286,6 +289,55 @@ TEST_P(Prefetcher, ShutsDownBesideAStuckDeviceAndFreesItsMemoryLater) {
   EXPECT_EQ(seen, 0);
   for (int tries = 0; tries < 2000 && report().live_objects > 0; ++tries) {
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+}
+
+TEST_P(Prefetcher, ACollectorMayDropALoaderAndItsBatchesDuringACapture) {
+  for (CudaStream captured : {stream, double_make_stream()}) {
+    for (const LoaderOptions& options : {LoaderOptions{.pin_memory = true}, {.device = "cuda"}}) {
+      std::optional<DataLoader> abandoned = loader(options);
+      List batches{*abandoned->begin(), *abandoned->begin()};
+      double_begin_capture(captured);
+      batches.pop_back();
+      abandoned.reset();
+      batches.clear();
+      EXPECT_TRUE(double_end_capture());
+    }
+  }
+}
+
+TEST_P(Prefetcher, AStepDuringACaptureLeavesItValid) {
+  const DataLoader pinning = loader({.pin_memory = true});
+  const DataLoader sending = loader({.device = "cuda"});
+  double_begin_capture(stream);
+  EXPECT_EQ(std::ranges::distance(pinning), kSteps);
+  EXPECT_THAT([&] { sending.begin(); }, ThrowsMessage<Error>(HasSubstr("being captured")));
+  EXPECT_TRUE(double_end_capture());
+}
+
+TEST_P(Prefetcher, GoesOnBesideLongWorkOnAnotherStream) {
+  CudaStream side = double_make_stream();
+  const DataLoader sending = loader({.device = "cuda", .timeout = 20});
+  Trainer trainer(0);
+  double_stick(side, true);
+  EXPECT_NO_THROW(for (const Value& batch : sending) trainer.step(batch, stream));
+  double_stick(side, false);
+  EXPECT_EQ(trainer.mistakes(), 0);
+}
+
+TEST_P(Prefetcher, AWaitForTheGpuKeepsToTheTimeout) {
+  const auto expect_timeout = [&](CudaStream stuck, const char* cause) {
+    const DataLoader sending = loader({.device = "cuda", .timeout = 1}, 400);
+    double_stick(stuck, true);
+    EXPECT_THAT([&] { return std::ranges::distance(sending); },
+                ThrowsMessage<StepTimeoutError>(HasSubstr(cause)));
+    EXPECT_LT(report().device_bytes, std::size_t{350} << 20U);
+    double_stick(stuck, false);
+    double_finish(stuck);
+  };
+  expect_timeout(stream, "queued for earlier steps");
+  if (fences_all_streams() && GetParam().service->threads() == 0U) {
+    expect_timeout(double_make_stream(), "another stream");
   }
 }
 

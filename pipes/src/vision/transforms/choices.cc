@@ -31,7 +31,8 @@ bool may_move(const Function& function) {
   if (native != nullptr) return native->whole().moves;
   const auto* choice = dynamic_cast<const Moving*>(&function);
   if (choice != nullptr) return !choice->random_moves().empty();
-  return std::ranges::any_of(function.parts(), [](const FunctionPtr& part) { return may_move(*part); });
+  return std::ranges::any_of(function.parts(),
+                             [](const FunctionPtr& part) { return may_move(*part); });
 }
 
 /// A choice among functions of which some are no steps. A null one changes nothing.

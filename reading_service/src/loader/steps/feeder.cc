@@ -246,7 +246,7 @@ bool Feeder::warn_if_slow(double seconds) const {
 
 Delivery Feeder::next() {
   if (peeked_) return *std::exchange(peeked_, std::nullopt);
-  if (runtime_->prefetcher) runtime_->prefetcher->reclaim(options_.poll);
+  if (runtime_->prefetcher) runtime_->prefetcher->reclaim();
   if (taken_ >= steps_.facts.size()) {
     steps_ = wait_for_steps();
     taken_ = 0;

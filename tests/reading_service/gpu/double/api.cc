@@ -28,6 +28,11 @@ CUresult refuse(Machine& machine, const char* what) {
   return CUDA_ERROR_INVALID_VALUE;
 }
 
+CUresult spoil_capture(Machine& machine) {
+  machine.capture_valid = false;
+  return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+}
+
 /// Runs a call that needs a current context, under the machine's lock.
 CUresult in_context(const std::function<CUresult(Machine&)>& call) {
   Machine& machine = Machine::get();
@@ -79,6 +84,11 @@ CUresult cuDeviceGetCount(int* count) {
 
 CUresult cuDeviceGet(CUdevice* device, int ordinal) {
   *device = ordinal;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceTotalMem(std::size_t* bytes, CUdevice /*device*/) {
+  *bytes = std::size_t{1} << 30U;
   return CUDA_SUCCESS;
 }
 
@@ -159,10 +169,21 @@ CUresult cuStreamDestroy(CUstream stream) {
   });
 }
 
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
+  return in_context([&](Machine& machine) {
+    const std::shared_ptr<Stream> asked = machine.stream(stream);
+    if (!asked) return refuse(machine, "an unknown stream");
+    *status = asked == machine.capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE
+                                         : CU_STREAM_CAPTURE_STATUS_NONE;
+    return CUDA_SUCCESS;
+  });
+}
+
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned /*flags*/) {
   return with_event(event, [&](Machine& machine, Marks& marks) {
     const std::shared_ptr<Stream> waiter = machine.stream(stream);
     if (!waiter) return refuse(machine, "an unknown stream");
+    if (waiter == machine.capturing) return spoil_capture(machine);
     if (!machine.settings.ignore_stream_waits) waiter->enqueue([marks] { wait_for(marks); });
     return CUDA_SUCCESS;
   });
@@ -190,6 +211,7 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
     const std::shared_ptr<Stream> marked =
         on_second_device(machine) ? machine.second_device : machine.stream(stream);
     if (!marked) return refuse(machine, "an unknown stream");
+    if (marked == machine.capturing) return spoil_capture(machine);
     marks = {{marked, marked->position()}};
     return CUDA_SUCCESS;
   });
@@ -198,6 +220,7 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
 #ifndef DOUBLE_OF_AN_OLD_DRIVER
 CUresult cuCtxRecordEvent(CUcontext /*context*/, CUevent event) {
   return with_event(event, [](Machine& machine, Marks& marks) {
+    if (machine.capturing) return spoil_capture(machine);
     marks.clear();
     for (const auto& [handle, stream] : machine.streams) {
       if ((stream == machine.second_device) != on_second_device(machine)) continue;

@@ -45,6 +45,11 @@ void double_leave_second_device();
 /// Holds back a stream until it is called again with `stuck` false.
 void double_stick(void* stream, bool stuck);
 
+/// Starts to capture a graph on `stream`. Until the end, that stream takes no events, and the
+/// context none for all its streams. The end returns whether the capture is still valid.
+void double_begin_capture(void* stream);
+bool double_end_capture();
+
 /// Queues a kernel that sleeps, and then copies from device or pinned memory.
 void double_read(void* stream, int delay_us, void* to, const void* from, std::size_t size);
 void double_finish(void* stream);

@@ -156,6 +156,20 @@ void double_stick(void* stream, bool stuck) {
   });
 }
 
+void double_begin_capture(void* stream) {
+  Machine& machine = Machine::get();
+  const std::lock_guard lock(machine.mutex);
+  machine.capturing = machine.stream(stream);
+  machine.capture_valid = true;
+}
+
+bool double_end_capture() {
+  Machine& machine = Machine::get();
+  const std::lock_guard lock(machine.mutex);
+  machine.capturing.reset();
+  return machine.capture_valid;
+}
+
 void double_read(void* stream, int delay_us, void* to, const void* from, std::size_t size) {
   Machine& machine = Machine::get();
   const std::lock_guard lock(machine.mutex);

@@ -74,6 +74,8 @@ struct Machine {
   std::map<void*, std::unique_ptr<Marks>> events;
   std::shared_ptr<Stream> second_device;
   bool stuck = false;
+  std::shared_ptr<Stream> capturing;
+  bool capture_valid = false;
   Ranges pinned;
   Ranges device;
 };
