@@ -1,5 +1,7 @@
 #include "feedline/io/internal/compression.h"
 
+#include <zstd.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -86,6 +88,26 @@ Compression compression_of(std::string_view head) {
     return Compression::kBzip2;
   }
   return Compression::kNone;
+}
+
+std::optional<std::uint64_t> unpacked_size(std::string_view head, std::string_view tail,
+                                           std::uint64_t size) {
+  // gzip states the size modulo 4 GiB, which is safe only far below that.
+  constexpr std::uint64_t kLargestGzip = std::uint64_t{256} << 20U;
+  const Compression compression = compression_of(head);
+  if (compression == Compression::kNone) return size;
+  std::uint64_t stated = 0;
+  if (compression == Compression::kGzip && tail.size() >= 4 && size < kLargestGzip) {
+    for (auto byte = tail.rbegin(); byte != tail.rbegin() + 4; ++byte) {
+      stated = stated << 8U | static_cast<unsigned char>(*byte);
+    }
+  } else if (compression == Compression::kZstd) {
+    stated = ZSTD_getFrameContentSize(head.data(), head.size());
+  }
+  if (stated == 0 || stated >= ZSTD_CONTENTSIZE_ERROR || stated + kHeadSize < size - size / 64) {
+    return std::nullopt;
+  }
+  return stated;
 }
 
 StreamPtr decompress(StreamPtr input, Compression compression) {

@@ -4,28 +4,11 @@
 
 #include "engine/cursors.h"
 #include "feedline/core/errors.h"
+#include "feedline/pipes/internal/dealing.h"
 #include "feedline/pipes/internal/task_context.h"
 
 namespace feedline::engine {
 namespace {
-
-/// Whether a source under this stage has a file for each lane, with nothing in between that cares
-/// where the shard point is.
-bool deals_files(const Plan& plan, StageId id, std::uint64_t lanes) {
-  const Stage& stage = plan[id];
-  if (stage.indexed) return false;
-  if (stage.traits().files() >= lanes || stage.traits().is<kind::Blend>()) return true;
-  return stage.traits().commutes_with(kWithLanes) &&
-         std::ranges::any_of(stage.inputs,
-                             [&](StageId input) { return deals_files(plan, input, lanes); });
-}
-
-/// Whether the stage can yield one lane by itself. Otherwise all of it is read, and most discarded.
-bool takes_lane(const Plan& plan, StageId id, Lane lane) {
-  const Stage& stage = plan[id];
-  return lane.count == 1 || stage.indexed || stage.node->sharded() ||
-         stage.traits().is<kind::Map, kind::Cache>() || deals_files(plan, id, lane.count);
-}
 
 /// Whether a later stage pairs this one's samples with another stream's.
 bool is_paired(const Plan& plan, StageId id) {
@@ -84,19 +67,6 @@ class MeteredCursor final : public Cursor {
 
 }  // namespace
 
-bool is_read_by_lane(const Plan& plan, StageId stage, std::uint64_t lanes) {
-  // How many cursors a lane has of each stage, where 2 stands for more, and for a shared sequence.
-  std::vector<int> readers(plan.stages().size());
-  readers[plan.spine()] = 1;
-  for (StageId id = plan.spine(); id > stage; --id) {
-    if (readers[id] > 0 && !takes_lane(plan, id, {0, lanes})) readers[id] = 2;
-    for (const StageId input : plan[id].inputs) {
-      readers[input] = std::min(2, readers[input] + readers[id]);
-    }
-  }
-  return readers[stage] == 1;
-}
-
 Context Context::at(StageId stage) const {
   Context moved = *this;
   moved.stage_ = stage;
@@ -104,14 +74,17 @@ Context Context::at(StageId stage) const {
   return moved;
 }
 
+Context Context::whole(std::uint64_t owner) const {
+  Context all = *this;
+  all.lane = {};
+  all.owner_ = owner;
+  all.quiet_ = quiet_ || (all.copies() == 1 ? owner % run_->world : owner) != 0;
+  return all;
+}
+
 CursorPtr Context::open() const {
   const Stage& stage = plan()[stage_];
-  if (!takes_lane(plan(), stage_, lane)) {
-    Context whole = *this;
-    whole.lane = {};
-    whole.quiet_ = quiet_ || lane.index != 0;
-    return open_stride(*this, whole.open());
-  }
+  if (!takes_lane(plan(), stage_, {lane.count, run_->version})) return open_stride(*this);
   if (!stage.indexed && stage.traits().is<kind::Shard>()) return open_input();
   if (stage.indexed || joins_segment(stage)) return open_segment();
   if (stage.traits().is<kind::Expand>()) return open_expansion(*this);
@@ -137,7 +110,7 @@ CursorPtr Context::open_input(std::size_t input) const {
 CursorPtr Context::open_segment() const {
   const Plan& plan = *run_->plan;
   StageId bottom = stage_;
-  while (joins_segment(plan[bottom]) && takes_lane(plan, bottom, lane)) {
+  while (joins_segment(plan[bottom]) && takes_lane(plan, bottom, {lane.count, run_->version})) {
     bottom = plan[bottom].inputs[0];
   }
   CursorPtr feed =
@@ -184,7 +157,7 @@ bool Context::may_read_ahead() const {
 
 Hold Context::hold(const char* remedy) const {
   std::string holder = "Stage " + traits().name;
-  if (run_->lanes_here > 1) holder += fmt::format(", once in each of {} lanes,", run_->lanes_here);
+  if (copies() > 1) holder += fmt::format(", once in each of {} lanes,", copies());
   return Hold::needed(run_->budget, holder, remedy);
 }
 

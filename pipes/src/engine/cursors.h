@@ -9,8 +9,8 @@ namespace feedline::engine {
 /// The indexes below `length` that fall to `lane`, as ints.
 CursorPtr open_indexes(Length length, Lane lane);
 
-/// The samples of `whole` that fall to the context's lane.
-CursorPtr open_stride(const Context& context, CursorPtr whole);
+/// Reads all of the context's stage, and yields the samples that fall to the context's lane.
+CursorPtr open_stride(const Context& context);
 
 /// Has the executor apply the maps and filters after `bottom`, up to the context's stage, to
 /// `feed`. If `bottom` is indexed, `feed` yields its indexes, and the executor reads them too.

@@ -217,8 +217,7 @@ class SegmentCursor final : public Cursor {
 std::size_t window_size(const Context& context) {
   const std::size_t parallelism = context.run().executor->capacity().parallelism;
   if (parallelism == 0) return 1;
-  return std::max<std::size_t>(
-      2, 3 * parallelism / std::max<std::size_t>(1, context.run().lanes_here));
+  return std::max<std::size_t>(2, 3 * parallelism / std::max<std::size_t>(1, context.copies()));
 }
 
 CursorPtr open_segment(const Context& context, StageId bottom, CursorPtr feed) {

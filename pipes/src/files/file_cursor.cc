@@ -3,52 +3,46 @@
 #include <algorithm>
 #include <deque>
 
-#include "feedline/core/internal/permutation.h"
 #include "feedline/io/internal/paths.h"
 #include "feedline/pipes/internal/input.h"
-#include "files/file_feed.h"
 
 namespace feedline::engine {
 namespace {
 
-/// How many files take turns when they are shuffled. It decides the order, so it never changes with
-/// the machine. The figures after it only decide how much is read ahead.
-constexpr std::size_t kInterleaved = 4;
-
 constexpr std::size_t kLocalFilesAhead = 4;
 constexpr std::size_t kRemoteFilesAhead = 8;
-constexpr std::size_t kBlocksAheadPerThread = 8;
 
-/// About what a reader's buffers take. They are an error only where many lanes each have some.
-constexpr std::size_t kReaderBytes = std::size_t{256} << 10U;
-constexpr std::size_t kDownloadBytes = std::size_t{4} << 20U;
-constexpr std::uint64_t kFewLanes = 64;
-
-/// A zstd or xz decoder copies from all over its last megabytes of output, and is half as fast when
-/// those have left the cache. So files that take turns are each read for a long stint.
-constexpr std::size_t kStintBlocks = 32;
-
-bool has_long_memory(const io::FileInfo& file) {
-  const std::string extension(io::extension_of(file.name));
-  return !io::is_url(file.path) && (extension == "zst" || extension == "zstd" || extension == "xz");
+std::shared_ptr<FileParty> party_for(const Context& context, const FileSet& set) {
+  const auto make = [&] { return std::make_shared<FileParty>(context, set); };
+  if (context.lane.count == 1) return make();
+  return std::static_pointer_cast<FileParty>(join_party(context, Reread::kPossible, make));
 }
 
-/// The lane's files are numbered from 0 in the order in which it opens them. A position is a flat
-/// list: how many it has opened, whose turn it is, and then for each open file its number and mark.
+/// Reads a lane's whole units, a few at a time in turn, and its shares of split units beside them.
+/// It draws from each share in proportion to its weight. The lanes that share a unit therefore
+/// cross it at the same pace, and can do so with one reader.
+///
+/// The whole units are numbered from 0 in the order in which the lane opens them. A position is a
+/// flat list: how many it has opened, whose turn it is, and then for each open one its number and
+/// mark. A lane with shares adds a list of its draws so far, and of each share's mark, which is
+/// null at its end.
 class FileCursor final : public Cursor {
  public:
-  FileCursor(const Context& context, const std::vector<io::FileInfo>& files,
-             const FileFormat& format)
+  FileCursor(const Context& context, const FileSet& set)
       : context_(context),
-        files_(files),
-        format_(format),
-        dealt_((files.size() + context.lane.count - 1 - context.lane.index) / context.lane.count),
-        threads_(format.interpreted ? 0 : context.run().threads) {
-    if (context.file_order) order_.emplace(files.size(), *context.file_order);
-    while (opened_ < std::min<std::uint64_t>(dealt_, order_ ? kInterleaved : 1)) {
-      slots_.push_back(slot_for(opened_++));
+        files_(set.files),
+        party_(party_for(context, set)),
+        hand_(party_->deal().hand(context.lane.index)),
+        turns_(context.file_order ? set.units.interleaved(context.lane.count) : 1) {
+    // The odd parts go first, so that the last ones have as many others to take turns with.
+    const std::size_t odd = set.units.kind == FileUnits::Kind::kParts ? hand_.count % turns_ : 0;
+    while (opened_ < std::min(hand_.count, turns_ + odd)) slots_.push_back(slot_for(opened_++));
+    for (const FileParty::Share& share : party_->shares(seat_of(context))) {
+      shares_.push_back({share, io::RecordPosition{party_->deal()[share.place].first}});
     }
   }
+
+  ~FileCursor() override { party_->leave(seat_of(context_)); }
 
   std::optional<Sample> next() override { return advance(true); }
 
@@ -60,82 +54,160 @@ class FileCursor final : public Cursor {
 
   Value save() const override {
     List position;
-    position.reserve(2 + 3 * slots_.size());
+    position.reserve(3 + 3 * slots_.size());
     position.insert(position.end(), {opened_, turn_});
     for (const Slot& slot : slots_) {
       position.insert(position.end(), {slot.number, slot.mark.count, slot.mark.offset});
     }
+    if (shares_.empty()) return position;
+    List shared{draws_};
+    for (const Share& share : shares_) {
+      shared.push_back(share.mark ? Value(share.mark->count) : Value());
+      shared.emplace_back(share.mark ? share.mark->offset : 0);
+    }
+    position.emplace_back(std::move(shared));
     return position;
   }
 
   void restore(const Value& position) override {
-    const std::size_t open = position.is_sequence() ? position.as_list().size() / 3 : 0;
-    const List& fields = fields_of(position, 2 + 3 * open);
+    const std::size_t others = shares_.empty() ? 2 : 3;
+    const std::size_t size = position.is_sequence() ? position.as_list().size() : 0;
+    const std::size_t open = (std::max(size, others) - others) / 3;
+    const List& fields = fields_of(position, others + 3 * open);
     opened_ = count_of(fields[0]);
     turn_ = count_of(fields[1]);
-    expect(opened_ <= dealt_ && open <= slots_.size() && turn_ < std::max<std::size_t>(open, 1));
+    expect(opened_ <= hand_.count && open <= slots_.size() &&
+           turn_ < std::max<std::size_t>(open, 1) && (open > 0 || opened_ == hand_.count));
     slots_.clear();
-    for (std::size_t at = 2; at < fields.size(); at += 3) {
+    for (std::size_t at = 2; at < 2 + 3 * open; at += 3) {
       expect(count_of(fields[at]) < opened_);
       slots_.push_back(slot_for(count_of(fields[at])));
-      slots_.back().mark = {count_of(fields[at + 1]), count_of(fields[at + 2])};
+      slots_.back().mark = mark_in(*slots_.back().unit, fields[at + 1], fields[at + 2]);
     }
+    if (!shares_.empty()) restore_shares(fields_of(fields.back(), 1 + 2 * shares_.size()));
   }
 
  private:
   struct Slot {
     std::uint64_t number;
-    std::uint32_t file;
-    io::RecordPosition mark{};
-    std::unique_ptr<FileFeed> feed{};
-    Hold buffers{};
+    const FileUnit* unit;
+    io::RecordPosition mark;
+    OpenUnit open{};
+  };
+
+  struct Share : FileParty::Share {
+    /// None at its end.
+    std::optional<io::RecordPosition> mark;
   };
 
   static void expect(bool fits) {
     if (!fits) throw StateError("the state is damaged: its position lies outside the files");
   }
 
-  Slot slot_for(std::uint64_t number) const {
-    const std::uint64_t place = number * context_.lane.count + context_.lane.index;
-    return {number, static_cast<std::uint32_t>(order_ ? (*order_)(place) : place)};
+  static io::RecordPosition mark_in(const FileUnit& unit, const Value& count, const Value& offset) {
+    expect(unit.first <= count_of(count) && count_of(count) <= unit.end);
+    return {count_of(count), count_of(offset)};
   }
 
-  /// A bad record does not use up its file's turn, so no position ever follows one.
+  void restore_shares(const List& fields) {
+    draws_ = count_of(fields[0]);
+    for (std::size_t i = 0; i < shares_.size(); ++i) {
+      Share& share = shares_[i];
+      if (fields[1 + 2 * i].is_none()) {
+        end(share);
+        continue;
+      }
+      share.mark = mark_in(party_->deal()[share.place], fields[1 + 2 * i], fields[2 + 2 * i]);
+      share.fanout->restore(share.seat, *share.mark);
+    }
+  }
+
+  Slot slot_for(std::uint64_t number) const {
+    const FileUnit& unit = party_->deal()[hand_.first + number];
+    return {number, &unit, {unit.first}};
+  }
+
+  /// A bad record does not use up its turn, so no position ever follows one.
   std::optional<Sample> advance(bool parse) {
     const Context::Waiting waiting(context_);
-    while (!slots_.empty()) {
-      if (!std::exchange(started_, true)) start(parse);
-      Slot& slot = slots_[turn_];
-      io::Record* record = slot.feed->next(parse);
-      if (record == nullptr) {
-        replace_file(parse);
-        continue;
-      }
-      const Origin origin{context_.stage(), slot.file, record->number};
+    if (!std::exchange(started_, true)) start(parse);
+    for (;;) {
+      Share* share = shares_.empty() ? nullptr : draw();
+      if (share == nullptr && slots_.empty()) return std::nullopt;
+      std::optional<Sample> sample = share != nullptr ? read(*share) : read(slots_[turn_], parse);
+      if (!sample) continue;
+      sample->origin.source = context_.stage();
       context_.run().records += context_.counts() ? 1 : 0;
-      if (record->error) {
-        context_.reject(record->error, origin);
+      if (sample->error) {
+        context_.reject(sample->error, sample->origin);
         continue;
       }
-      slot.mark = record->end;
-      if (++turn_ == slots_.size()) turn_ = 0;
-      Sample sample{std::move(record->value), derive(slot.file, record->number), origin};
-      sample.set_bytes(slot.feed->bytes());
+      sample->occurrence = derive(sample->origin.file, sample->origin.record);
+      ++draws_;
       return sample;
     }
-    return std::nullopt;
+  }
+
+  /// The share that the next record comes from, or null for the whole units. The points are
+  /// multiples of the golden ratio, which meet each weight closely from the start.
+  Share* draw() {
+    std::uint64_t total = slots_.empty() ? 0 : hand_.weight;
+    for (const Share& share : shares_) total += share.mark ? share.weight : 0;
+    __extension__ using Wide = unsigned __int128;
+    auto point = static_cast<std::uint64_t>((Wide{draws_ * 0x9e3779b97f4a7c15ULL} * total) >> 64U);
+    for (Share& share : shares_) {
+      if (!share.mark) continue;
+      if (point < share.weight) return &share;
+      point -= share.weight;
+    }
+    return nullptr;
+  }
+
+  std::optional<Sample> read(Slot& slot, bool parse) {
+    io::Record* record = slot.open.feed->next(parse);
+    if (record == nullptr) {
+      replace_unit(parse);
+      return std::nullopt;
+    }
+    Sample sample{.value = std::move(record->value),
+                  .origin = {.file = slot.unit->file, .record = record->number},
+                  .error = std::move(record->error)};
+    if (sample.error) return sample;
+    sample.set_bytes(slot.open.feed->bytes());
+    slot.mark = record->end;
+    if (++turn_ == slots_.size()) turn_ = 0;
+    return sample;
+  }
+
+  std::optional<Sample> read(Share& share) {
+    auto turn = share.fanout->next(share.seat);
+    if (!turn || turn->number == 0) end(share);
+    if (!turn) return std::nullopt;
+    turn->sample.origin = {context_.stage(), party_->deal()[share.place].file, turn->number};
+    if (turn->number == 0 && !share.is_first) {
+      const Rereading counted_elsewhere(context_.run());
+      context_.reject(turn->sample.error, turn->sample.origin);
+      return std::nullopt;
+    }
+    if (!turn->sample.error) share.mark = turn->after;
+    return std::move(turn->sample);
+  }
+
+  static void end(Share& share) {
+    share.mark.reset();
+    share.fanout->leave(share.seat);
   }
 
   void start(bool parse) {
-    for (Slot& slot : slots_) {
-      open(slot);
-      slot.feed->start(parse);
+    for (const Share& share : shares_) {
+      if (share.mark) share.fanout->prepare(share.seat);
     }
+    for (Slot& slot : slots_) open(slot, parse);
     open_ahead(parse);
   }
 
-  void replace_file(bool parse) {
-    if (opened_ == dealt_) {
+  void replace_unit(bool parse) {
+    if (opened_ == hand_.count || slots_.size() > turns_) {
       slots_.erase(slots_.begin() + static_cast<std::ptrdiff_t>(turn_));
       if (turn_ == slots_.size()) turn_ = 0;
       return;
@@ -148,62 +220,44 @@ class FileCursor final : public Cursor {
 
   /// A remote file starts to arrive when it is opened.
   void open_ahead(bool parse) {
-    while (opened_ + coming_.size() < dealt_) {
+    while (opened_ + coming_.size() < hand_.count) {
       Slot slot = slot_for(opened_ + coming_.size());
-      const bool remote = io::is_url(files_[slot.file].path);
-      const std::size_t most = remote ? kRemoteFilesAhead : std::min(threads_, kLocalFilesAhead);
+      const std::size_t most = io::is_url(files_[slot.unit->file].path)
+                                   ? kRemoteFilesAhead
+                                   : std::min(party_->threads(), kLocalFilesAhead);
       if (!coming_.empty() && !context_.run().budget->has_room(kReaderBytes)) return;
-      if (coming_.size() >= std::max<std::size_t>(most / context_.run().lanes_here, 1)) return;
-      open(slot);
-      slot.feed->start(parse);
+      if (coming_.size() >= std::max<std::size_t>(most / context_.copies(), 1)) return;
+      open(slot, parse);
       coming_.push_back(std::move(slot));
     }
   }
 
-  void open(Slot& slot) const {
-    const EpochRun& run = context_.run();
-    slot.buffers = run.lanes_here > kFewLanes
-                       ? context_.hold("Each lane has files open, so use fewer lanes.")
-                       : Hold::ahead(run.budget);
-    slot.buffers.set(std::min<std::uint64_t>(
-        files_[slot.file].size,
-        io::is_url(files_[slot.file].path) ? kDownloadBytes : kReaderBytes));
-    const std::size_t share = kBlocksAheadPerThread * threads_ / (run.lanes_here * slots_.size());
-    const bool stints = slots_.size() > 1 && has_long_memory(files_[slot.file]);
-    slot.feed = std::make_unique<FileFeed>(
-        FileFeed::Setup{.reader = format_.open(files_[slot.file], slot.file),
-                        .name = files_[slot.file].name,
-                        .start = slot.mark,
-                        .post = threads_ == 0 ? nullptr : context_.post(),
-                        .depth = std::max<std::size_t>(share, 1),
-                        .stint = stints ? kStintBlocks / run.lanes_here : 0,
-                        .overlaps = threads_ > run.lanes_here * slots_.size(),
-                        .distant = io::is_url(files_[slot.file].path),
-                        .cancellation = run.cancellation,
-                        .budget = run.budget,
-                        .sharers = run.lanes_here * slots_.size()});
+  void open(Slot& slot, bool parse) const {
+    slot.open = party_->open(*slot.unit, slot.mark);
+    slot.open.feed->start(parse);
   }
 
   Context context_;
   const std::vector<io::FileInfo>& files_;
-  const FileFormat& format_;
-  std::optional<Permutation> order_;
-  std::uint64_t dealt_;
-  std::size_t threads_;
+  std::shared_ptr<FileParty> party_;
+  FileDeal::Hand hand_;
+  std::size_t turns_;
 
   std::uint64_t opened_ = 0;
   std::vector<Slot> slots_;
   std::size_t turn_ = 0;
   bool started_ = false;
-  /// The files after those in the slots, at least one if there are any.
+  /// The units after those in the slots, at least one if there are any.
   std::deque<Slot> coming_;
+
+  std::vector<Share> shares_;
+  std::uint64_t draws_ = 0;
 };
 
 }  // namespace
 
-CursorPtr open_files(const Context& context, const std::vector<io::FileInfo>& files,
-                     const FileFormat& format) {
-  return std::make_unique<FileCursor>(context, files, format);
+CursorPtr open_files(const Context& context, const FileSet& set) {
+  return std::make_unique<FileCursor>(context, set);
 }
 
 }  // namespace feedline::engine

@@ -140,13 +140,21 @@ class FileFeed::Shared : public std::enable_shared_from_this<Shared> {
 
   void fill(Block& block) {
     io::RecordReader& reader = *setup_.reader;
+    std::size_t passed_over = 0;
     try {
       io::check_interrupt();
+      block.last = setup_.start.count == setup_.end;
+      if (block.last) return;
       if (setup_.start.count != 0) reader.seek(std::exchange(setup_.start, {}));
-      while (block.bytes < most_bytes_ && block.records.size() < kBlockRecords) {
+      while (!block.last && block.bytes < most_bytes_ && block.records.size() < kBlockRecords) {
         auto record = reader.next();
-        block.last = !record;
+        if (!record && setup_.end) throw DataError("the file has fewer records than it claims");
+        block.last = !record || (setup_.end && record->number >= *setup_.end);
         if (!record) return;
+        if (setup_.wanted && !setup_.wanted(record->number)) {
+          if (++passed_over % kBlockRecords == 0) io::check_interrupt();
+          continue;
+        }
         // An error does not wait for a reader that then has much to pass over.
         block.bytes +=
             record->error ? most_bytes_ : record->bytes.size() + footprint(record->value);

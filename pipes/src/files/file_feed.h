@@ -3,6 +3,7 @@
 #include <exception>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "feedline/io/internal/records.h"
@@ -17,12 +18,17 @@ namespace feedline::engine {
 class FileFeed {
  public:
   using Post = std::function<void(std::function<void()>)>;
+  using Filter = std::function<bool(std::uint64_t record_number)>;
 
   struct Setup {
     io::RecordReaderPtr reader;
     /// For errors.
     std::string name;
     io::RecordPosition start{};
+    /// For a part of a file: the number of its last record.
+    std::optional<std::uint64_t> end{};
+    /// If set, the records that it refuses are passed over unparsed. Any thread calls it.
+    Filter wanted{};
     /// Never runs its work before it returns. Without one, `next` does all the reading.
     Post post{};
     /// How many blocks to keep ahead, and how many more to read in one go once fewer are left.

@@ -2,25 +2,81 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <set>
+
+#include "feedline/io/internal/compression.h"
+#include "feedline/io/internal/paths.h"
+#include "feedline/pipes/internal/dealing.h"
 #include "files/file_cursor.h"
 #include "files/fingerprint.h"
 
 namespace feedline::engine {
 namespace {
 
-class FileStream final : public Node, public Streamed, public Describing {
+/// What a look at both ends of each local file tells.
+struct Survey {
+  explicit Survey(const std::vector<io::FileInfo>& files) {
+    for (const io::FileInfo& file : files) {
+      const std::string extension = io::extension_of(file.name);
+      const bool packed = io::is_compressor_extension(extension) || extension == "tgz";
+      unpacked.push_back(packed ? std::nullopt : std::optional(file.size));
+    }
+    data = fingerprint(files, {}, [&](std::size_t i, std::string_view head, std::string_view tail) {
+      unpacked[i] = io::unpacked_size(head, tail, files[i].size);
+    });
+  }
+
+  std::string data;
+  std::vector<std::optional<std::uint64_t>> unpacked;
+};
+
+Length length_of(const FileFormat& format) {
+  Length length = format.parts.empty() ? Length{} : Length::of(0);
+  for (const auto& parts : format.parts) {
+    if (!parts) return {};
+    for (const std::uint64_t records : *parts) length = length + Length::of(records);
+  }
+  return length;
+}
+
+class FileStream final : public Node, public Streamed, public Describing, public Dealing {
  public:
-  FileStream(std::vector<io::FileInfo> files, FileFormat format)
+  FileStream(std::vector<io::FileInfo> files, FileFormat format, const Survey& survey)
       : Node({.name = format.name,
               .relation = Relation::kSource,
               .signature = fmt::format("{}({})", format.name, format.arguments),
-              .data = fingerprint(files),
+              .data = survey.data,
+              .length = length_of(format),
               .kind = kind::Source{.files = files.size()}}),
         files_(std::move(files)),
-        format_(std::move(format)) {}
+        format_(std::move(format)),
+        units_(format_.parts.empty() ? FileUnits::of_files(files_, survey.unpacked)
+                                     : FileUnits::of_parts(files_, format_)),
+        version_1_units_(FileUnits::of_version_1(files_.size())) {}
 
   CursorPtr open(const Context& context) const override {
-    return open_files(context, files_, format_);
+    return open_files(context, {files_, format_, units(context.run().version)});
+  }
+
+  bool deals(LaneRule rule) const override { return units(rule.version).are_dealt(rule.lanes); }
+  bool reorders(std::int64_t version) const override { return units(version).all.size() > 1; }
+
+  std::string describe_share(LaneRule rule, std::uint64_t rank,
+                             std::uint64_t world) const override {
+    const FileUnits& all = units(rule.version);
+    const FileDeal deal(all, rule.lanes, std::nullopt);
+    std::set<std::size_t> places;
+    for (std::uint64_t lane = rank; lane < rule.lanes; lane += world) {
+      const FileDeal::Hand hand = deal.hand(lane);
+      for (std::size_t i = 0; i < hand.count; ++i) places.insert(hand.first + i);
+      for (const FileDeal::Edge& edge : hand.edges) places.insert(edge.place);
+    }
+    double weight = 0;
+    for (const std::size_t place : places) weight += static_cast<double>(deal[place].weight);
+    return fmt::format("{} of {} {}, {:.0f}% of the data", places.size(), all.all.size(),
+                       all.kind == FileUnits::Kind::kParts ? "row groups" : "files",
+                       100 * weight / static_cast<double>(all.weight));
   }
 
   std::string describe(const Origin& origin, const Column& column) const override {
@@ -33,14 +89,21 @@ class FileStream final : public Node, public Streamed, public Describing {
   }
 
  private:
+  const FileUnits& units(std::int64_t version) const {
+    return version == 1 ? version_1_units_ : units_;
+  }
+
   std::vector<io::FileInfo> files_;
   FileFormat format_;
+  FileUnits units_;
+  FileUnits version_1_units_;
 };
 
 }  // namespace
 
 Pipe file_stream(std::vector<io::FileInfo> files, FileFormat format) {
-  return Pipe(std::make_shared<FileStream>(std::move(files), std::move(format)));
+  const Survey survey(files);
+  return Pipe(std::make_shared<FileStream>(std::move(files), std::move(format), survey));
 }
 
 }  // namespace feedline::engine

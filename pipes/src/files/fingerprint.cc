@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 
 #include "feedline/io/internal/interrupt.h"
@@ -16,14 +17,14 @@ std::uint64_t sample_size(std::uint64_t file_size) {
   return std::min(file_size, std::clamp<std::uint64_t>(file_size / 256, 256, 4096));
 }
 
-void add_ends(const io::FileInfo& info, Digest& digest) {
-  const Buffer bytes = Buffer::allocate(sample_size(info.size));
+std::array<std::string, 2> ends_of(const io::FileInfo& info) {
+  std::string head(sample_size(info.size), '\0');
+  std::string tail = head;
   inspect(info, [&](const io::File& file) {
-    for (const std::uint64_t offset : {std::uint64_t{0}, info.size - bytes.size()}) {
-      file.read_at(offset, bytes.span());
-      digest.add_text(bytes.view());
-    }
+    file.read_at(0, std::as_writable_bytes(std::span(head)));
+    file.read_at(info.size - tail.size(), std::as_writable_bytes(std::span(tail)));
   });
+  return {std::move(head), std::move(tail)};
 }
 
 std::string location_of(const io::FileInfo& file) {
@@ -48,7 +49,8 @@ Digest digest_listing(const std::vector<io::FileInfo>& files, Digest digest) {
   return digest;
 }
 
-std::string fingerprint(const std::vector<io::FileInfo>& files, Digest digest) {
+std::string fingerprint(const std::vector<io::FileInfo>& files, Digest digest,
+                        const EndsObserver& observer) {
   std::uint64_t bytes = 0;
   for (const io::FileInfo& file : files) {
     io::check_interrupt();
@@ -56,7 +58,9 @@ std::string fingerprint(const std::vector<io::FileInfo>& files, Digest digest) {
     if (io::is_url(file.path)) {
       digest.add_text(file.version);
     } else {
-      add_ends(file, digest);
+      const auto [head, tail] = ends_of(file);
+      digest.add_text(head).add_text(tail);
+      if (observer) observer(static_cast<std::size_t>(&file - files.data()), head, tail);
     }
   }
   return fmt::format("{} file{} of {} bytes, {}", files.size(), files.size() == 1 ? "" : "s", bytes,

@@ -11,13 +11,13 @@ namespace {
 
 using namespace engine;
 
-/// One reader, shared by a rank's lanes so that the source runs once. It keeps each item until
-/// every lane has passed it.
+/// One reader for all of a rank's cursors of the source, so that it runs once. It keeps each item
+/// until every lane has passed it. Only an epoch of version 1 has a cursor for each lane.
 class Tee {
  public:
   Tee(const Context& context, StreamSource source, std::uint64_t opening)
       : reader_(context, std::move(source), derive(context.pass, opening)),
-        lanes_(context.run().lanes_here) {}
+        lanes_(context.copies()) {}
 
   std::size_t join() {
     positions_.push_back(0);
@@ -105,14 +105,16 @@ class StreamCursor final : public Cursor {
     // Each lane's nth opening of this stage shares a reader with the others' nth. A lane on its own
     // keeps no count of a cycle's later passes, which may be endless.
     EpochRun& run = context.run();
-    const bool counts = run.lanes_here > 1 || context.pass == 0;
+    const bool alone = context.copies() == 1;
     const std::uint64_t opening =
-        counts ? run.openings[{context.stage(), context.pass, context.owner()}]++ : 0;
+        alone && context.pass != 0
+            ? 0
+            : run.openings[{context.stage(), context.pass, alone ? 0 : context.owner()}]++;
     const auto shared = run.shared.try_emplace({context.stage(), context.pass, opening}).first;
     if (!shared->second) shared->second = std::make_shared<Tee>(context, source, opening);
     tee_ = std::static_pointer_cast<Tee>(shared->second);
     lane_ = tee_->join();
-    if (lane_ + 1 == run.lanes_here) run.shared.erase(shared);
+    if (lane_ + 1 == context.copies()) run.shared.erase(shared);
   }
 
   ~StreamCursor() override { tee_->leave(lane_); }

@@ -62,8 +62,11 @@ Stats Loader::stats() const {
 std::string Loader::explain() const {
   const PlannedPipe planned = refreshed(snapshot().planned);
   const std::size_t memory_limit = memory_limit_for(options_, ranks());
-  return explain_layout(*planned.plan, layout_at(planned, {}), memory_limit) +
-         stats::explain_stages(*planned.plan, session_.executors(*planned.plan));
+  const Layout layout = layout_at(planned, {});
+  const engine::LaneRule rule{layout.lanes, snapshot().epoch.upcoming().version};
+  return explain_layout(*planned.plan, layout, memory_limit) +
+         stats::explain_stages(*planned.plan, session_.executors(*planned.plan)) +
+         stats::explain_shares(*planned.plan, rule, layout.rank, layout.rule.world);
 }
 
 void Loader::set_epoch(std::uint64_t epoch) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "feedline/pipes/internal/dealing.h"
 #include "feedline/reading_service/data_loader.h"
 
 namespace feedline::schedule {
@@ -37,10 +38,7 @@ struct StepRule {
   bool drop_last = false;
 };
 
-/// How many of `count` items fall to `index` when they are dealt in turn to `players`.
-inline std::uint64_t dealt(std::uint64_t count, std::uint64_t players, std::uint64_t index) {
-  return count / players + (index < count % players ? 1 : 0);
-}
+using engine::dealt;
 
 /// Throws the UnevenError that says why `Uneven::kBalance` cannot be met, and what to use instead.
 /// `one_each` says that a step gives each rank a single sample.

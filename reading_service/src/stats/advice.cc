@@ -53,8 +53,8 @@ std::string advice_for_trainer(const StageStats& busiest) {
 }
 
 std::string advice_for_peers() {
-  return "This rank mostly waits for the others to read their lanes. Look at their stats, and give "
-         "the lanes files of similar size.";
+  return "This rank mostly waits for the others to read their lanes. Look at their stats, and at "
+         "what explain() says that each reads.";
 }
 
 std::string advice_for_stage(const StageStats& row, const engine::Traits& traits,

@@ -2,6 +2,7 @@
 #include <mutex>
 
 #include "feedline/core/internal/fork.h"
+#include "feedline/pipes/internal/dealing.h"
 #include "feedline/pipes/internal/sample_store.h"
 #include "operators/cache/memo.h"
 #include "operators/operator.h"
@@ -18,7 +19,8 @@ struct Recording {
   std::map<std::uint64_t, Mark> marks{{0, Mark{}}};
 };
 
-/// A stream's recordings, by lane and by whether they leave bad samples out.
+/// A stream's recordings, by lane, by the version that dealt the files, and by whether they leave
+/// bad samples out.
 class Recordings {
  public:
   std::shared_ptr<const Recording> find(const Context& context) const {
@@ -44,10 +46,11 @@ class Recordings {
   CacheRoom room;
 
  private:
-  using Key = std::tuple<std::uint64_t, std::uint64_t, bool>;
+  using Key = std::tuple<std::uint64_t, std::uint64_t, std::int64_t, bool>;
 
   static Key key_of(const Context& context) {
-    return {context.lane.index, context.lane.count, context.plan().options().skip_errors};
+    return {context.lane.index, context.lane.count, context.run().version,
+            context.plan().options().skip_errors};
   }
 
   mutable ForkSafeMutex mutex_;  // guards the rest
@@ -134,8 +137,6 @@ class CacheNode final : public Node, public Indexed, public Streamed {
               .kind = kind::Cache{},
               .commutes = kWithLanes},
              {input}),
-        has_files_(
-            find_upstream(*input, [](const Node& node) { return node.traits().files() > 1; })),
         regroups_(find_upstream(*input, groups_by_position)) {}
 
   void route(const TaskContext& context, const Refs& refs, std::span<Refs> inputs) const override {
@@ -164,7 +165,11 @@ class CacheNode final : public Node, public Indexed, public Streamed {
   }
 
   CursorPtr open(const Context& context) const override {
-    if (!has_files_ || !context.file_order)
+    const auto reorders = [&](const Node& node) {
+      const auto* source = dynamic_cast<const Dealing*>(&node);
+      return source != nullptr && source->reorders(context.run().version);
+    };
+    if (!context.file_order || find_upstream(*this, reorders) == nullptr)
       return std::make_unique<CacheCursor>(context, recordings_);
     // The files come in a new order, so they are read again, and only the work on them is saved.
     Context remembering = context;
@@ -188,7 +193,6 @@ class CacheNode final : public Node, public Indexed, public Streamed {
     return {samples_, kNoStage};
   }
 
-  bool has_files_;
   bool regroups_;
   mutable Recordings recordings_;
   mutable SampleStore samples_;

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <atomic>
 #include <mutex>
 #include <numeric>
@@ -64,6 +65,15 @@ bool follows_records(const Node& node) {
   const Traits& traits = node.traits();
   const bool per_sample = traits.runs_in_tasks() || traits.is<LoaderSettings, kind::Cache>();
   return per_sample ? follows_records(*node.inputs()[0]) : traits.files() > 0;
+}
+
+/// Whether a length comes from a stream's files. Such a stream is split by record all the same, so
+/// that each lane reads only its own files.
+bool is_counted_by_files(const Node& node) {
+  if (!node.length().known() || node.traits().claims_length()) return false;
+  return node.traits().files() > 0 || std::ranges::any_of(node.inputs(), [](const NodePtr& input) {
+           return is_counted_by_files(*input);
+         });
 }
 
 class SplitNode final : public Node, public Selecting, public Streamed {
@@ -139,8 +149,8 @@ std::vector<Pipe> Pipe::random_split(const std::vector<double>& weights, std::ui
     for (Pipe& part : parts) part = Pipe(node_->over({part.node()}));
     return parts;
   }
-  const Length total =
-      total_length ? Length::of(at_least(0, *total_length, "total_length")) : node_->length();
+  const Length own = is_counted_by_files(*node_) ? Length{} : node_->length();
+  const Length total = total_length ? Length::of(at_least(0, *total_length, "total_length")) : own;
   const std::uint64_t lots = total.known() ? total.count : Length::kMax;
   Part part{Permutation(lots, scramble(seed)), total, 0, 0};
   std::vector<Pipe> parts;

@@ -80,6 +80,30 @@ void check_first_buckets(const engine::Plan& plan, const Layout& layout, const P
   }
 }
 
+/// The steps of a rank that delivers only its own lanes, if their lengths are known.
+std::optional<std::uint64_t> own_steps(const engine::Plan& plan, const Layout& layout,
+                                       std::uint64_t rank) {
+  std::uint64_t samples = 0;
+  for (std::uint64_t lane = rank; lane < layout.lanes; lane += layout.rule.world) {
+    const auto length = engine::lane_length(plan, lane, {layout.lanes, kStateVersion});
+    if (!length) return std::nullopt;
+    samples += *length;
+  }
+  const schedule::StepRule alone{.batch = layout.rule.batch, .drop_last = layout.rule.drop_last};
+  return alone.steps_of(samples, 0);
+}
+
+/// For the policies under which a rank's steps follow the lengths of lanes.
+std::optional<std::uint64_t> steps_by_lanes(const engine::Plan& plan, const Layout& layout) {
+  auto steps = own_steps(plan, layout, layout.rank);
+  if (!steps || layout.independent) return steps;
+  if (layout.lanes % layout.rule.world != 0) {
+    return layout.rule.steps_of(plan.length(layout.lanes).count, layout.rank);
+  }
+  // No rank has fewer samples than the last.
+  return own_steps(plan, layout, layout.rule.world - 1);
+}
+
 }  // namespace
 
 Layout lay_out(const engine::Plan& plan, Uneven uneven, const Ranks& ranks, std::uint64_t lanes,
@@ -105,7 +129,10 @@ Layout lay_out(const engine::Plan& plan, Uneven uneven, const Ranks& ranks, std:
   if (!plan.any(&engine::Traits::batching)) {
     // The count in one rank's own position says nothing about what is left for all.
     const Position counted = start.owner ? Position{} : start;
-    if (!obstacle(plan, layout, counted).empty()) rule.uneven = Uneven::kAllow;
+    // Under version 1, no stream of files had a length that could be balanced.
+    const bool was_unknown = start.version == 1 && start.owner && rule.world > 1 &&
+                             uneven == Uneven::kBalance && plan.length(layout.lanes).known();
+    if (was_unknown || !obstacle(plan, layout, counted).empty()) rule.uneven = Uneven::kAllow;
   }
   layout.independent = !plan.indexed() && plan.sharded() &&
                        (rule.uneven == Uneven::kAllow || (rule.world > 1 && !ranks.connect));
@@ -169,6 +196,7 @@ std::uint64_t count_steps(const engine::Plan& plan, const Layout& layout) {
   const bool by_lanes =
       !plan.indexed() && rule.world > 1 && (layout.independent || rule.uneven == Uneven::kDrop);
   const auto batches = plan.options().skip_errors ? std::nullopt : plan.claimed_batches();
+  if (const auto steps = by_lanes ? steps_by_lanes(plan, layout) : std::nullopt) return *steps;
   if (by_lanes || (!length.known() && !batches)) {
     throw TypeError("this loader reads a stream whose number of steps is not known in advance");
   }

@@ -101,6 +101,7 @@ class StreamSteps final : public StepSource {
       return lane.lane % layout_.rule.world == layout_.rank;
     };
     run_.lanes_here = static_cast<std::uint64_t>(std::ranges::count_if(*lanes, is_own));
+    run_.world = layout_.rule.world;
     for (const LanePosition& lane : *lanes) engine::note_anchors(run_, lane.mark.from);
     const std::size_t window_bytes = 2 * kWindowBytes / std::max<std::uint64_t>(run_.lanes_here, 1);
     for (std::size_t index = 0; index < lanes->size(); ++index) {
