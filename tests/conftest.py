@@ -1,13 +1,13 @@
-import os
 import signal
 
 import pytest
 
+from support.offline import go_offline
+
+go_offline()
+
 # A shell's background job ignores SIGINT, and so would every process that a test interrupts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
-
-# Hugging Face's libraries read this when they are imported, and then reach no host.
-os.environ["HF_HUB_OFFLINE"] = "1"
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -47,8 +47,6 @@ def cache(tmp_path, monkeypatch):
 
 @pytest.fixture
 def server(monkeypatch, tmp_path):
-    for name in [name for name in os.environ if name.startswith(("AWS_", "S3_"))]:
-        monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("no_proxy", "*")
     with WebServer() as server:

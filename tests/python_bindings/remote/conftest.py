@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from support.offline import NOWHERE
 from support.prerequisites import missing
 from support.web_server import WebServer, free_port
 
@@ -18,12 +19,28 @@ from support.web_server import WebServer, free_port
 def server(monkeypatch: pytest.MonkeyPatch, tmp_path: Path) -> Iterator[WebServer]:
     """A web server that is also the S3 endpoint, with no proxy, credentials or cache in sight."""
     for name in list(os.environ):
-        ours = name.startswith(("AWS_", "S3_", "FEEDLINE_DOWNLOAD_", "CURL_", "SSL_CERT_"))
+        ours = name.startswith(("FEEDLINE_DOWNLOAD_", "CURL_", "SSL_CERT_"))
         if ours or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.delenv("AWS_CONFIG_FILE")
+    monkeypatch.delenv("AWS_SHARED_CREDENTIALS_FILE")
     with WebServer() as server:
         monkeypatch.setenv("AWS_ENDPOINT_URL", server.url)
+        yield server
+
+
+@pytest.fixture
+def only_loopback(server: WebServer, monkeypatch: pytest.MonkeyPatch) -> None:
+    """Whatever else a cloud's library might ask for goes to a proxy that refuses it."""
+    monkeypatch.setenv("http_proxy", NOWHERE)
+    monkeypatch.setenv("https_proxy", NOWHERE)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+
+
+@pytest.fixture
+def other_server() -> Iterator[WebServer]:
+    with WebServer() as server:
         yield server
 
 
