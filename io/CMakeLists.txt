@@ -11,5 +11,5 @@ target_link_libraries(feedline_io PRIVATE deps::bzip2 deps::isal deps::lzma deps
 # Text.
 target_link_libraries(feedline_io PRIVATE deps::icu deps::icu_detector)
 
-# HTTP and S3.
+# Remote files.
 target_link_libraries(feedline_io PRIVATE deps::asio deps::curl deps::xxhash Threads::Threads)

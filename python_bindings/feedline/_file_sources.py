@@ -7,11 +7,13 @@ import importlib.util
 import os
 import pathlib
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from feedline import _arguments as check
+from feedline import _native
 from feedline._native import MAX_JSON_DEPTH, MAX_RECORD_BYTES
 from feedline._pipe import Pipe
+from feedline._storage.listing import look_up_once
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -84,14 +86,22 @@ def _limit(max_record_bytes: int) -> int:
 
 
 class FileSource(Pipe):
-    """Remembers the working folder, from which workers must look up its relative paths again."""
+    """Remembers what a copy in a worker needs to find the same files.
+
+    That is the working folder for relative paths, and what servers answered about URLs.
+    """
 
     def __init__(self, op: str, *args: object) -> None:
-        super().__init__(op, *args)
+        paths = args[0] if isinstance(args[0], list) else []
+        self._listing = look_up_once(paths, functools.partial(super().__init__, op, *args))
         try:
             self._working_folder = str(pathlib.Path.cwd())
         except FileNotFoundError:  # It has been deleted, so the paths are not relative.
             self._working_folder = os.curdir
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        build = functools.partial(super().__setstate__, state)
+        _native.with_listing(state.get("_listing", b""), build)
 
 
 class FileLister(FileSource):

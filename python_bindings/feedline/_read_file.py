@@ -10,6 +10,7 @@ from feedline import _arguments as check
 from feedline import _native
 from feedline._calls import shown
 from feedline._native import MAX_RECORD_BYTES
+from feedline._storage.listing import look_up_once
 
 if TYPE_CHECKING:
     from feedline._file_sources import Path
@@ -29,11 +30,14 @@ class ReadFile:
 
     def __init__(self, root: Path = "", *, max_record_bytes: int = MAX_RECORD_BYTES) -> None:
         self._limit = check.count("max_record_bytes", max_record_bytes)
-        self._built = _native.file_reader([os.fsencode(root)], self._limit)
+        self._listing = look_up_once([os.fsencode(root)], lambda: self._build(root))
         self.root = os.fsdecode(root)
         # A worker may have another working folder.
         is_relative = self.root and "://" not in self.root and not self.root.startswith(("/", "~/"))
         self._found_at = str(pathlib.Path.cwd() / self.root) if is_relative else self.root
+
+    def _build(self, root: Path) -> None:
+        self._built = _native.file_reader([os.fsencode(root)], self._limit)
 
     @property
     def _function(self) -> _native.Function | None:
@@ -52,4 +56,4 @@ class ReadFile:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._built = _native.file_reader([os.fsencode(self._found_at)], self._limit)
+        _native.with_listing(state.get("_listing", b""), lambda: self._build(self._found_at))

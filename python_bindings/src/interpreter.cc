@@ -1,13 +1,11 @@
 #include "interpreter.h"
 
-#include <cxxabi.h>
-#include <unistd.h>
-
 #include <atomic>
 #include <mutex>
 #include <string>
 #include <vector>
 
+#include "exiting.h"
 #include "feedline/core/internal/fork.h"
 #include "thread_activity.h"
 
@@ -36,17 +34,6 @@ void run_pending_decrefs() {
     all.any = false;
   }
   for (PyObject* object : objects) Py_DECREF(object);
-}
-
-/// Python ends a daemon thread that asks for the GIL during exit by unwinding its stack, which
-/// C++ frames answer by aborting the process. Such a thread sleeps instead.
-template <class F>
-void or_sleep_forever(const F& take_gil) noexcept {
-  try {
-    take_gil();
-  } catch (const abi::__forced_unwind&) {
-    for (;;) pause();
-  }
 }
 
 /// Keeps a Python thread state for a thread that Python did not start.

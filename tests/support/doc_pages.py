@@ -111,7 +111,8 @@ def run_page(page, folder):
 
 
 def _refuse_other_hosts(block, code):
-    for scheme, host in re.findall(r"\b(https?|s3)://([\w.-]+)", code):
-        if scheme == "s3":
-            host = os.environ.get("AWS_ENDPOINT_URL_S3", "").partition("://")[2].partition(":")[0]
+    endpoints = {"s3": "AWS_ENDPOINT_URL_S3", "gs": "STORAGE_EMULATOR_HOST", "hf": "HF_ENDPOINT"}
+    for scheme, host in re.findall(r"\b(https?|s3|gs|hf)://([\w.-]+)", code):
+        if scheme in endpoints:
+            host = os.environ.get(endpoints[scheme], "").partition("://")[2].partition(":")[0]
         assert host == "127.0.0.1", f"{block} has a URL that is not pointed at a local server"

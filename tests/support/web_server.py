@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 _CHUNK = 64 << 10
 
@@ -43,10 +43,22 @@ class Seen:
     time: float
     port: int
     bytes_sent: int = 0
+    body: bytes = b""
+
+    @property
+    def path(self) -> str:
+        return unquote(urlsplit(self.target).path)
+
+    @property
+    def query(self) -> dict[str, str]:
+        return dict(parse_qsl(urlsplit(self.target).query))
 
 
 class WebServer(ThreadingHTTPServer):
-    """Serves what `put` was given. Each GET takes the next of `faults`, if there is one."""
+    """Serves what `put` was given. Each GET takes the next of `faults`, if there is one.
+
+    `route` comes before both. It may answer a request in their place, or add headers to theirs.
+    """
 
     request_queue_size = 128
 
@@ -59,6 +71,7 @@ class WebServer(ThreadingHTTPServer):
         self.url = f"{'https' if certificate else 'http'}://127.0.0.1:{self.server_port}"
         self.files: dict[str, tuple[bytes, str]] = {}
         self.faults: deque[Fault] = deque()
+        self.route: Callable[[Seen], Fault | None] = lambda seen: None
         self.seen: list[Seen] = []
         self.bytes_per_second = float("inf")
         self.features = {"head", "ranges", "etag", "length"}
@@ -93,20 +106,23 @@ class _Handler(BaseHTTPRequestHandler):
     def log_message(self, format: str, *args: object) -> None:
         pass
 
-    def do_HEAD(self) -> None:
-        self._answer(Fault() if "head" in self.server.features else Fault(status=501))
+    def _next_fault(self) -> Fault:
+        if self.command == "HEAD":
+            return Fault() if "head" in self.server.features else Fault(status=501)
+        return self.server.faults.popleft() if self.server.faults else Fault()
 
-    def do_GET(self) -> None:
-        self._answer(self.server.faults.popleft() if self.server.faults else Fault())
-
-    def _answer(self, fault: Fault) -> None:
+    def _answer(self) -> None:
         headers = {name.lower(): value for name, value in self.headers.items()}
         seen = Seen(self.command, self.path, headers, time.monotonic(), self.client_address[1])
+        seen.body = self.rfile.read(int(headers.get("content-length", 0)))
         self.server.seen.append(seen)
+        routed = self.server.route(seen) or Fault()
+        fault = routed if routed.status else self._next_fault()
         if fault.status:
             status, headers, body = fault.status, dict(fault.headers), memoryview(fault.body)
         else:
             status, headers, body = self._look_up()
+            headers |= routed.headers
         fault.then()
         chunked = not {"length", "hang-up"} & self.server.features
         if chunked:
@@ -119,8 +135,10 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in headers.items():
             self.send_header(name, value)
         self.end_headers()
-        if self.command == "GET":
+        if self.command != "HEAD":
             self._send_body(body, fault, chunked, seen)
+
+    do_GET = do_HEAD = do_POST = do_PUT = _answer
 
     def _look_up(self) -> tuple[int, dict[str, str], memoryview]:
         name = unquote(urlsplit(self.path).path)

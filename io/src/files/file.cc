@@ -1,10 +1,7 @@
 #include "feedline/io/internal/file.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <cctype>
-#include <stdexcept>
 
 #include "feedline/io/internal/scratch.h"
 #include "files/local.h"
@@ -21,24 +18,23 @@ void File::visit(std::uint64_t offset, std::size_t size, const Look& look) const
 
 const FileSystem& file_system_for(std::string_view path) {
   if (!is_url(path) || path.starts_with("file://")) return local_file_system();
-  if (path.starts_with("http://") || path.starts_with("https://")) return remote::web_file_system();
-  if (path.starts_with("s3://")) return remote::s3_file_system();
-  throw std::invalid_argument(
-      fmt::format("cannot read {}: give a local path, or an http://, https:// or s3:// URL",
-                  without_secrets(path)));
+  return remote::file_system_of(path);
 }
 
 std::shared_ptr<void> keep_connections() { return remote::Reactor::shared(); }
 
 bool is_url(std::string_view path) {
   const std::size_t end = path.find("://");
-  return end != std::string_view::npos && end > 0 &&
-         std::ranges::all_of(path.substr(0, end), [](unsigned char c) { return std::isalnum(c); });
+  // fsspec has schemes such as "arrow_hdfs" and "simplecache::s3".
+  const auto fits = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c == ':'; };
+  return end != std::string_view::npos && end > 0 && std::ranges::all_of(path.substr(0, end), fits);
 }
 
 std::string without_secrets(std::string_view path) {
   if (!is_url(path)) return std::string(path);
-  std::string shown(path.starts_with("s3://") ? path : path.substr(0, path.find('?')));
+  const bool has_no_query =
+      path.starts_with("s3://") || path.starts_with("gs://") || path.starts_with("hf://");
+  std::string shown(has_no_query ? path : path.substr(0, path.find('?')));
   const std::size_t host = shown.find("://") + 3;
   const std::size_t at = shown.rfind('@', shown.find('/', host));
   if (at != std::string::npos) shown.erase(host, at + 1 - host);

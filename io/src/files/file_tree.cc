@@ -8,6 +8,7 @@
 
 #include "feedline/io/internal/records.h"
 #include "remote/http.h"
+#include "remote/remote.h"
 
 namespace feedline::io {
 namespace {
@@ -70,6 +71,7 @@ FileTree::FileTree(const std::string& root) : root_(root), name_(without_secrets
   if (root.empty()) return;
   if (root.starts_with("file://")) root_.erase(0, 7);
   const FileSystem& system = file_system_for(root_);
+  if (is_url(root_)) root_ = remote::file_system_of(root_).pin(root_);
   zip_ = ZipFolder::find(root_);
   // A web server cannot say whether it has a folder.
   if (zip_ || is_url(root_)) return;

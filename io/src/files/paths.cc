@@ -11,6 +11,7 @@
 #include <unordered_set>
 
 #include "feedline/core/log.h"
+#include "feedline/io/internal/listing.h"
 
 namespace feedline::io {
 namespace {
@@ -204,6 +205,7 @@ void add_each_once(const Files& entries, const FolderContents& contents, Files& 
 
 Files find_paths(const std::vector<std::string>& patterns, const FolderContents& contents) {
   if (patterns.empty()) throw std::invalid_argument("the list of paths is empty");
+  Listing listing;
   std::vector<std::string> paths;
   std::vector<const std::string*> sources;
   for (const std::string& pattern : patterns) {

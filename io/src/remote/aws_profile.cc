@@ -20,7 +20,7 @@ using Entries = std::map<std::string, std::string>;
 std::string file_named_by(const char* variable, std::string_view usual_name) {
   std::string path = first_variable({variable});
   if (path.empty()) path = join_path("~/.aws", usual_name);
-  return path.starts_with("~/") ? first_variable({"HOME"}) + path.substr(1) : path;
+  return with_home(path);
 }
 
 /// Adds a profile's entries that are not there yet. Returns whether the file has the profile.
@@ -41,6 +41,26 @@ bool read_profile(const std::string& path, const std::string& profile, Entries& 
     }
   }
   return found;
+}
+
+std::string providers_in(const Entries& entries) {
+  std::string found;
+  for (const char* key : {"role_arn", "credential_process", "sso_session", "sso_start_url",
+                          "sso_role_name", "login_session", "ec2_metadata_service_endpoint"}) {
+    if (entries.contains(key)) found += fmt::format("{}={}\n", key, entries.at(key));
+  }
+  return found;
+}
+
+/// Whether a container's or an instance's role may apply. Other stores than Amazon's do not know an
+/// instance's role, so they never cause a wait for its metadata server.
+bool may_have_ambient_role(const std::string& endpoint) {
+  return endpoint.empty() || endpoint.find(".amazonaws.com") != endpoint.npos ||
+         endpoint.find(".api.aws") != endpoint.npos ||
+         !first_variable({"AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
+                          "AWS_CONTAINER_CREDENTIALS_FULL_URI",
+                          "AWS_EC2_METADATA_SERVICE_ENDPOINT"})
+              .empty();
 }
 
 /// Tools renew credentials by emptying the file and writing it again. A reader that comes in
@@ -70,6 +90,7 @@ Entries read_files() {
   Entries entries;
   const bool in_credentials = read_profile(credentials, profile, entries);
   const bool in_config = read_profile(config, profile, entries);
+  if (!providers_in(entries).empty()) return entries;
   if (keep_or_recall(fmt::format("{}\n{}\n{}", credentials, config, profile), entries))
     return entries;
   if (!named.empty() && !in_credentials && !in_config) {
@@ -94,20 +115,29 @@ AwsProfile AwsProfile::load() {
                           : files[lower_case(variable)];
   };
   AwsProfile profile{
-      credential("AWS_ACCESS_KEY_ID"),
-      credential("AWS_SECRET_ACCESS_KEY"),
-      credential("AWS_SESSION_TOKEN"),
+      {credential("AWS_ACCESS_KEY_ID"), credential("AWS_SECRET_ACCESS_KEY"),
+       credential("AWS_SESSION_TOKEN")},
       setting({"AWS_REGION", "AWS_DEFAULT_REGION"}, "region"),
       setting({"AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL", "S3_ENDPOINT_URL"}, "endpoint_url"),
       setting({"AWS_CA_BUNDLE"}, "ca_bundle"),
-      !from_variables};
-  if (!profile.key_id.empty() && profile.secret.empty()) {
+      files["addressing_style"],
+      !from_variables,
+      providers_in(files)};
+  if (!profile.keys.key_id.empty() && profile.keys.secret.empty()) {
     throw std::invalid_argument("there is an AWS access key but no AWS_SECRET_ACCESS_KEY for it");
   }
   if (profile.region.empty()) profile.region = "us-east-1";
-  profile.endpoint = trim(profile.endpoint, "/");
-  if (!profile.endpoint.empty() && !is_url(profile.endpoint))
-    profile.endpoint.insert(0, "https://");
+  profile.endpoint = as_endpoint(profile.endpoint, "https://");
+  std::string& style = profile.addressing_style;
+  if (style.empty()) style = "auto";
+  if (style != "auto" && style != "path" && style != "virtual") {
+    throw std::invalid_argument(fmt::format(
+        "addressing_style in the AWS profile must be auto, path or virtual, but is {}", style));
+  }
+  profile.needs_library =
+      !from_variables &&
+      (!profile.providers.empty() || !first_variable({"AWS_WEB_IDENTITY_TOKEN_FILE"}).empty() ||
+       (profile.keys.key_id.empty() && may_have_ambient_role(profile.endpoint)));
   return profile;
 }
 

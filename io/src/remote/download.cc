@@ -56,7 +56,7 @@ class Ring {
 
 class Download final : public RetriedRequest {
  public:
-  Download(Reactor& reactor, Resource resource, const FileInfo& file, std::uint64_t begin,
+  Download(Reactor& reactor, ResourcePtr resource, const FileInfo& file, std::uint64_t begin,
            std::uint64_t end)
       : RetriedRequest(reactor, std::move(resource)),
         size_(file.size),
@@ -91,7 +91,7 @@ class Download final : public RetriedRequest {
   }
 
   void on_start(const Reply& reply) override {
-    const std::string& version = version_.ends_with(" GMT") ? reply.modified : reply.etag;
+    const std::string version = resource().version_in(reply, version_);
     if (!version_.empty() && !version.empty() && trim(version, "\"") != trim(version_, "\"")) {
       has_changed();
     }
@@ -166,7 +166,7 @@ class Download final : public RetriedRequest {
 
 class DownloadStream final : public Stream {
  public:
-  DownloadStream(Resource resource, const FileInfo& file, std::uint64_t begin, std::uint64_t end)
+  DownloadStream(ResourcePtr resource, const FileInfo& file, std::uint64_t begin, std::uint64_t end)
       : name_(file.name) {
     if (begin < end) download_.emplace(std::move(resource), file, begin, end);
   }
@@ -188,7 +188,7 @@ class DownloadStream final : public Stream {
 
 }  // namespace
 
-StreamPtr download(Resource resource, const FileInfo& file, std::uint64_t begin,
+StreamPtr download(ResourcePtr resource, const FileInfo& file, std::uint64_t begin,
                    std::uint64_t end) {
   return std::make_unique<DownloadStream>(std::move(resource), file, begin,
                                           std::min(end, file.size));

@@ -1,21 +1,27 @@
 #include "remote/fetch.h"
 
+#include <fmt/core.h>
+
 #include <deque>
+#include <exception>
 #include <utility>
 
 #include "feedline/core/errors.h"
+#include "feedline/core/json.h"
 #include "remote/retried_request.h"
 
 namespace feedline::io::remote {
 namespace {
 
 constexpr std::size_t kLongestBody = 64 << 20;
-constexpr std::size_t kProbesAtOnce = 32;
+constexpr std::size_t kRequestsAtOnce = 32;
 
 class Fetch : public RetriedRequest {
  public:
-  Fetch(Reactor& reactor, const NamedResource& target, std::size_t longest = kLongestBody)
-      : RetriedRequest(reactor, target.resource), name_(target.name), longest_(longest) {}
+  Fetch(Reactor& reactor, NamedResource target, std::size_t longest = kLongestBody)
+      : RetriedRequest(reactor, std::move(target.resource)),
+        name_(std::move(target.name)),
+        longest_(longest) {}
 
   Response wait() {
     try {
@@ -38,7 +44,7 @@ class Fetch : public RetriedRequest {
   void on_start(const Reply& /*reply*/) override {}
 
   Flow on_bytes(std::string_view bytes) override {
-    response_.body += bytes;
+    response_.body += bytes.substr(0, longest_);
     return response_.body.size() <= longest_ ? Flow::kMore : Flow::kEnough;
   }
 
@@ -50,7 +56,7 @@ class Fetch : public RetriedRequest {
 /// Uses HEAD where that works, and otherwise asks for the first byte.
 class Probe final : public Fetch {
  public:
-  Probe(Reactor& reactor, const NamedResource& target) : Fetch(reactor, target, 1) {}
+  Probe(Reactor& reactor, NamedResource target) : Fetch(reactor, std::move(target), 1) {}
 
  private:
   void prepare(Request& request) override {
@@ -70,30 +76,51 @@ class Probe final : public Fetch {
   bool head_only_ = true;
 };
 
-}  // namespace
-
-Response fetch(const NamedResource& target) { return ScopedRequest<Fetch>(target)->wait(); }
-
-std::vector<Reply> probe(const std::vector<NamedResource>& targets) {
-  std::vector<Reply> replies;
-  std::deque<ScopedRequest<Probe>> running;
-  while (replies.size() < targets.size()) {
-    const std::size_t next = replies.size() + running.size();
-    if (next < targets.size() && running.size() < kProbesAtOnce) {
-      running.emplace_back(targets[next]);
+template <class Kind>
+std::vector<Response> ask_all(std::vector<NamedResource> targets) {
+  std::vector<Response> responses;
+  std::deque<ScopedRequest<Kind>> running;
+  while (responses.size() < targets.size()) {
+    const std::size_t next = responses.size() + running.size();
+    if (next < targets.size() && running.size() < kRequestsAtOnce) {
+      running.emplace_back(std::move(targets[next]));
     } else {
-      replies.push_back(running.front()->wait().reply);
+      responses.push_back(running.front()->wait());
       running.pop_front();
     }
   }
-  return replies;
+  return responses;
+}
+
+}  // namespace
+
+Response fetch(NamedResource target) { return ScopedRequest<Fetch>(std::move(target))->wait(); }
+
+std::vector<Response> fetch_all(std::vector<NamedResource> targets) {
+  return ask_all<Fetch>(std::move(targets));
+}
+
+std::vector<Response> probe(std::vector<NamedResource> targets) {
+  return ask_all<Probe>(std::move(targets));
+}
+
+void read_json(const Response& response, const std::string& name, std::string_view setting,
+               const std::function<void(const Value&)>& read) {
+  if (!response.reply.ok()) throw DataError(response.reply.complaint(), name);
+  try {
+    read(parse_json(response.body));
+  } catch (const std::exception&) {
+    throw DataError(fmt::format("the server's answer is no listing of files. Check {}", setting),
+                    name);
+  }
 }
 
 std::optional<FileInfo> file_in(const Reply& reply, const std::string& path) {
   if (reply.status == 404 || reply.status == 410) return std::nullopt;
   const bool has_no_first_byte = reply.status == 416;
   if (!reply.ok() && !has_no_first_byte) throw DataError(reply.complaint(), without_secrets(path));
-  return FileInfo{path, without_secrets(path),
+  return FileInfo{{},
+                  {},
                   has_no_first_byte ? 0 : reply.file_size.value_or(FileInfo::kUnknownSize),
                   reply.etag.empty() ? reply.modified : reply.etag};
 }

@@ -8,6 +8,8 @@
 #include <charconv>
 #include <memory>
 #include <new>
+#include <ranges>
+#include <stdexcept>
 
 namespace feedline::io::remote {
 namespace {
@@ -35,6 +37,25 @@ std::unique_ptr<char, void (*)(void*)> owned(char* text) {
   return {text, curl_free};
 }
 
+/// From the policies in `"api";r=7;t=30, "resolvers";r=0;t=120`, where `r` is what remains.
+std::uint64_t wait_for_quota(std::string_view policies) {
+  std::uint64_t longest = 0;
+  for (const auto piece : std::views::split(policies, ',')) {
+    std::string policy(piece.begin(), piece.end());
+    std::erase(policy, ' ');
+    if (whole_number(between(policy, ";r=", ";")) != 0U) continue;
+    longest = std::max(longest, whole_number(between(policy, ";t=", ";")).value_or(0));
+  }
+  return longest;
+}
+
+/// From `<first>; rel="prev", <second>; rel="next"`.
+std::string_view next_link(std::string_view links) {
+  const std::size_t relation = std::min(links.find("rel=\"next\""), links.find("rel=next"));
+  if (relation == links.npos) return {};
+  return between(links.substr(std::min(links.rfind('<', relation), links.size())), "<", ">");
+}
+
 std::string_view remedy_for(int status) {
   if (status == 401 || status == 403) {
     return ": access is denied. Check the credentials, or whether a signed URL has expired";
@@ -55,6 +76,10 @@ void Reply::add_header(std::string_view line) {
   const std::string_view value = trim(between(line, ":", "\r\n"));
   if (name == "etag") etag = value;
   if (name == "last-modified") modified = value;
+  if (name == "x-goog-generation") generation = if_plain(value);
+  if (name == "x-error-code") error_code = if_plain(value);
+  if (name == "ratelimit") quota_seconds = std::max(quota_seconds, wait_for_quota(value));
+  if (name == "link" && next_page.empty()) next_page = next_link(value);
   if (name == "x-amz-bucket-region") region = if_plain(value);
   if (name == "content-length" ||
       (name == "transfer-encoding" && lower_case(value).ends_with("chunked"))) {
@@ -69,12 +94,30 @@ void Reply::add_header(std::string_view line) {
 
 void Reply::add_error_body(std::string_view body) {
   // The rest of the body is left out, as S3 repeats keys and tokens there.
-  error_code = if_plain(between(body, "<Code>", "<"));
+  if (error_code.empty()) error_code = if_plain(between(body, "<Code>", "<"));
 }
 
 std::string Reply::complaint() const {
-  return fmt::format("the server answered HTTP {}{}{}", status,
-                     error_code.empty() ? "" : " (" + error_code + ")", remedy_for(status));
+  return fmt::format("the server answered HTTP {}{}{}{}", status,
+                     error_code.empty() ? "" : " (" + error_code + ")", remedy_for(status),
+                     advice.empty() ? "" : ". " + std::string(trim(advice, ". \n")));
+}
+
+std::string query_string(const Query& query) {
+  std::string text;
+  for (const auto& [name, value] : query) {
+    if (value.empty()) continue;
+    text += fmt::format("{}{}={}", text.empty() ? '?' : '&', name, percent_encode(value));
+  }
+  return text;
+}
+
+std::string bearer_header(std::string_view token, std::string_view source) {
+  if (std::ranges::any_of(token, [](char c) { return c <= ' ' || c > '~'; })) {
+    throw std::invalid_argument(
+        fmt::format("the token in {} has a space or another character that no token has", source));
+  }
+  return fmt::format("Authorization: Bearer {}", token);
 }
 
 std::string percent_encode(std::string_view text, std::string_view keep) {
@@ -92,6 +135,10 @@ std::string percent_encode(std::string_view text, std::string_view keep) {
 
 std::string form_decode(std::string text) {
   std::ranges::replace(text, '+', ' ');
+  return percent_decode(text);
+}
+
+std::string percent_decode(const std::string& text) {
   int size = 0;
   const auto decoded =
       owned(curl_easy_unescape(nullptr, text.c_str(), static_cast<int>(text.size()), &size));

@@ -1,7 +1,8 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
+#include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -14,8 +15,6 @@ struct Signature {
   std::string region;
   std::string key_id;
   std::string secret;
-  /// Whether the credentials come from a file, which may be renewed at any moment.
-  bool renewable = false;
 };
 
 /// One HTTP request. Any part of it may be secret, so none is shown in errors.
@@ -29,13 +28,17 @@ struct Request {
   /// Whether "." and ".." in the path are names like any other, as they are in a key.
   bool literal_path = false;
   std::optional<Signature> signature{};
+  /// Whether its credentials may be renewed at any moment, so that a refusal need not last.
+  bool renewable = false;
+  /// Held until the reply's body starts or the attempt is over.
+  std::shared_ptr<void> claim{};
   /// In place of `Settings::certificates`.
   std::string certificates{};
   /// For all of a host's addresses together.
   double connect_seconds = 0;
 };
 
-/// What a response says, apart from the body. No part of it is secret.
+/// What a response says, apart from the body. Only `location` may be secret.
 struct Reply {
   int status = 0;
   /// Where the body starts within the whole file, and that file's size.
@@ -45,11 +48,26 @@ struct Reply {
   bool delimited = false;
   std::string etag{};
   std::string modified{};
-  /// S3's word for a failure, such as "NoSuchKey", and the region in which it has the bucket.
+  /// Google's number for a version of an object.
+  std::string generation{};
+  /// The server's word for a failure, such as "NoSuchKey", and the region in which S3 has a bucket.
   std::string error_code{};
   std::string region{};
+  /// The whole URL of a redirect that was not followed.
+  std::string location{};
+  /// Where a `Link` header says that a listing goes on.
+  std::string next_page{};
+  /// In how many seconds a quota that the `RateLimit` header calls spent is filled again.
+  std::uint64_t quota_seconds = 0;
+  /// What the Resource has to add to a complaint.
+  std::string advice{};
 
   bool ok() const { return status / 100 == 2; }
+
+  bool doubts_credentials() const {
+    return status == 401 || status == 403 ||
+           (status == 400 && error_code.find("Token") != std::string::npos);
+  }
 
   /// Takes in one line of the response's head.
   void add_header(std::string_view line);
@@ -61,17 +79,43 @@ struct Reply {
   std::string complaint() const;
 };
 
-/// Something to ask a server for.
-struct Resource {
-  /// Called for each attempt, so that renewed credentials are picked up.
-  std::function<Request()> request;
-  /// Sees replies until it returns true, meaning that `request` has learnt from one and is worth
-  /// another try.
-  std::function<bool(const Reply&)> learn{};
+/// Something to ask a server for, in one request and its retries. After the first `request` it is
+/// used on the reactor's thread, so no method may wait.
+class Resource {
+ public:
+  virtual ~Resource() = default;
+
+  /// Called for each attempt, so that renewed credentials are picked up. Gives nothing while they
+  /// or the address are on their way, and is then soon called again.
+  virtual std::optional<Request> request() = 0;
+
+  /// Sees each reply. Returns true, though not for ever, if `request` has learnt something from it
+  /// and is worth another try at once.
+  virtual bool learn(const Reply& /*reply*/) { return false; }
+
+  /// What the user can do about a reply that is not `ok`, in whole sentences.
+  virtual std::string advice(const Reply& /*reply*/) const { return {}; }
+
+  /// The file's version in the same terms as `known`, or nothing if the reply does not tell.
+  virtual std::string version_in(const Reply& reply, std::string_view known) const {
+    return known.ends_with(" GMT") ? reply.modified : reply.etag;
+  }
 };
+
+using ResourcePtr = std::unique_ptr<Resource>;
+
+/// "?name=value&...", sorted and encoded as a signature needs it. Empty values are left out.
+using Query = std::map<std::string, std::string>;
+std::string query_string(const Query& query);
+
+/// The header that carries `token`. Throws `std::invalid_argument` if `token` has a line break or
+/// the like. The message names `source`.
+std::string bearer_header(std::string_view token, std::string_view source);
 
 /// Percent-encodes all bytes but letters, digits, "-._~" and those in `keep`.
 std::string percent_encode(std::string_view text, std::string_view keep = {});
+
+std::string percent_decode(const std::string& text);
 
 /// Undoes percent-encoding in which a plus sign stands for a space.
 std::string form_decode(std::string text);

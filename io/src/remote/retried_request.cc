@@ -3,11 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cmath>
 #include <random>
 #include <utility>
 
 #include "feedline/core/errors.h"
+#include "feedline/core/log.h"
 #include "feedline/io/internal/interrupt.h"
 
 namespace feedline::io::remote {
@@ -16,6 +18,9 @@ namespace {
 constexpr double kFirstBackoff = 0.1;
 constexpr double kLongestBackoff = 10;
 constexpr double kLongestRetryAfter = 60;
+constexpr double kLongestQuotaWait = 3600;
+constexpr double kNoteworthyQuotaWait = 10;
+constexpr double kResourcePeriod = 0.005;
 constexpr int kRetriesOfUnknownServer = 3;
 constexpr std::chrono::milliseconds kInterruptPeriod{20};
 
@@ -24,11 +29,6 @@ bool is_transient(const Reply& reply) {
   const int status = reply.status;
   return status == 408 || status == 429 || (status >= 500 && status != 501) ||
          reply.error_code == "RequestTimeout";
-}
-
-bool doubts_credentials(const Reply& reply) {
-  return reply.status == 403 ||
-         (reply.status == 400 && reply.error_code.find("Token") != std::string::npos);
 }
 
 bool is_unreachable(CURLcode result) {
@@ -54,17 +54,33 @@ std::string permanent_problem(CURLcode result) {
   }
 }
 
-/// Doubles with each failure. The random part keeps many ranks from returning all at once.
+/// Many requests wait at once, but the user needs to hear of it only once for each wait.
+bool is_first_to_wait(double seconds) {
+  static std::atomic<std::chrono::steady_clock::time_point> quiet_until{};
+  const auto now = std::chrono::steady_clock::now();
+  if (now < quiet_until.load()) return false;
+  quiet_until = now + std::chrono::seconds(static_cast<std::int64_t>(seconds));
+  return true;
+}
+
+}  // namespace
+
 double pause_after(int failures) {
   std::random_device source;
   const double longest = std::min(kFirstBackoff * std::exp2(failures - 1), kLongestBackoff);
   return std::uniform_real_distribution(longest / 2, longest)(source);
 }
 
-}  // namespace
+DataError out_of_tries(const std::string& problem, int attempts) {
+  return DataError(
+             fmt::format(
+                 "the download failed: {} (attempts: {}; FEEDLINE_DOWNLOAD_RETRIES allows more)",
+                 problem, attempts))
+      .unskippable();
+}
 
-RetriedRequest::RetriedRequest(Reactor& reactor, Resource resource)
-    : reactor_(reactor), resource_(std::move(resource)), first_request_(resource_.request()) {}
+RetriedRequest::RetriedRequest(Reactor& reactor, ResourcePtr resource)
+    : reactor_(reactor), resource_(std::move(resource)), first_request_(resource_->request()) {}
 
 void RetriedRequest::start() {
   self_ = shared_from_this();
@@ -88,6 +104,12 @@ std::unique_lock<std::mutex> RetriedRequest::wait_until(const std::function<bool
   while (true) {
     check_interrupt();
     std::unique_lock lock(mutex);
+    if (!notice_.empty()) {
+      const std::string notice = std::exchange(notice_, {});
+      lock.unlock();
+      warn(notice);
+      continue;
+    }
     if (!changed.wait_for(lock, kInterruptPeriod, [&] { return ready() || ended_; })) continue;
     if (failure_ && !ready()) std::rethrow_exception(failure_);
     return lock;
@@ -107,10 +129,14 @@ Reactor::Action RetriedRequest::guarded(std::function<void()> step) {
 }
 
 void RetriedRequest::attempt() {
-  Request request = first_request_ ? *std::exchange(first_request_, {}) : resource_.request();
+  transfer_.reset();
+  std::optional<Request> next =
+      first_request_ ? std::exchange(first_request_, {}) : resource_->request();
+  if (!next) return reactor_.after(kResourcePeriod, guarded([this] { attempt(); }));
+  Request& request = *next;
   if (request.certificates.empty()) request.certificates = settings_.certificates;
   request.connect_seconds = settings_.stall_seconds;
-  renewable_ = request.signature && request.signature->renewable;
+  renewable_ = request.renewable;
   prepare(request);
   transfer_.emplace(reactor_, request, static_cast<Transfer::Receiver&>(*this));
 }
@@ -122,7 +148,10 @@ void RetriedRequest::on_end(CURLcode result, std::exception_ptr thrown) {
 
 void RetriedRequest::judge(CURLcode result) {
   if (satisfied()) return end(nullptr);
-  const Reply reply = transfer_->reply();
+  Reply reply = transfer_->reply();
+  if (resource_->learn(reply)) return attempt();
+  if (!reply.ok()) reply.advice = resource_->advice(reply);
+  if (wait_out_quota(reply)) return;
   if (result != CURLE_OK && reply.status < 400) {
     if (std::string problem = permanent_problem(result); !problem.empty()) {
       throw DataError(problem).unskippable();
@@ -133,13 +162,9 @@ void RetriedRequest::judge(CURLcode result) {
         curl_easy_strerror(result),
         doubtful ? std::min(settings_.retries, kRetriesOfUnknownServer) : settings_.retries, 0);
   }
-  if (is_transient(reply) || (renewable_ && server_is_known() && doubts_credentials(reply))) {
+  if (is_transient(reply) || (renewable_ && server_is_known() && reply.doubts_credentials())) {
     return retry(reply.complaint(), settings_.retries,
                  std::clamp(transfer_->retry_after(), 0.0, kLongestRetryAfter));
-  }
-  if (resource_.learn && resource_.learn(reply)) {
-    resource_.learn = nullptr;
-    return attempt();
   }
   switch (accept(reply)) {
     case Outcome::kDone:
@@ -153,13 +178,28 @@ void RetriedRequest::judge(CURLcode result) {
 
 void RetriedRequest::retry(const std::string& problem, int retries, double least_pause) {
   transfer_.reset();
-  if (++failures_ > retries) {
-    throw DataError(
-        fmt::format("the download failed: {} (attempts: {}; FEEDLINE_DOWNLOAD_RETRIES allows more)",
-                    problem, failures_))
+  if (++failures_ > retries) throw out_of_tries(problem, failures_);
+  reactor_.after(least_pause + pause_after(failures_), guarded([this] { attempt(); }));
+}
+
+/// A server that says when it will answer again has not failed, so this uses up no retry.
+bool RetriedRequest::wait_out_quota(const Reply& reply) {
+  const auto seconds = static_cast<double>(reply.quota_seconds);
+  if (reply.status != 429 || seconds == 0) return false;
+  quota_waits_ += seconds;
+  if (quota_waits_ > kLongestQuotaWait) {
+    throw DataError(fmt::format("the rate limit would last over an hour: {}", reply.complaint()))
         .unskippable();
   }
-  reactor_.after(least_pause + pause_after(failures_), guarded([this] { attempt(); }));
+  if (seconds >= kNoteworthyQuotaWait && is_first_to_wait(seconds)) {
+    const std::lock_guard lock(mutex);
+    notice_ = fmt::format("a server's rate limit is used up, so downloads wait for {} s. {}",
+                          seconds, reply.advice);
+  }
+  transfer_.reset();
+  // The server rounds its seconds, perhaps down.
+  reactor_.after(seconds + 0.5 + pause_after(4), guarded([this] { attempt(); }));
+  return true;
 }
 
 void RetriedRequest::watch_for_stalls() {
@@ -175,6 +215,7 @@ void RetriedRequest::watch_for_stalls() {
 void RetriedRequest::end(std::exception_ptr failure) {
   const std::shared_ptr<RetriedRequest> self = std::move(self_);
   transfer_.reset();
+  first_request_.reset();
   const std::lock_guard lock(mutex);
   if (std::exchange(ended_, true)) return;
   failure_ = std::move(failure);

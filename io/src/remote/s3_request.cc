@@ -3,13 +3,15 @@
 #include <curl/curl.h>
 #include <fmt/core.h>
 
+#include <map>
 #include <mutex>
-#include <stdexcept>
+#include <utility>
 
 #include "feedline/core/errors.h"
 #include "feedline/core/internal/fork.h"
 #include "feedline/io/internal/file.h"
 #include "remote/aws_profile.h"
+#include "remote/login.h"
 
 namespace feedline::io::remote {
 namespace {
@@ -20,98 +22,160 @@ constexpr const char* kContentHeader =
 
 constexpr unsigned kSignsAllHeaders = 0x075600;
 
-/// The regions that servers have named for their buckets. Thread-safe.
-class Regions {
+/// What servers have shown about a bucket.
+struct BucketFacts {
+  std::string region;
+  /// A role may lack the right to read another account's public bucket, which anybody else has.
+  bool prefers_anonymous = false;
+};
+
+/// Thread-safe.
+class KnownBuckets {
  public:
   /// Never destroyed, as threads may still read while the process exits.
-  static Regions& known() {
-    static auto* const instance = new Regions;
+  static KnownBuckets& all() {
+    static auto* const instance = new KnownBuckets;
     return *instance;
   }
 
-  std::string of(const AwsProfile& profile, const std::string& bucket) {
+  BucketFacts find(const AwsProfile& profile, const std::string& bucket) {
     const std::lock_guard lock(mutex_);
-    const auto found = regions_.find({profile.endpoint, bucket});
-    return found == regions_.end() ? profile.region : found->second;
+    const auto found = facts_.find({profile.endpoint, bucket});
+    BucketFacts facts = found == facts_.end() ? BucketFacts{} : found->second;
+    if (facts.region.empty()) facts.region = profile.region;
+    return facts;
   }
 
-  void note(const AwsProfile& profile, const std::string& bucket, const std::string& region) {
+  template <class T>
+  void note(const AwsProfile& profile, const std::string& bucket, T BucketFacts::* fact, T value) {
     const std::lock_guard lock(mutex_);
-    regions_[{profile.endpoint, bucket}] = region;
+    facts_[{profile.endpoint, bucket}].*fact = std::move(value);
   }
 
  private:
-  ForkSafeMutex mutex_;  // guards regions_
-  std::map<std::pair<std::string, std::string>, std::string> regions_;
+  ForkSafeMutex mutex_;  // guards facts_
+  std::map<std::pair<std::string, std::string>, BucketFacts> facts_;
 };
 
-std::string bucket_url(const AwsProfile& profile, const std::string& bucket,
+/// Whether the bucket's name goes before the endpoint's host, and not into the path.
+bool is_virtual(const AwsProfile& profile, const std::string& bucket) {
+  if (profile.addressing_style == "path") return false;
+  if (profile.addressing_style == "auto" && !profile.endpoint.empty()) return false;
+  if (!profile.endpoint.empty()) {
+    const std::string host = profile.endpoint.substr(profile.endpoint.find("://") + 3);
+    const bool is_number = host.find_first_not_of("0123456789.:") >= host.find('/');
+    if (is_number || host.starts_with('[')) return false;
+  }
+  // A certificate covers only those bucket names that make one label of a host name.
+  const char* unfit = profile.endpoint.starts_with("http://") ? "_" : "._";
+  return bucket.find_first_of(unfit) == bucket.npos && bucket == lower_case(bucket);
+}
+
+std::string object_url(const AwsProfile& profile, const ObjectPath& path,
                        const std::string& region) {
-  if (!profile.endpoint.empty()) return join_path(profile.endpoint, bucket);
-  const std::string host =
-      fmt::format("s3.{}.amazonaws.com{}", region, region.starts_with("cn-") ? ".cn" : "");
-  // Amazon's certificate covers only those bucket names that make one label of a host name.
-  const bool is_label = bucket.find_first_of("._") == bucket.npos && bucket == lower_case(bucket);
-  return is_label ? fmt::format("https://{}.{}", bucket, host)
-                  : fmt::format("https://{}/{}", host, bucket);
-}
-
-/// libcurl signs the query as it stands, so it must be sorted and encoded as S3 would do it.
-std::string canonical(const std::map<std::string, std::string>& query) {
-  std::string text;
-  for (const auto& [name, value] : query) {
-    if (value.empty()) continue;
-    text += fmt::format("{}{}={}", text.empty() ? '?' : '&', name, percent_encode(value));
+  std::string url = profile.endpoint;
+  if (url.empty()) {
+    url = fmt::format("https://s3.{}.amazonaws.com{}", region,
+                      region.starts_with("cn-") ? ".cn" : "");
   }
-  return text;
+  if (is_virtual(profile, path.bucket)) {
+    url.insert(url.find("://") + 3, path.bucket + ".");
+  } else {
+    url = join_path(url, path.bucket);
+  }
+  return fmt::format("{}/{}", url, percent_encode(path.key, "/"));
 }
 
-Request make_request(const S3Path& path, const std::string& query) {
-  const AwsProfile profile = AwsProfile::load();
-  const std::string region = Regions::known().of(profile, path.bucket);
-  Request request{.url = fmt::format("{}/{}{}", bucket_url(profile, path.bucket, region),
-                                     percent_encode(path.key, "/"), query),
-                  .follow_redirects = false,  // They would carry the session token elsewhere.
-                  .literal_path = true,
-                  .certificates = profile.certificates};
-  if (profile.key_id.empty()) return request;
-  request.signature = Signature{region, profile.key_id, profile.secret, profile.from_file};
+void sign(Request& request, const Credentials& keys, const std::string& region) {
+  request.signature = Signature{region, keys.key_id, keys.secret};
   request.headers.emplace_back(kContentHeader);
-  if (!profile.session_token.empty()) {
-    if (curl_version_info(CURLVERSION_NOW)->version_num < kSignsAllHeaders) {
-      throw DataError(
-          fmt::format("{} cannot sign a session token; that takes libcurl 7.86", curl_version()))
-          .unskippable();
-    }
-    request.headers.push_back("x-amz-security-token: " + profile.session_token);
+  if (keys.token.empty()) return;
+  if (curl_version_info(CURLVERSION_NOW)->version_num < kSignsAllHeaders) {
+    throw DataError(
+        fmt::format("{} cannot sign a session token; that takes libcurl 7.86", curl_version()))
+        .unskippable();
   }
-  return request;
+  request.headers.push_back("x-amz-security-token: " + keys.token);
 }
+
+class S3Resource final : public Resource {
+ public:
+  S3Resource(ObjectPath path, const Query& query)
+      : path_(std::move(path)), query_(query_string(query)) {}
+
+  std::optional<Request> request() override {
+    profile_ = AwsProfile::load();
+    if (!login_ && profile_.needs_library) login_ = Login::to("aws", profile_.providers);
+    if (login_ && !(ticket_ = login_->current())) return std::nullopt;
+    const BucketFacts facts = KnownBuckets::all().find(profile_, path_.bucket);
+    if (switches_ == 0) anonymous_ = facts.prefers_anonymous;
+    Request request{.url = object_url(profile_, path_, facts.region) + query_,
+                    .follow_redirects = false,  // They would carry the session token elsewhere.
+                    .literal_path = true,
+                    .certificates = profile_.certificates};
+    if (has_role()) {
+      if (!anonymous_) sign(request, *ticket_, facts.region);
+    } else if (!profile_.keys.key_id.empty()) {
+      sign(request, profile_.keys, facts.region);
+    }
+    request.renewable = has_role() || (ticket_ && !ticket_->problem.empty()) ||
+                        (request.signature && profile_.from_file);
+    return request;
+  }
+
+  bool learn(const Reply& reply) override {
+    const bool wrong_region = reply.status == 301 || reply.status == 307 || reply.status == 400;
+    if (wrong_region && !reply.region.empty() && !std::exchange(moved_, true)) {
+      KnownBuckets::all().note(profile_, path_.bucket, &BucketFacts::region, reply.region);
+      return true;
+    }
+    if (!login_ || !reply.doubts_credentials()) return false;
+    const bool unsigned_role = has_role() && anonymous_;
+    if (has_role() && (unsigned_role || (switches_ == 0 && reply.error_code == "AccessDenied"))) {
+      // Anonymous access gets one try, so the last word is always the answer to the role.
+      ++switches_;
+      anonymous_ = !anonymous_;
+      KnownBuckets::all().note(profile_, path_.bucket, &BucketFacts::prefers_anonymous, anonymous_);
+      return true;
+    }
+    return login_->doubt(ticket_) && ++doubts_ <= Login::kMostDoubts;
+  }
+
+  std::string advice(const Reply& reply) const override {
+    if (!reply.doubts_credentials()) return {};
+    const std::string of_login = login_ ? login_->advice(*ticket_) : "";
+    const bool has_problem = ticket_ && !ticket_->problem.empty();
+    if (has_problem || has_role() || !profile_.keys.key_id.empty()) return of_login;
+    return "No credentials were found in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY or in "
+           "~/.aws/credentials, so the request was anonymous. " +
+           of_login;
+  }
+
+ private:
+  bool has_role() const { return ticket_ && !ticket_->key_id.empty(); }
+
+  ObjectPath path_;
+  std::string query_;
+  std::shared_ptr<Login> login_;
+  // What the last request was made from.
+  AwsProfile profile_;
+  Login::Ticket ticket_;
+  bool anonymous_ = false;
+  // What has been tried.
+  int switches_ = 0;
+  bool moved_ = false;
+  int doubts_ = 0;
+};
 
 }  // namespace
 
-S3Path S3Path::parse(std::string_view path) {
-  const std::string_view rest = path.substr(std::string_view("s3://").size());
-  const std::size_t slash = rest.find('/');
-  S3Path parts{std::string(rest.substr(0, slash)),
-               std::string(slash == rest.npos ? "" : rest.substr(slash + 1))};
-  if (parts.bucket.empty() || percent_encode(parts.bucket) != parts.bucket) {
-    throw std::invalid_argument(fmt::format(
-        "{} names no bucket. Write s3://bucket/key, with credentials in the AWS_* variables.",
-        without_secrets(path)));
-  }
-  return parts;
+std::string s3_address(const ObjectPath& path) {
+  const AwsProfile profile = AwsProfile::load();
+  return object_url(profile, path, KnownBuckets::all().find(profile, path.bucket).region);
 }
 
-Resource s3_resource(S3Path path, const std::map<std::string, std::string>& query) {
-  const auto learn = [bucket = path.bucket](const Reply& reply) {
-    const bool wrong_region = reply.status == 301 || reply.status == 307 || reply.status == 400;
-    if (!wrong_region || reply.region.empty()) return false;
-    Regions::known().note(AwsProfile::load(), bucket, reply.region);
-    return true;
-  };
-  return {[path = std::move(path), text = canonical(query)] { return make_request(path, text); },
-          learn};
+ResourcePtr s3_resource(ObjectPath path, const Query& query) {
+  return std::make_unique<S3Resource>(std::move(path), query);
 }
 
 }  // namespace feedline::io::remote

@@ -11,6 +11,7 @@
 #include <stdexcept>
 #include <string_view>
 
+#include "feedline/io/internal/file.h"
 #include "remote/http.h"
 
 namespace feedline::io::remote {
@@ -62,6 +63,16 @@ std::string first_variable(std::initializer_list<const char*> names) {
     if (const char* value = std::getenv(name); value && *value) return value;
   }
   return {};
+}
+
+std::string with_home(const std::string& path) {
+  return path.starts_with("~/") ? first_variable({"HOME"}) + path.substr(1) : path;
+}
+
+std::string as_endpoint(std::string_view setting, std::string_view scheme) {
+  std::string url(trim(setting, " \t\r\n/"));
+  if (!url.empty() && !is_url(url)) url.insert(0, scheme);
+  return url;
 }
 
 Settings Settings::from_environment() {

@@ -42,7 +42,7 @@ void limit_protocols(CURL* handle, bool secure) {
 }  // namespace
 
 Transfer::Transfer(Reactor& reactor, const Request& request, Receiver& receiver)
-    : reactor_(reactor), receiver_(receiver) {
+    : reactor_(reactor), receiver_(receiver), claim_(request.claim) {
   CURL* handle = handle_.get();
   curl_easy_setopt(handle, CURLOPT_NOSIGNAL, 1L);
   curl_easy_setopt(handle, CURLOPT_USERAGENT, "feedline");
@@ -62,6 +62,9 @@ Transfer::Transfer(Reactor& reactor, const Request& request, Receiver& receiver)
   reactor_.add(handle, [this](CURLcode result) {
     if (result == CURLE_OK && !started_) deliver({});
     reply_.add_error_body(error_body_);
+    char* location = nullptr;
+    curl_easy_getinfo(handle_.get(), CURLINFO_REDIRECT_URL, &location);
+    if (location != nullptr) reply_.location = location;
     receiver_.on_end(flow_ == Flow::kEnough ? CURLE_OK : result, thrown_);
   });
 }
@@ -136,6 +139,7 @@ Flow Transfer::deliver(std::string_view bytes) {
       error_body_ += bytes;
       return error_body_.size() < kLongestErrorBody ? Flow::kMore : Flow::kEnough;
     }
+    claim_.reset();
     if (!std::exchange(started_, true)) receiver_.on_start(reply_);
     return receiver_.on_bytes(bytes);
   } catch (...) {

@@ -60,6 +60,7 @@ class Transfer {
   Receiver& receiver_;
   std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers_{nullptr, curl_slist_free_all};
   std::unique_ptr<CURL, void (*)(CURL*)> handle_{curl_easy_init(), curl_easy_cleanup};
+  std::shared_ptr<void> claim_;
   Reply reply_;
   std::string error_body_;
   std::exception_ptr thrown_;

@@ -38,6 +38,10 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         reduction = super().reducer_override(value)
         # Only a class that goes by value has a state.
         has_state = issubclass(kind, type) and reduction is not NotImplemented and reduction[2:]
+        if has_state and kind.__module__ == "fsspec.spec":
+            # A file system's metaclass makes these anew, and they hold connections and a lock.
+            for name in ("_cache", "_instantiation_lock", "_latest", "_pid"):
+                reduction[2][0].pop(name, None)
         if has_state and self.may_refer_to_inherited:
             return inherited.reduce(value, reduction)
         return reduction

@@ -17,6 +17,7 @@ from feedline._errors import WorkerError
 from feedline._file_sources import FileSource
 from feedline._pipe import Pipe
 from feedline._recipe import RankLocal, left_behind, stages, values
+from feedline._storage import file_systems
 from feedline._values.pickling import Pickler
 from feedline._values.unnamed_file import UnnamedFile
 from feedline._worker.arrays import ArrayReducer
@@ -68,9 +69,10 @@ def pack(
     surroundings = pickle.dumps((sys.argv, loaded_files()))
     file = io.BytesIO()
     file.write(len(surroundings).to_bytes(_LENGTH_BYTES, "little") + surroundings)
+    schemes = list(filter(_travels, map(file_systems.Setup, list(file_systems.used))))
     try:
         # With each stage after its inputs, a long pipe does not make pickle recurse.
-        _Pickler(file, arrays, code).dump((stages(pipe), setup))
+        _Pickler(file, arrays, code).dump((schemes, stages(pipe), setup))
     except Exception as error:
         parts = [(f"{stage._name}()", x) for stage in stages(pipe) for x in values(stage)]
         parts.append(("worker_init_fn", setup.worker_init_fn))
@@ -98,7 +100,7 @@ def unpack(packed: memoryview) -> tuple[Pipe, Setup]:
     others = [finder for finder in sys.meta_path if not isinstance(finder, LoadedModuleFinder)]
     sys.meta_path[:] = [*others, LoadedModuleFinder(files)]
     try:
-        (*_, pipe), setup = pickle.loads(packed[end:])
+        _, (*_, pipe), setup = pickle.loads(packed[end:])
     except Exception as error:
         summary = traceback.format_exception_only(error)[-1].strip()
         raise WorkerError(f"a worker could not make the pipe again: {summary}") from error

@@ -1,13 +1,16 @@
 import os
 from pathlib import Path
 
+from support.stores import Hub
 from support.web_server import WebServer
 
 for name in list(os.environ):
-    if name.startswith(("AWS_", "S3_")) or name.lower().endswith("_proxy"):
+    if name.lower().endswith("_proxy"):
         del os.environ[name]
 server = WebServer()
-os.environ.update(AWS_ENDPOINT_URL_S3=server.url, HOME=str(Path.cwd()))
+hub = Hub(WebServer(), WebServer())
+hub.commit({"data/train-0.jsonl": b'{"text": "a document"}\n'}, "v2")
+os.environ.update(AWS_ENDPOINT_URL_S3=server.url, HF_ENDPOINT=hub.server.url, HOME=str(Path.cwd()))
 # This server cannot list files.
 REPLACE = {"https://example.org": server.url, "*.jsonl": "a.jsonl"}
 

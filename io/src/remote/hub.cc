@@ -1,0 +1,184 @@
+// Repositories of the Hugging Face Hub. The paths of files that were looked up name a commit.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+#include <stdexcept>
+#include <utility>
+
+#include "feedline/core/errors.h"
+#include "feedline/io/internal/listing.h"
+#include "remote/download.h"
+#include "remote/fetch.h"
+#include "remote/hub_path.h"
+#include "remote/hub_request.h"
+#include "remote/reactor.h"
+#include "remote/remote.h"
+
+namespace feedline::io::remote {
+namespace {
+
+constexpr const char* kHubVariable = "HF_ENDPOINT";
+
+std::string api_url(const HubPath& path, std::string_view route) {
+  return fmt::format("{}/api/{}/{}/{}/{}", hub_endpoint(), path.kind, path.repository, route,
+                     percent_encode(path.revision));
+}
+
+/// `text` with the commit that its revision stands for.
+HubPath at_commit(const std::string& text) {
+  HubPath path = HubPath::parse(text);
+  if (path.is_pinned()) return path;
+  const std::string url = api_url(path, "revision") + "?expand=sha";
+  const Listing::Answer commit = Listing::once(url, [&] {
+    const Response response = fetch({hub_resource(url, false), text});
+    if (response.reply.status == 404) {
+      throw std::invalid_argument(
+          fmt::format("{}: the Hub has no {}", text,
+                      response.reply.error_code == "RevisionNotFound"
+                          ? fmt::format("revision {} of {}", path.revision, path.repository)
+                          : fmt::format("{} among its {}, or HF_TOKEN may not see it",
+                                        path.repository, path.kind)));
+    }
+    HubPath answer = path;
+    read_json(response, text, kHubVariable, [&](const Value& about) {
+      answer.revision = about["sha"].as_str();
+      if (!answer.is_pinned()) throw DataError("no commit");
+    });
+    return std::vector{FileInfo{answer.revision, {}}};
+  });
+  path.revision = commit->front().path;
+  return path;
+}
+
+/// `folder` is empty or ends in a slash, as it does below.
+std::string tree_url(const HubPath& path, std::string_view folder, bool recursive) {
+  return fmt::format("{}{}{}{}", api_url(path, "tree"), folder.empty() ? "" : "/",
+                     percent_encode(trim(folder, "/"), "/"), recursive ? "?recursive=true" : "");
+}
+
+/// All pages of a tree, sorted by their paths in the repository. `name` is for errors.
+std::vector<FileInfo> fetch_tree(std::string url, const std::string& name) {
+  std::vector<FileInfo> entries;
+  for (std::set<std::string> seen; !url.empty();) {
+    if (!seen.insert(url).second)
+      throw DataError("the server repeats one page of its listing", name);
+    const Response response = fetch({hub_resource(url, false), name});
+    if (response.reply.status == 404 && seen.size() == 1) break;
+    read_json(response, name, kHubVariable, [&](const Value& page) {
+      for (const Value& item : page.as_list()) {
+        FileInfo& entry = entries.emplace_back();
+        entry.path = item["path"].as_str();
+        entry.folder = item["type"].as_str() != "file";
+        if (entry.folder) continue;
+        entry.size = whole_number(std::to_string(item["size"].as_int())).value();
+        entry.version = item["oid"].as_str();
+      }
+    });
+    const std::string& next = response.reply.next_page;
+    // A mirror may pass on links to the Hub itself, of which only the query is of use.
+    url = next.empty() || next.starts_with(hub_endpoint() + '/')
+              ? next
+              : url.substr(0, url.find('?')) + next.substr(std::min(next.find('?'), next.size()));
+  }
+  std::ranges::sort(entries, {}, &FileInfo::path);
+  return entries;
+}
+
+/// A tree that this thread has been given already and that covers `folder`, or null.
+Listing::Answer known_tree(const HubPath& path, const std::string& folder, bool recursive) {
+  for (std::size_t end = 0;; end = folder.find('/', end) + 1) {
+    if (auto tree = Listing::recall(tree_url(path, folder.substr(0, end), true))) return tree;
+    if (end == folder.size()) break;
+  }
+  return recursive ? nullptr : Listing::recall(tree_url(path, folder, false));
+}
+
+/// A tree with at least the entries in `folder`, or if `recursive` all below it.
+Listing::Answer tree_of(const HubPath& path, const std::string& folder, bool recursive,
+                        const std::string& name) {
+  if (auto tree = known_tree(path, folder, recursive)) return tree;
+  const std::string url = tree_url(path, folder, recursive);
+  return Listing::keep(url, fetch_tree(url, name));
+}
+
+std::span<const FileInfo> starting_with(const std::vector<FileInfo>& tree,
+                                        const std::string& prefix) {
+  const auto start = [&](const FileInfo& entry) {
+    return std::string_view(entry.path).substr(0, prefix.size());
+  };
+  return std::ranges::equal_range(tree, std::string_view(prefix), {}, start);
+}
+
+std::optional<FileInfo> find_on_hub(const std::string& text) {
+  const HubPath path = at_commit(text);
+  const FileInfo as_folder{path.text(), {}, 0, {}, true};
+  if (path.file.empty()) return as_folder;
+
+  // What is not a file's name is tried as a pattern next, so one tree is got to serve both.
+  const std::size_t wildcard = path.file.find_first_of("*?[");
+  const std::string folder = path.file.substr(0, path.file.rfind('/', wildcard) + 1);
+  const bool deep =
+      path.file.find('/', wildcard) != path.file.npos || path.file.find("**") != path.file.npos;
+  const Listing::Answer tree = tree_of(path, folder, deep, text);
+  const std::span<const FileInfo> found = starting_with(*tree, path.file);
+  if (found.empty()) return std::nullopt;
+  if (path.file.ends_with('/')) return as_folder;
+  if (found.front().path != path.file) {
+    if (starting_with(*tree, path.file + '/').empty()) return std::nullopt;
+    return as_folder;
+  }
+  FileInfo file = found.front();
+  file.path = path.text();
+  return file;
+}
+
+class HubFileSystem final : public RemoteFileSystem {
+  std::string pin(const std::string& root) const override { return at_commit(root).text(); }
+
+  std::vector<std::optional<FileInfo>> look_up(std::span<const std::string> paths) const override {
+    const auto connections = Reactor::shared();
+    std::vector<std::optional<FileInfo>> found;
+    for (const std::string& path : paths) found.push_back(find_on_hub(path));
+    return found;
+  }
+
+  std::vector<FileInfo> entries_of(const FileInfo& folder, bool recursive) const override {
+    const auto connections = Reactor::shared();
+    const HubPath path = at_commit(folder.path);
+    const std::string prefix = join_path(path.file, "");
+    const Listing::Answer tree = tree_of(path, prefix, recursive, folder.name);
+    std::vector<FileInfo> entries;
+    for (FileInfo entry : starting_with(*tree, prefix)) {
+      entry.path.erase(0, prefix.size());
+      const bool wanted = recursive ? !entry.folder : entry.path.find('/') == entry.path.npos;
+      if (wanted && !entry.path.empty()) entries.push_back(std::move(entry));
+    }
+    return entries;
+  }
+
+  StreamPtr bytes_of(const FileInfo& file, std::uint64_t begin, std::uint64_t end) const override {
+    const HubPath path = HubPath::parse(file.path);
+    const std::string url = fmt::format(
+        "{}/{}{}/resolve/{}/{}", hub_endpoint(), path.kind == "models" ? "" : path.kind + '/',
+        path.repository, percent_encode(path.revision), percent_encode(path.file, "/"));
+    return download(hub_resource(url, path.is_pinned()), file, begin, end);
+  }
+
+  /// Without the commit, so that a cached copy serves every commit that has the same version.
+  std::string address_of(const FileInfo& file) const override {
+    const HubPath path = HubPath::parse(file.path);
+    return fmt::format("{}/{}/{}/{}", hub_endpoint(), path.kind, path.repository,
+                       percent_encode(path.file, "/"));
+  }
+};
+
+}  // namespace
+
+const RemoteFileSystem& hub_file_system() {
+  static const auto* const instance = new HubFileSystem;
+  return *instance;
+}
+
+}  // namespace feedline::io::remote

@@ -1,0 +1,1 @@
+"""What the engine gets from Python's libraries for remote files."""
