@@ -12,7 +12,8 @@ from support.web_server import Fault, WebServer
 
 FORMATS = {
     "tar": lambda numbers: tar((f"{number}.cls", b"%d" % number) for number in numbers),
-    "jsonl": lambda numbers: json_lines({"n": number} for number in numbers),
+    # These records are so large that even a few files are split among the lanes.
+    "jsonl": lambda numbers: json_lines({"n": number, "text": " " * 600} for number in numbers),
     "csv": lambda numbers: b"n,text\n" + b"".join(b'%d,"a\nb"\n' % number for number in numbers),
     "text": lambda numbers: b"".join(b"%d\n" % number for number in numbers),
 }

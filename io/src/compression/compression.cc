@@ -94,6 +94,7 @@ std::optional<std::uint64_t> unpacked_size(std::string_view head, std::string_vi
                                            std::uint64_t size) {
   // gzip states the size modulo 4 GiB, which is safe only far below that.
   constexpr std::uint64_t kLargestGzip = std::uint64_t{256} << 20U;
+  constexpr std::uint64_t kMostDeflation = 1032;
   const Compression compression = compression_of(head);
   if (compression == Compression::kNone) return size;
   std::uint64_t stated = 0;
@@ -101,6 +102,8 @@ std::optional<std::uint64_t> unpacked_size(std::string_view head, std::string_vi
     for (auto byte = tail.rbegin(); byte != tail.rbegin() + 4; ++byte) {
       stated = stated << 8U | static_cast<unsigned char>(*byte);
     }
+    // A file that is cut short ends in any bytes.
+    if (stated > kMostDeflation * size) return std::nullopt;
   } else if (compression == Compression::kZstd) {
     stated = ZSTD_getFrameContentSize(head.data(), head.size());
   }

@@ -15,10 +15,11 @@ constexpr std::uint64_t kFewLanes = 64;
 /// A zstd or xz decoder copies from all over its last megabytes of output, and is half as fast when
 /// those have left the cache. So files that take turns are each read for a long stint.
 constexpr std::size_t kStintBlocks = 32;
+constexpr std::uint64_t kWindowBytes = std::uint64_t{2} << 20U;
 
 bool has_long_memory(const io::FileInfo& file) {
   const std::string extension(io::extension_of(file.name));
-  return !io::is_url(file.path) && (extension == "zst" || extension == "zstd" || extension == "xz");
+  return extension == "zst" || extension == "zstd" || extension == "xz";
 }
 
 /// Which of a split unit's records a lane gets changes from pass to pass, so that a lane with a
@@ -102,10 +103,12 @@ OpenUnit FileParty::open(const FileUnit& unit, io::RecordPosition start,
                      : Hold::ahead(run.budget);
   const std::uint64_t stored =
       unit.end == FileUnit::kToTheEnd ? file.size : set_.units.bytes / set_.units.all.size();
-  buffers.set(std::max<std::uint64_t>(set_.format.reader_bytes,
-                                      std::min(stored, distant ? kDownloadBytes : kReaderBytes)));
+  const std::uint64_t window = has_long_memory(file) ? std::min(unit.weight, kWindowBytes) : 0;
+  buffers.set(
+      std::max<std::uint64_t>(set_.format.reader_bytes,
+                              window + std::min(stored, distant ? kDownloadBytes : kReaderBytes)));
   const std::size_t feeds = std::max<std::size_t>(side_by_side_, 1);
-  const bool stints = feeds > 1 && has_long_memory(file);
+  const bool stints = feeds > 1 && !distant && has_long_memory(file);
   return {std::make_unique<FileFeed>(FileFeed::Setup{
               .reader = set_.format.open(file, unit.file),
               .name = file.name,

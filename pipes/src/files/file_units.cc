@@ -21,9 +21,11 @@ constexpr std::uint64_t kOpenPartBytes = std::uint64_t{256} << 20U;
 /// By how much a compressed file grows, if no other file of the stream says.
 constexpr double kUsualGrowth = 4;
 /// From this size on, files of like contents grow about alike. One that claims to grow much less
-/// than the others has several frames, and states the size of only one.
+/// than the others has several frames, and states the size of only one. One that claims far more is
+/// damaged.
 constexpr std::uint64_t kSteadyBytes = std::uint64_t{64} << 10U;
-constexpr double kGrowthSpread = 1.5;
+constexpr double kLeastGrowth = 0.67;
+constexpr double kMostGrowth = 4;
 
 /// For a file whose server does not give a size, if no other has one.
 constexpr std::uint64_t kUsualBytes = std::uint64_t{1} << 30U;
@@ -40,16 +42,17 @@ double median_growth(const std::vector<io::FileInfo>& files,
     growths.push_back(static_cast<double>(*unpacked[i]) / static_cast<double>(files[i].size));
   }
   if (growths.empty()) return kUsualGrowth;
-  const auto middle = growths.begin() + static_cast<std::ptrdiff_t>(growths.size() / 2);
+  const auto middle = growths.begin() + static_cast<std::ptrdiff_t>((growths.size() - 1) / 2);
   std::ranges::nth_element(growths, middle);
   return *middle;
 }
 
 std::uint64_t weight_of(std::uint64_t size, std::optional<std::uint64_t> unpacked, double growth) {
   const double guess = static_cast<double>(size) * growth;
-  const bool is_known = unpacked && (*unpacked == size || size < kSteadyBytes ||
-                                     static_cast<double>(*unpacked) * kGrowthSpread > guess);
-  const double weight = is_known ? static_cast<double>(*unpacked) : guess;
+  const auto stated = static_cast<double>(unpacked.value_or(0));
+  const bool is_likely = stated > guess * kLeastGrowth && stated < guess * kMostGrowth;
+  const bool is_known = unpacked && (*unpacked == size || size < kSteadyBytes || is_likely);
+  const double weight = is_known ? stated : guess;
   return static_cast<std::uint64_t>(std::clamp(weight, 1.0, static_cast<double>(kMostWeight)));
 }
 

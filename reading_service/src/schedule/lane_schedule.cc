@@ -32,20 +32,23 @@ Counts take(Lanes lanes, std::uint64_t size) {
     low = std::min(low, lane.taken);
     high = std::max(high, std::min(lane.known, lane.taken + size));
   }
-  while (low < high) {
-    const std::uint64_t middle = high - (high - low) / 2;
-    if (total_below(middle) <= size) {
+  std::uint64_t missing = size;
+  // Lanes that stand level give the same number, so the search starts just above that.
+  for (std::uint64_t guess = low + size / lanes.size() + 1; low < high;) {
+    const std::uint64_t middle = std::min(guess, high);
+    if (const std::uint64_t total = total_below(middle); total <= size) {
       low = middle;
+      missing = size - total;
     } else {
       high = middle - 1;
     }
+    guess = high - (high - low) / 2;
   }
-  Counts counts;
-  counts.reserve(lanes.size());
-  std::uint64_t missing = size - total_below(low);
-  for (const LaneCount& lane : lanes) {
+  Counts counts(lanes.size());
+  for (std::size_t l = 0; l < lanes.size(); ++l) {
+    const LaneCount& lane = lanes[l];
     const bool one_more = missing > 0 && lane.taken <= low && low < lane.known;
-    counts.push_back(stock_below(lane, low) + (one_more ? 1 : 0));
+    counts[l] = stock_below(lane, low) + (one_more ? 1 : 0);
     missing -= one_more ? 1 : 0;
   }
   return counts;

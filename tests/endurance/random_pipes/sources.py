@@ -14,13 +14,16 @@ from support.token_files import write_megatron
 #: How many records each file of a dataset has. The records are the numbers from 0 on.
 DATASETS = [(13,), (9, 14), (5, 1, 9, 4, 6), (3, 4, 2, 5, 3, 4, 6)]
 
+#: Makes a record so large that even a few files are split among many lanes.
+PADDING = " " * 2000
+
 
 def _lines(numbers):
     return b"".join(b"%d\n" % n for n in numbers)
 
 
 def _damaged_lines(numbers):
-    return b"".join(b"{\n" if n % 7 == 3 else b"%d\n" % n for n in numbers)
+    return "".join(f"{'{' if n % 7 == 3 else n}{PADDING}\n" for n in numbers).encode()
 
 
 def _shard(numbers):
@@ -52,7 +55,7 @@ def _arrow(numbers):
 FORMATS = {
     "txt": _lines,
     "txt.gz": lambda numbers: gzip.compress(_lines(numbers)),
-    "jsonl": lambda numbers: json_lines({"n": n} for n in numbers),
+    "jsonl": lambda numbers: json_lines({"n": n, "text": PADDING} for n in numbers),
     "json": lambda numbers: json.dumps(list(numbers), indent=1).encode(),
     "damaged.jsonl": _damaged_lines,
     "csv": lambda numbers: b"n,text\n" + b"".join(b'%d,"a\nb"\n' % n for n in numbers),

@@ -21,6 +21,30 @@ struct LanePosition {
   std::uint64_t begun = 0;
 };
 
+/// The positions of all lanes, or null, used like a pointer to their list. After a step that moved
+/// few of many lanes it holds only those, and makes the list when that is asked for. Immutable,
+/// cheap to copy, and thread-safe.
+class LanePositions {
+ public:
+  using All = std::vector<LanePosition>;
+
+  LanePositions() = default;
+  /// It takes the list's contents.
+  LanePositions(const std::shared_ptr<All>& all);
+
+  /// These positions, but with `moved` at `indexes`.
+  LanePositions with(std::vector<std::size_t> indexes, All moved) const;
+
+  explicit operator bool() const noexcept { return latest_ != nullptr; }
+  const All& operator*() const;
+  const All* operator->() const { return &**this; }
+
+ private:
+  struct Change;
+
+  std::shared_ptr<Change> latest_;
+};
+
 /// The only rank that can resume from a position.
 struct OwnerRank {
   std::uint64_t rank = 0;
@@ -47,7 +71,7 @@ struct Position {
 
   // For streams only.
   /// Null at an epoch's start.
-  std::shared_ptr<const std::vector<LanePosition>> lanes{};
+  LanePositions lanes{};
   /// Set if ranks do not tell each other about their lanes. The counts are then this rank's.
   std::optional<OwnerRank> owner{};
   /// Steps still to pass over, since a stream cannot jump, and their full size over all ranks.

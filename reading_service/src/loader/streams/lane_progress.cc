@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
 
 namespace feedline::loading {
 namespace {
@@ -12,6 +13,9 @@ using End = schedule::LaneCount::End;
 /// About the least memory that a lane takes on its own rank, and in each rank's LaneProgress.
 constexpr std::size_t kOwnLaneBytes = 4096;
 constexpr std::size_t kTrackedLaneBytes = 1024;
+
+/// How many steps' positions may build on one list of all lanes.
+constexpr std::size_t kMostChanges = 256;
 
 /// Throws OverBudget before the memory is allocated.
 engine::Hold hold_for_lanes(const engine::BudgetPtr& budget, const Layout& layout) {
@@ -74,6 +78,7 @@ std::uint64_t LaneProgress::unchecked(std::size_t index) const {
 }
 
 void LaneProgress::record(std::size_t index, LaneReport report) {
+  last_ = {};
   if (counts_[index].end == End::kOpen) {
     engine::Mark& last = entries_[index].marks.back().second;
     last.trail = report.trail;
@@ -92,9 +97,10 @@ void LaneProgress::record(std::size_t index, LaneReport report) {
 
 void LaneProgress::take(const schedule::Deal& deal) {
   for (std::size_t index = 0; index < size() && deal.pieces.empty(); ++index) {
-    take(index, deal.counts[index]);
+    if (deal.counts[index] > 0) take(index, deal.counts[index]);
   }
   for (const schedule::Piece& piece : deal.pieces) {
+    moved_.push_back(piece.lane);
     entries_[piece.lane].begun += piece.members;
     sizes_[piece.lane].front() -= piece.members;
     if (piece.ends_group) take(piece.lane, 1);
@@ -102,17 +108,31 @@ void LaneProgress::take(const schedule::Deal& deal) {
 }
 
 void LaneProgress::take(std::size_t index, std::uint64_t count) {
-  if (count > 0) entries_[index].begun = 0;
+  moved_.push_back(index);
+  entries_[index].begun = 0;
   for (std::uint64_t i = 0; i < count && !sizes_.empty(); ++i) sizes_[index].pop_front();
   const std::uint64_t taken = counts_[index].taken += count;
   auto& marks = entries_[index].marks;
   while (marks.size() > 1 && marks[1].first <= taken) marks.pop_front();
 }
 
-std::shared_ptr<const std::vector<LanePosition>> LaneProgress::positions() const {
+LanePositions LaneProgress::positions() {
+  std::vector<std::size_t> moved = std::exchange(moved_, {});
+  if (last_ && moved.size() < size() / 2 && ++changes_ < kMostChanges) {
+    const auto positions = positions_at(moved);
+    return last_ = last_.with(std::move(moved), std::move(*positions));
+  }
+  changes_ = 0;
+  moved.resize(size());
+  std::iota(moved.begin(), moved.end(), std::size_t{0});
+  return last_ = positions_at(moved);
+}
+
+std::shared_ptr<LanePositions::All> LaneProgress::positions_at(
+    const std::vector<std::size_t>& indexes) const {
   auto positions = std::make_shared<std::vector<LanePosition>>();
-  positions->reserve(size());
-  for (std::size_t index = 0; index < size(); ++index) {
+  positions->reserve(indexes.size());
+  for (const std::size_t index : indexes) {
     const schedule::LaneCount& count = counts_[index];
     const auto& [at, mark] = entries_[index].marks.front();
     positions->push_back({entries_[index].lane, count.taken, mark.plus(count.taken - at),

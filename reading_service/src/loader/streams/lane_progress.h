@@ -39,7 +39,7 @@ class LaneProgress {
   void take(const schedule::Deal& deal);
 
   /// Where each lane stands after the steps so far.
-  std::shared_ptr<const std::vector<LanePosition>> positions() const;
+  LanePositions positions();
 
  private:
   struct Entry {
@@ -52,6 +52,14 @@ class LaneProgress {
   };
 
   void take(std::size_t index, std::uint64_t count);
+
+  std::shared_ptr<LanePositions::All> positions_at(const std::vector<std::size_t>& indexes) const;
+
+  /// The last answer of `positions`, unless a report has come since, the lanes that have moved
+  /// since then, and how many answers it has built on.
+  LanePositions last_;
+  std::vector<std::size_t> moved_;
+  std::size_t changes_ = 0;
 
   engine::Hold hold_;
   std::vector<schedule::LaneCount> counts_;

@@ -21,6 +21,13 @@ constexpr std::uint64_t kWindowSteps = 64;
 constexpr std::uint64_t kWindowSamples = 8192;
 constexpr std::uint64_t kWindowBytes = std::uint64_t{32} << 20U;
 
+// A round costs some time for each lane. So a rank that has many lanes and no peers reads up to
+// this many samples of each in a round, as long as that takes less than so many seconds for each
+// lane.
+constexpr std::uint64_t kManyLanes = 32;
+constexpr std::uint64_t kLaneRun = 32;
+constexpr double kLaneSeconds = 200e-6;
+
 std::uint64_t divide_up(std::uint64_t a, std::uint64_t b) { return (a + b - 1) / b; }
 
 /// Works in rounds: it reads this rank's lanes, exchanges reports with the other ranks, and derives
@@ -124,6 +131,8 @@ class StreamSteps final : public StepSource {
       const std::uint64_t per_rank = std::min(kWindowSamples, kWindowBytes / (sample_bytes_ + 1));
       quota = std::clamp(per_rank * rule_.world / layout_.lanes, quota, window_ * quota);
       window_ = std::min(2 * window_, kWindowSteps);
+    } else if (own_.size() > kManyLanes) {
+      quota = std::max(quota, window_);
     }
     for (OwnLane& own : own_) {
       const schedule::LaneCount& count = progress_.counts()[own.index];
@@ -168,7 +177,10 @@ class StreamSteps final : public StepSource {
   void run_round() {
     run_.cancellation->check();
     if (!posted_) {
+      const double start = engine::steady_seconds();
       read_in_turns();
+      const double seconds = (engine::steady_seconds() - start) / static_cast<double>(own_.size());
+      if (!exchange_) window_ = seconds < kLaneSeconds ? std::min(2 * window_, kLaneRun) : 1;
       post();
     }
     posted_ = false;
@@ -187,7 +199,7 @@ class StreamSteps final : public StepSource {
     failed_lane_ = deal.failed_lane;
     if (exchange_) exchange_->finish_round(pending_);
     for (PartialStep& step : pending_) {
-      step.facts.bytes = progress_.size() * sizeof(LanePosition);
+      step.facts.bytes = std::min(progress_.size(), 2 * rule_.full()) * sizeof(LanePosition);
       for (const PlacedSample& placed : step.samples) step.facts.bytes += placed.sample.bytes();
       pending_hold_.add(step.facts.bytes);
     }
@@ -216,7 +228,11 @@ class StreamSteps final : public StepSource {
   void add_pending(const Deal& deal) {
     PartialStep& step = pending_.emplace_back();
     step.samples.reserve(rule_.batch);
-    for (OwnLane& own : own_) {
+    // Own lanes are evenly spaced in the deal, and most of very many give nothing to one step.
+    for (std::size_t index = own_.empty() ? progress_.size() : own_[0].index;
+         index < progress_.size(); index += rule_.world) {
+      if (deal.counts[index] == 0) continue;
+      OwnLane& own = own_[index / rule_.world];
       const std::uint64_t first = progress_.counts()[own.index].taken;
       for (std::uint64_t i = 0; i < deal.counts[own.index] && deal.pieces.empty(); ++i) {
         step.samples.push_back(
