@@ -12,6 +12,7 @@
 
 #include "feedline/core/errors.h"
 #include "feedline/core/log.h"
+#include "ranks/processes.h"
 #include "ranks/slurm.h"
 #include "ranks/variables.h"
 
@@ -77,6 +78,15 @@ bool repeats_idle_slurm_place(const JobRank& place) {
          number_in("SLURM_NTASKS") == place.size;
 }
 
+/// That of the innermost launcher, or null.
+const char* local_rank_variable() {
+  for (const char* name :
+       {"LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"}) {
+    if (number_in(name)) return name;
+  }
+  return nullptr;
+}
+
 bool confined_to_one_core() {
   cpu_set_t allowed;
   if (sched_getaffinity(0, sizeof allowed, &allowed) != 0) return false;
@@ -110,20 +120,31 @@ Launch read_launch() {
 }
 
 int local_size() {
-  for (const char* name : {"LOCAL_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"}) {
+  for (const char* name : {"LOCAL_WORLD_SIZE", "LOCAL_SIZE"}) {
     if (const std::optional<int> size = number_in(name)) return std::max(*size, 1);
   }
-  const SlurmRole role = slurm_role();
-  if (role == SlurmRole::kNone || role == SlurmRole::kShellCommand) return 1;
-  return std::max(slurm_tasks_here().value_or(1), 1);
+  // Lightning starts the other ranks from the first, which may be an only task of mpirun or srun.
+  const int started = is_set("LOCAL_RANK") ? count_numbered_children(launcher_process("LOCAL_RANK"), "LOCAL_RANK") : 0;
+  if (started > 1) return started;
+  for (const char* name : {"OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"}) {
+    if (const std::optional<int> size = number_in(name)) return std::max(*size, 1);
+  }
+  if (const SlurmRole role = slurm_role(); role != SlurmRole::kNone && role != SlurmRole::kShellCommand) {
+    if (const std::optional<int> tasks = slurm_tasks_here(); tasks > 1) return *tasks;
+  }
+  const std::string_view master = variable("MASTER_ADDR");
+  const bool one_machine = master == "localhost" || master == "::1" || master.starts_with("127.");
+  return one_machine && is_set("RANK") ? std::max(number_in("WORLD_SIZE").value_or(1), 1) : 1;
 }
 
 int local_rank() {
-  for (const char* name :
-       {"LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"}) {
-    if (const std::optional<int> rank = number_in(name)) return *rank;
-  }
-  return 0;
+  const char* name = local_rank_variable();
+  return name != nullptr ? number_in(name).value_or(0) : 0;
+}
+
+int local_launcher() {
+  const char* name = local_rank_variable();
+  return name != nullptr ? launcher_process(name) : getpid();
 }
 
 void warn_if_bound_to_one_core() {

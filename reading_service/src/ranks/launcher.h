@@ -28,11 +28,14 @@ struct Launch {
 /// Throws DistributedError for variables that name no valid place.
 Launch read_launch();
 
-/// How many of the job's ranks run on this machine, or 1 if no launcher says so.
+/// How many of the job's ranks run on this machine, or 1 if nothing shows that.
 int local_size();
 
 /// This rank's number among those on this machine, or 0 if no launcher says so.
 int local_rank();
+
+/// The id of the process that started this machine's ranks, or else of this one.
+int local_launcher();
 
 /// Warns, once in a process, if mpirun has confined it to a single core.
 void warn_if_bound_to_one_core();

@@ -1,42 +1,20 @@
 #include "ranks/slurm.h"
 
-#include <fmt/format.h>
 #include <unistd.h>
 
-#include <fstream>
-#include <sstream>
 #include <string>
 
+#include "ranks/processes.h"
 #include "ranks/variables.h"
 
 namespace feedline::ranks {
 namespace {
 
-/// The first line of one of a process's files in /proc. Empty if the process is gone or hidden.
-std::string process_line(int pid, const char* file) {
-  std::ifstream stream(fmt::format("/proc/{}/{}", pid, file));
-  std::string line;
-  std::getline(stream, line);
-  return line;
-}
-
-struct TaskProcess {
-  int parent = 0;
-  int group = 0;
-  int terminal = 0;  // 0 for none
-};
-
-std::optional<TaskProcess> task_process(int pid) {
-  const std::string status = process_line(pid, "stat");
-  std::istringstream fields(status.substr(status.rfind(')') + 1));  // after the program's name
-  TaskProcess task;
-  char state = 0;
-  int session = 0;
-  if (!(fields >> state >> task.parent >> task.group >> session >> task.terminal)) {
-    return std::nullopt;
-  }
+std::optional<ProcessStatus> task_process(int pid) {
+  const std::optional<ProcessStatus> task = status_of(pid);
+  if (!task) return std::nullopt;
   // In a container, the number may belong to another process. Some clusters hide the daemon.
-  const std::string daemon = process_line(task.parent, "comm");
+  const std::string daemon = process_line(task->parent, "comm");
   if (pid != getpid() && !daemon.empty() && daemon != "slurmstepd") return std::nullopt;
   return task;
 }
@@ -46,7 +24,7 @@ bool is_batch_script_with_stale_step() {
   const bool only_task_here = variable("SLURM_GTIDS") == "0";
   if (only_task_here && is_set("SLURM_STEP_TASKS_PER_NODE") && slurm_tasks_here() > 1) return true;
   const std::optional<int> pid = number_in("SLURM_TASK_PID");
-  const std::optional<TaskProcess> task = pid ? task_process(*pid) : std::nullopt;
+  const std::optional<ProcessStatus> task = pid ? task_process(*pid) : std::nullopt;
   if (!pid || !task) return false;
   return process_line(*pid, "cmdline").find("/slurm_script") != std::string::npos ||
          process_line(task->parent, "cmdline").find(".batch]") != std::string::npos;
@@ -57,7 +35,7 @@ bool is_batch_script_with_stale_step() {
 SlurmRole role_under_pty() {
   const std::optional<int> pid = number_in("SLURM_TASK_PID");
   if (!pid) return SlurmRole::kShellCommand;  // srun names the process of each task that it starts.
-  const std::optional<TaskProcess> task = task_process(*pid);
+  const std::optional<ProcessStatus> task = task_process(*pid);
   if (!task) return SlurmRole::kUnknown;
   if (task->terminal == 0) return SlurmRole::kTask;
   // An interactive shell puts each command in a process group of its own. A script does not.

@@ -13,6 +13,8 @@
 #include <thread>
 #include <vector>
 
+#include "ranks/launcher.h"
+
 namespace feedline::threads {
 namespace {
 
@@ -53,9 +55,33 @@ std::array<std::size_t, 6> pages_in_use() {
   return pages;
 }
 
+/// How many cores a process may run on.
+double affinity_of(int pid) {
+  cpu_set_t allowed;
+  if (sched_getaffinity(pid, sizeof allowed, &allowed) != 0) return std::thread::hardware_concurrency();
+  return CPU_COUNT(&allowed);
+}
+
+/// `cores`, or less if the control group in `folder` lists fewer, as in "0-3,8".
+double within_cpuset(double cores, const fs::path& folder) {
+  for (const char* name : {"cpuset.cpus.effective", "cpuset.effective_cpus"}) {
+    std::ifstream list(folder / name);
+    int count = 0;
+    for (int first = 0; list >> first; list.ignore()) {
+      int last = first;
+      if (list.peek() == '-') list.ignore() >> last;
+      count += last - first + 1;
+    }
+    if (count > 0) cores = std::min<double>(cores, count);
+  }
+  return cores;
+}
+
 double cores_of_job() {
-  double cores = std::thread::hardware_concurrency();
+  // A launcher may give a rank more cores than it has itself.
+  double cores = std::max(affinity_of(ranks::local_launcher()), affinity_of(0));
   for (const fs::path& folder : control_groups("cpu")) cores = within_quota(cores, folder);
+  for (const fs::path& folder : control_groups("cpuset")) cores = within_cpuset(cores, folder);
   return cores;
 }
 
@@ -88,12 +114,8 @@ std::size_t memory_for_rank(int local_ranks) {
 }
 
 std::size_t cores_for_rank(int local_ranks) {
-  double cores = std::ceil(cores_of_job() / std::max(local_ranks, 1));
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) {
-    cores = std::min<double>(cores, CPU_COUNT(&allowed));
-  }
-  return static_cast<std::size_t>(std::max(cores, 1.0));
+  const double share = std::ceil(cores_of_job() / std::max(local_ranks, 1));
+  return static_cast<std::size_t>(std::max(std::min(share, affinity_of(0)), 1.0));
 }
 
 }  // namespace feedline::threads

@@ -139,3 +139,31 @@ def test_an_explicit_place_needs_no_launcher():
 def test_bad_arguments_are_refused(arguments, error, message):
     with pytest.raises(error, match=message):
         fl.DistributedReadingService(**arguments)
+
+
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
+def test_ranks_that_the_first_has_started_as_under_lightning_share_the_cores(tmp_path):
+    script = tmp_path / "train.py"
+    script.write_text("""
+import os, subprocess, sys
+import feedline as fl
+
+class Share(fl.ReadingService):
+    def make_executor(self, cores):
+        print("cores", cores, flush=True)
+
+def report():
+    list(fl.DataLoader(fl.Range(1), reading_service=Share(), tensors="numpy"))
+
+if "LOCAL_RANK" in os.environ:
+    report()
+    sys.stdin.read()
+else:
+    report()
+    os.environ["LOCAL_RANK"] = "0"
+    variables = os.environ | {"LOCAL_RANK": "1"}
+    with subprocess.Popen([sys.executable, __file__], env=variables, stdin=subprocess.PIPE):
+        report()
+""")
+    alone, *shares = map(int, re.findall(r"cores (\d+)", run([(python(script), {})])[1]))
+    assert shares == [(alone + 1) // 2] * 2

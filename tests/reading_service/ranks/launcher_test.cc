@@ -56,6 +56,12 @@ TEST(Launcher, MpirunGivesRanksThatTalk) {
   EXPECT_EQ(found_under(kMpirun + " RANK=1 WORLD_SIZE=4"), "1 of 4, 2 here, talking");
 }
 
+TEST(Launcher, DeepSpeedAndALoopbackMasterTellHowManyRanksAreHere) {
+  EXPECT_EQ(found_under("RANK=5 WORLD_SIZE=8 LOCAL_SIZE=4"), "5 of 8, 4 here");
+  EXPECT_EQ(found_under("RANK=5 WORLD_SIZE=8 MASTER_ADDR=localhost"), "5 of 8, 8 here");
+  EXPECT_EQ(found_under("RANK=5 WORLD_SIZE=8 MASTER_ADDR=node0"), "5 of 8, 1 here");
+}
+
 TEST(Launcher, TorchrunWinsOverWhatStartedIt) {
   const std::string torchrun = " RANK=11 WORLD_SIZE=32 LOCAL_WORLD_SIZE=8";
   EXPECT_EQ(found_under(torchrun + kMpirun), "11 of 32, 8 here");
