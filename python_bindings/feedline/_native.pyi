@@ -196,6 +196,9 @@ class Plan:
     def batching(self) -> bool: ...
 
     @property
+    def batch_size(self) -> int: ...
+
+    @property
     def one_shot(self) -> bool: ...
 
     @property

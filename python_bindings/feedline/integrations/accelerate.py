@@ -11,6 +11,7 @@ import torch
 
 from feedline import _arguments as check
 from feedline._hooks import DropIn
+from feedline._inspection import plan_of
 from feedline._loader import DataLoader
 from feedline.integrations import _replicas, _schedules
 from feedline.integrations._drop_in import on_feedlines_workers
@@ -34,6 +35,8 @@ class Accelerator(accelerate.Accelerator):
 
     def prepare(self, *args: Any, device_placement: Any = None) -> Any:
         """Prepares each argument, and passes Feedline's loaders to `prepare_data_loader`."""
+        if self.deepspeed_plugin:
+            _fill_batch_size(self.deepspeed_plugin, args)
         if device_placement is None or len(device_placement) == len(args):
             args = tuple(
                 self.prepare_data_loader(item, places) if isinstance(item, DataLoader) else item
@@ -128,6 +131,22 @@ class _RestOfEpoch(PreparedLoader):
         elif self._skipped == 0:  # The state is from the last batch of the epoch before.
             self.loader.set_epoch(self.loader.epoch + 1)
         yield from super().__iter__()
+
+
+def _fill_batch_size(plugin: Any, items: tuple[Any, ...]) -> None:
+    """Replaces DeepSpeed's "auto", which Accelerate does only for PyTorch's loaders."""
+    key = "train_micro_batch_size_per_gpu"
+    ours = [item.pipe for item in items if isinstance(item, DataLoader | PreparedLoader)]
+    if not ours or not plugin.is_auto(key):
+        return
+    sizes = [plan_of(pipe).batch_size for pipe in ours]
+    sizes += [item.batch_size for item in items if isinstance(item, torch.utils.data.DataLoader)]
+    if not all(sizes):
+        raise ValueError(
+            f"DeepSpeed's {key} is \"auto\", but a loader's batches have no fixed size. Give it a "
+            "number in DeepSpeed's configuration."
+        )
+    plugin.deepspeed_config[key] = (min if plugin.is_train_batch_min else max)(sizes)
 
 
 def _gather(accelerator: Accelerator, loader: DataLoader, outputs: Any) -> Any:

@@ -1,9 +1,11 @@
 """Accelerate, and the Trainer of transformers."""
 
+import os
 import subprocess
 
 import pytest
 
+import feedline as fl
 from support.launchers import python
 from support.training import KINDS, assert_exact, assert_resumed, labelled, launch
 
@@ -18,6 +20,27 @@ each_trainer = pytest.mark.parametrize("trainer", ["accelerate", "transformers"]
 def runs(tmp_path_factory):
     folder, needs = tmp_path_factory.mktemp("hugging_face"), ("accelerate", "transformers")
     return launch("support.trainers.on_hugging_face:on_three_ranks", 3, folder, needs)
+
+
+def test_prepare_fills_in_the_batch_size_that_deepspeed_leaves_to_the_loader(monkeypatch):
+    accelerate = pytest.importorskip("accelerate")
+    from feedline.integrations.accelerate import Accelerator
+
+    def size_for(*pipes, **settings):
+        key = "train_micro_batch_size_per_gpu"
+        accelerator = Accelerator(cpu=True)
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "environ", dict(os.environ))  # The plugin writes to it.
+            plugin = accelerate.DeepSpeedPlugin({key: "auto", "zero_optimization": {}}, **settings)
+            patch.setattr(Accelerator, "deepspeed_plugin", plugin)
+            accelerator.prepare(*map(fl.DataLoader, pipes))
+        return plugin.deepspeed_config[key]
+
+    pipes = [fl.Range(50).batch(size).collate() for size in (8, 4)]
+    assert size_for(*pipes) == 4
+    assert size_for(*pipes, is_train_batch_min=False) == 8
+    with pytest.raises(ValueError, match="no fixed size"):
+        size_for(fl.Range(50).max_token_bucketize(9, len_fn=lambda _: 1))
 
 
 def test_no_trainer_is_imported_with_feedline():
