@@ -102,6 +102,15 @@ def test_the_wheel_runs_the_readmes_example_and_the_command(python, tmp_path, ex
     check_example_and_command(python, tmp_path, expected)
 
 
+def test_the_gpu_checks_bundle_is_small_and_runs_with_its_own_feedline(built, tmp_path):
+    scripts = installs.copy_sources(tmp_path) / "scripts"
+    run(scripts / "gpu-bundle", sys.executable, built[0])
+    assert (tmp_path / "dist/gpu-check.pyz").stat().st_size < 60e6
+    report = run(scripts / "gpu-check", "--rehearse", "values", "scaling", PYTHON=sys.executable)
+    assert "2 of 2 parts passed" in report
+    assert fl.__path__[0] not in report
+
+
 def test_the_wheel_works_before_and_after_torch_pillow_and_pyarrow(python, tmp_path, expected):
     """They are borrowed from the tests' environment, whose own Feedline comes by a .pth file."""
     borrowed = sysconfig.get_path("purelib")
