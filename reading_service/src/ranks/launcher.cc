@@ -124,12 +124,15 @@ int local_size() {
     if (const std::optional<int> size = number_in(name)) return std::max(*size, 1);
   }
   // Lightning starts the other ranks from the first, which may be an only task of mpirun or srun.
-  const int started = is_set("LOCAL_RANK") ? count_numbered_children(launcher_process("LOCAL_RANK"), "LOCAL_RANK") : 0;
+  const int started = is_set("LOCAL_RANK")
+                          ? count_numbered_children(launcher_process("LOCAL_RANK"), "LOCAL_RANK")
+                          : 0;
   if (started > 1) return started;
   for (const char* name : {"OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS"}) {
     if (const std::optional<int> size = number_in(name)) return std::max(*size, 1);
   }
-  if (const SlurmRole role = slurm_role(); role != SlurmRole::kNone && role != SlurmRole::kShellCommand) {
+  if (const SlurmRole role = slurm_role();
+      role != SlurmRole::kNone && role != SlurmRole::kShellCommand) {
     if (const std::optional<int> tasks = slurm_tasks_here(); tasks > 1) return *tasks;
   }
   const std::string_view master = variable("MASTER_ADDR");

@@ -58,7 +58,8 @@ std::array<std::size_t, 6> pages_in_use() {
 /// How many cores a process may run on.
 double affinity_of(int pid) {
   cpu_set_t allowed;
-  if (sched_getaffinity(pid, sizeof allowed, &allowed) != 0) return std::thread::hardware_concurrency();
+  if (sched_getaffinity(pid, sizeof allowed, &allowed) != 0)
+    return std::thread::hardware_concurrency();
   return CPU_COUNT(&allowed);
 }
 

@@ -6,8 +6,8 @@
 namespace feedline::threads {
 
 /// This process's share of the machine: its affinity, and at most its part of what `local_ranks`
-/// processes have between them. That is their launcher's affinity, within the quota and the cores of
-/// their control group. At least 1.
+/// processes have between them. That is their launcher's affinity, within the quota and the cores
+/// of their control group. At least 1.
 std::size_t cores_for_rank(int local_ranks);
 
 /// Its share of the memory, in bytes: its part of the machine's or its control group's, within what
