@@ -60,7 +60,7 @@ class GcsResource final : public Resource {
 
   std::string advice(const Reply& reply) const override {
     if (!reply.doubts_credentials()) return {};
-    const std::string of_login = login_ ? login_->advice(*ticket_) : "";
+    std::string of_login = login_ ? login_->advice(*ticket_) : "";
     if (!token_.empty() || (ticket_ && !ticket_->problem.empty())) return of_login;
     return "No credentials were found, so the request was anonymous. Set "
            "GOOGLE_APPLICATION_CREDENTIALS or GOOGLE_OAUTH_ACCESS_TOKEN. " +

@@ -113,7 +113,7 @@ std::span<const FileInfo> starting_with(const std::vector<FileInfo>& tree,
 
 std::optional<FileInfo> find_on_hub(const std::string& text) {
   const HubPath path = at_commit(text);
-  const FileInfo as_folder{path.text(), {}, 0, {}, true};
+  FileInfo as_folder{path.text(), {}, 0, {}, true};
   if (path.file.empty()) return as_folder;
 
   // What is not a file's name is tried as a pattern next, so one tree is got to serve both.

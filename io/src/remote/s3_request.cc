@@ -106,7 +106,8 @@ class S3Resource final : public Resource {
   std::optional<Request> request() override {
     profile_ = AwsProfile::load();
     if (!login_ && profile_.needs_library) login_ = Login::to("aws", profile_.providers);
-    if (login_ && !(ticket_ = login_->current())) return std::nullopt;
+    if (login_) ticket_ = login_->current();
+    if (login_ && !ticket_) return std::nullopt;
     const BucketFacts facts = KnownBuckets::all().find(profile_, path_.bucket);
     if (switches_ == 0) anonymous_ = facts.prefers_anonymous;
     Request request{.url = object_url(profile_, path_, facts.region) + query_,
@@ -143,7 +144,7 @@ class S3Resource final : public Resource {
 
   std::string advice(const Reply& reply) const override {
     if (!reply.doubts_credentials()) return {};
-    const std::string of_login = login_ ? login_->advice(*ticket_) : "";
+    std::string of_login = login_ ? login_->advice(*ticket_) : "";
     const bool has_problem = ticket_ && !ticket_->problem.empty();
     if (has_problem || has_role() || !profile_.keys.key_id.empty()) return of_login;
     return "No credentials were found in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY or in "

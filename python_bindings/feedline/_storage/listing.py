@@ -37,7 +37,7 @@ _FRESH_SECONDS = 60
 _PATIENT_SECONDS = 300
 _PIECE_BYTES = 4 << 20  # The store refuses larger values.
 
-# No rank uses a slot twice, so building a source again always sees the files anew.
+# No rank uses a slot twice, so a source that all ranks build again is listed again.
 _slots: defaultdict[str, Iterator[int]] = defaultdict(itertools.count)
 _home = os.getpid()
 
