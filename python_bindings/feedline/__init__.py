@@ -20,7 +20,6 @@ from feedline._file_sources import (
     JsonLines,
     Megatron,
     Npy,
-    Parquet,
     TextLines,
     TFRecord,
     TokenFile,
@@ -36,7 +35,7 @@ from feedline._replay import ReplayBuffer
 from feedline._services import InProcessReadingService, ReadingService, SequentialReadingService
 from feedline._sources import Range, SequenceWrapper
 from feedline._stats import StageStats, Stats
-from feedline._tables import Arrow, Table
+from feedline._tables import Arrow, Parquet, Table
 from feedline._workers import MultiProcessingReadingService
 from feedline.integrations import _defaults
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import importlib.util
 import os
 import pathlib
 from collections.abc import Iterable, Mapping
@@ -327,31 +326,6 @@ class TFRecord(FileSource):
 
     def __init__(self, paths: Paths, *, max_record_bytes: int = MAX_RECORD_BYTES) -> None:
         super().__init__("tf_record", _paths(paths), _limit(max_record_bytes))
-
-
-class Parquet(FileSource):
-    """Each row as a dict, as pyarrow's `to_pylist` gives it.
-
-    Args:
-        paths: A path, folder, glob, brace range or URL, or a list of those. The files are found
-            when the pipe is built, and a pattern that matches nothing is a ValueError.
-        columns: Reads only these columns.
-        max_record_bytes: A larger row is a DataError.
-    """
-
-    def __init__(
-        self,
-        paths: Paths,
-        columns: Iterable[str] | None = None,
-        *,
-        max_record_bytes: int = MAX_RECORD_BYTES,
-    ) -> None:
-        if importlib.util.find_spec("pyarrow") is None:
-            raise ImportError("Parquet needs pyarrow: run `pip install pyarrow`", name="pyarrow")
-        names = _names("columns", columns)
-        if names is not None and not 0 < len(names) == len(set(names)):
-            raise ValueError("columns must list at least one name, and none twice")
-        super().__init__("parquet", _paths(paths), names, _limit(max_record_bytes))
 
 
 class Npy(FileSource):

@@ -39,6 +39,7 @@ def _shut_down_all() -> None:
     for loader in list(_live_loaders):
         loader.shutdown()
     _native.dispose_pending()
+    _native.await_exit_guards()
 
 
 class _Sampler:

@@ -6,7 +6,8 @@ import importlib.util
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from feedline._file_sources import FileSource, _names, _paths
+from feedline._file_sources import FileSource, _limit, _names, _paths
+from feedline._native import MAX_RECORD_BYTES
 from feedline._pipe import Pipe
 
 if TYPE_CHECKING:
@@ -16,6 +17,39 @@ if TYPE_CHECKING:
 def _need_pyarrow(source: str) -> None:
     if importlib.util.find_spec("pyarrow") is None:
         raise ImportError(f"{source} needs pyarrow: run `pip install pyarrow`", name="pyarrow")
+
+
+def _columns(columns: Iterable[str] | None) -> list[str] | None:
+    names = _names("columns", columns)
+    if names is not None and not 0 < len(names) == len(set(names)):
+        raise ValueError("columns must list at least one name, and none twice")
+    return names
+
+
+class Parquet(FileSource):
+    """Each row as a dict, as pyarrow's `to_pylist` gives it. A stream that has a length.
+
+    Folders such as `kind=ant/` are columns too. All files must have the same columns, in any order.
+
+    Args:
+        paths: A path, folder, glob, brace range or URL, or a list of those. The files are found
+            when the pipe is built, and a pattern that matches nothing is a ValueError.
+        columns: Reads only these columns.
+        typed: Whether numbers collate to the file's type, and a list of numbers is a tensor.
+        max_record_bytes: A larger row is a DataError.
+    """
+
+    def __init__(
+        self,
+        paths: Paths,
+        columns: Iterable[str] | None = None,
+        *,
+        typed: bool = False,
+        max_record_bytes: int = MAX_RECORD_BYTES,
+    ) -> None:
+        _need_pyarrow("Parquet")
+        options = _columns(columns), _limit(max_record_bytes), bool(typed)
+        super().__init__("parquet", _paths(paths), *options)
 
 
 class Arrow(FileSource):
@@ -38,10 +72,7 @@ class Arrow(FileSource):
         _need_pyarrow("Arrow")
         from feedline._values.arrow_files import ArrowFiles
 
-        names = _names("columns", columns)
-        if names is not None and not 0 < len(names) == len(set(names)):
-            raise ValueError("columns must list at least one name, and none twice")
-        super().__init__("arrow", _paths(paths), ArrowFiles(names), bool(typed))
+        super().__init__("arrow", _paths(paths), ArrowFiles(_columns(columns)), bool(typed))
 
 
 class Table(Pipe):

@@ -1,4 +1,4 @@
-"""TFRecord, Npy, TokenFile and Parquet."""
+"""TFRecord, Npy and TokenFile."""
 
 import gzip
 import lzma
@@ -6,8 +6,6 @@ import os
 import zlib
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 
 import feedline as fl
@@ -159,27 +157,3 @@ def test_more_than_four_billion_windows(tmp_path):
         out.write(b"\x07")
     pipe = fl.TokenFile(tmp_path / "big.bin", "uint8", 1)
     assert (len(pipe), pipe[2**32 + 5].tolist()) == (2**32 + 6, [7])
-
-
-def test_the_public_parquet_files():
-    paths = sorted(public("parquet").glob("*.parquet"))
-    assert len(paths) == 14
-    for path in paths:
-        assert list(fl.Parquet(path)) == pq.read_table(path).to_pylist(), path.name
-
-
-def test_parquet_reads_only_the_chosen_columns(tmp_path):
-    path = tmp_path / "a.parquet"
-    table = pa.table({"a": range(10), "b": ["x"] * 10, "c": range(10)})
-    pq.write_table(table, path, row_group_size=4)
-    with path.open("r+b") as out:
-        out.seek(pq.read_metadata(path).row_group(1).column(1).dictionary_page_offset)
-        out.write(b"\xff" * 12)
-    assert list(fl.Parquet(path, ["c", "a"])) == [{"c": i, "a": i} for i in range(10)]
-    with pytest.raises(fl.DataError, match=r"a\.parquet, row 5"):
-        list(fl.Parquet(path))
-    with pytest.raises(fl.DataError, match=r"no column 'd'.*'a', 'b', 'c'"):
-        list(fl.Parquet(path, ["d"]))
-    os.truncate(path, 100)
-    with pytest.raises(fl.DataError, match=r"a\.parquet"):
-        list(fl.Parquet(path))

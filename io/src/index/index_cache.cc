@@ -12,6 +12,7 @@
 
 #include "feedline/core/internal/digest.h"
 #include "feedline/io/internal/descriptor.h"
+#include "feedline/io/internal/file.h"
 #include "feedline/io/internal/interrupt.h"
 #include "files/local.h"
 
@@ -91,7 +92,7 @@ class Draft {
 
 SavedIndex::SavedIndex(const std::string& path, std::string_view format) : file_(cache_folder()) {
   std::error_code error;
-  const fs::path real = fs::canonical(path, error);
+  const fs::path real = is_url(path) ? fs::path(path) : fs::canonical(path, error);
   if (error) file_.clear();
   if (!file_.empty()) file_ /= fmt::format("{}.{}", Digest().add_text(real.native()).hex(), format);
 }

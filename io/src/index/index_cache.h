@@ -9,7 +9,7 @@
 
 namespace feedline::io {
 
-/// The place in the user's cache for the index of one local file or folder. A cache that is
+/// The place in the user's cache for the index of one file, folder or URL. A cache that is
 /// missing, read-only or full only means that the index is built each time.
 class SavedIndex {
  public:

@@ -9,8 +9,8 @@
 
 namespace feedline::io {
 
-void for_each_in_parallel(std::size_t count, const std::function<void(std::size_t)>& work) {
-  constexpr std::size_t kThreads = 8;
+void for_each_in_parallel(std::size_t count, const std::function<void(std::size_t)>& work,
+                          std::size_t threads) {
   struct Stopped {};
   std::atomic<std::size_t> next{0};
   std::atomic<bool> stop{false};
@@ -31,7 +31,7 @@ void for_each_in_parallel(std::size_t count, const std::function<void(std::size_
   // Destroying these waits for the threads.
   std::vector<std::future<void>> helpers;
   try {
-    while (helpers.size() + 1 < std::min(count, kThreads)) {
+    while (helpers.size() + 1 < std::min(count, threads)) {
       helpers.push_back(std::async(std::launch::async, work_on));
     }
     work_on();

@@ -4,7 +4,10 @@
 
 #include <algorithm>
 #include <iterator>
+#include <map>
+#include <mutex>
 #include <stdexcept>
+#include <utility>
 
 #include "feedline/core/errors.h"
 #include "feedline/io/internal/foreign_storage.h"
@@ -24,16 +27,35 @@ class RemoteFile final : public File {
 
   void read_at(std::uint64_t offset, std::span<std::byte> out) const override {
     if (cached_ && cached_->read_at(offset, out) == out.size()) return;
-    if (read_fully(*system_.bytes_of(file_, offset, offset + out.size()), out) < out.size()) {
+    if (read_fully(*take_download({offset, offset + out.size()}), out) < out.size()) {
       throw DataError(fmt::format("the file ends early, after {} bytes", file_.size));
     }
   }
 
+  void expect(std::uint64_t offset, std::size_t size) const override {
+    if (cached_) return;
+    StreamPtr started = system_.bytes_of(file_, offset, offset + size);
+    const std::lock_guard lock(mutex_);
+    expected_.try_emplace({offset, offset + size}, std::move(started));
+  }
+
  private:
+  using Range = std::pair<std::uint64_t, std::uint64_t>;
+
+  StreamPtr take_download(Range range) const {
+    std::unique_lock lock(mutex_);
+    auto started = expected_.extract(range);
+    lock.unlock();
+    return started ? std::move(started.mapped())
+                   : system_.bytes_of(file_, range.first, range.second);
+  }
+
   const RemoteFileSystem& system_;
   FileInfo file_;
   std::unique_ptr<CacheEntry> cached_;
   std::shared_ptr<Reactor> reactor_ = Reactor::shared();  // keeps connections open between reads
+  mutable std::mutex mutex_;  // guards expected_
+  mutable std::map<Range, StreamPtr> expected_;
 };
 
 }  // namespace

@@ -39,7 +39,12 @@ class FileFeed::Shared : public std::enable_shared_from_this<Shared> {
   explicit Shared(Setup setup)
       : setup_(std::move(setup)),
         most_bytes_(std::clamp(setup_.budget->limit() / 64 / setup_.sharers, std::size_t{1024},
-                               kBlockBytes)) {}
+                               kBlockBytes)) {
+    // A part's reader must know its place before it can start a download.
+    if (setup_.distant && setup_.end && setup_.start.count != setup_.end) {
+      setup_.reader->seek(std::exchange(setup_.start, {}));
+    }
+  }
 
   const io::RecordReader& reader() const { return *setup_.reader; }
 

@@ -46,7 +46,7 @@ FileParty::FileParty(const Context& context, const FileSet& set)
     : context_(context),
       set_(set),
       deal_(set.units, context.lane.count, context.file_order),
-      threads_(set.format.interpreted ? 0 : context.run().threads),
+      threads_(context.run().threads),
       shares_(context.lane.count == 1 ? 1 : context.run().lanes_here) {
   const std::size_t turns = context.file_order ? set.units.interleaved(context.lane.count) : 1;
   for (std::size_t seat = 0; seat < shares_.size(); ++seat) {

@@ -1,7 +1,6 @@
-"""Decodes Parquet with pyarrow, for the engine's stream of files."""
+"""Decodes the row groups of Parquet files with pyarrow, which does so without the GIL."""
 
 import io
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,23 +8,103 @@ import pyarrow
 import pyarrow.parquet
 
 from feedline import _native
-from feedline._errors import DataError
+from feedline._values import arrow
+from feedline._values.partitions import partitions
 
-_BATCH_BYTES = 4 << 20
-_BATCH_ROWS = 1024
-
-if tuple(map(int, re.findall(r"\d+", pyarrow.__version__)[:3])) < (14, 0, 1):
-    raise ImportError(
-        f"pyarrow {pyarrow.__version__} runs code that a Parquet file brings along "
-        "(CVE-2023-47248). Install 14.0.1 or later."
-    )
+_FIRST_BATCH_ROWS = 1024
+_MOST_BATCH_ROWS = 8192
 
 
-class Source(io.RawIOBase):
-    """A file for pyarrow whose bytes the engine reads, so that it may be remote."""
+class Decoder:
+    """What one source's files have in common. Any number of threads may call `batches`."""
 
-    def __init__(self, file: _native.ParquetBytes) -> None:
-        self._file = file
+    def __init__(self, files: list[str], paths: list[str], columns: list[str] | None) -> None:
+        self._files = files
+        self._columns = columns
+        self._partitions = partitions(files, paths, columns)
+        #: The first file that was admitted, and its schema cut to the columns that are read.
+        self._first = ""
+        self._expected: Any = None
+        #: For each schema that was admitted, whether its files have just those columns, in order.
+        self._as_expected: dict[bytes, bool] = {}
+        self._whole_files: set[int] = set()
+
+    def admit(self, place: int, empty_file: bytes) -> None:
+        """Raises DataError unless this file, which has the schema of `empty_file`, fits in."""
+        if empty_file not in self._as_expected:
+            with arrow.reading():
+                schema = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(empty_file)).schema_arrow
+            if self._expected is None:
+                self._expect(schema)
+                self._first = self._files[place]
+            arrow.check_alike(schema, self._expected, self._first, exact=self._columns is None)
+            self._as_expected[empty_file] = schema.names == self._expected.names
+        if self._as_expected[empty_file]:
+            self._whole_files.add(place)
+
+    def _expect(self, schema: Any) -> None:
+        """A column that is in the files takes the place of a partition with its name."""
+        names = set(schema.names)
+        folders = {key: values for key, values in self._partitions.items() if key not in names}
+        if self._columns is not None:
+            stored = [name for name in self._columns if name not in folders]
+            schema = arrow.chosen(schema, stored) if stored else pyarrow.schema([])
+        self._expected = arrow.chosen(schema, None)
+        self._partitions = folders
+
+    def batches(self, place: int, group: _native.ParquetRowGroup, skip: int) -> Iterator[Any]:
+        """The record batches of one row group of an admitted file, less `skip` rows."""
+        stored = None if place in self._whole_files else self._expected.names
+        constants = {key: _scalar(values[place]) for key, values in self._partitions.items()}
+        order = self._columns or [*self._expected.names, *constants]
+        with arrow.reading():
+            for batch in _decode(group, stored):
+                if skip >= len(batch):
+                    skip -= len(batch)
+                    continue
+                if skip:
+                    batch, skip = batch.slice(skip), 0
+                if constants:
+                    added = [pyarrow.repeat(value, len(batch)) for value in constants.values()]
+                    names = [*batch.schema.names, *constants]
+                    batch = pyarrow.RecordBatch.from_arrays([*batch.columns, *added], names)
+                yield batch if stored is None and not constants else batch.select(order)
+
+
+def _scalar(value: str | int | None) -> Any:
+    return pyarrow.scalar(value, pyarrow.int32() if isinstance(value, int) else None)
+
+
+def _decode(group: _native.ParquetRowGroup, columns: list[str] | None) -> Iterator[Any]:
+    """The batches' sizes follow from the data alone, so damage always costs the same rows."""
+    options = {"pre_buffer": False, "page_checksum_verification": True}
+    if group.is_small():
+        source = pyarrow.BufferReader(group.read_at(0, group.size()))
+        file = pyarrow.parquet.ParquetFile(source, **options)
+    else:
+        metadata = pyarrow.parquet.read_metadata(pyarrow.BufferReader(group.footer()))
+        file = pyarrow.parquet.ParquetFile(
+            _Source(group), metadata=metadata, buffer_size=group.READ_BYTES, **options
+        )
+    # Pages may hold a value once for many rows, so only a batch shows how large rows are.
+    first = _rows_in_batch(file.metadata.num_rows, group.unpacked_size(), _FIRST_BATCH_ROWS)
+    # pyarrow's own threads would be out of reach of the loader's shutdown.
+    for batch in file.iter_batches(first, [0], columns, use_threads=False):
+        size = _rows_in_batch(len(batch), batch.get_total_buffer_size(), _MOST_BATCH_ROWS)
+        file.reader.set_batch_size(size)
+        yield batch
+
+
+def _rows_in_batch(rows: int, size: int, most: int) -> int:
+    """How many rows make a batch, if `rows` of them have `size` bytes."""
+    return min(most, 1 + _native.ParquetRowGroup.BATCH_BYTES * rows // max(size, 1))
+
+
+class _Source(io.RawIOBase):
+    """A file for pyarrow whose bytes the engine reads."""
+
+    def __init__(self, group: _native.ParquetRowGroup) -> None:
+        self._group = group
         self._offset = 0
 
     def readable(self) -> bool:
@@ -35,47 +114,11 @@ class Source(io.RawIOBase):
         return self._offset
 
     def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
-        self._offset = offset + (0, self._offset, self._file.size())[whence]
+        self._offset = offset + (0, self._offset, self._group.size())[whence]
         return self._offset
 
     def read(self, size: int = -1, /) -> Any:
-        left = max(self._file.size() - self._offset, 0)
+        left = max(self._group.size() - self._offset, 0)
         size = left if size < 0 else min(size, left)
         self._offset += size
-        return self._file.read_at(self._offset - size, size)
-
-
-def batches(file: _native.ParquetBytes, columns: list[str] | None, start: int) -> Iterator[Any]:
-    """Lists of the rows from number `start` on. Earlier row groups are not read."""
-    try:
-        table = pyarrow.parquet.ParquetFile(
-            Source(file),
-            buffer_size=_BATCH_BYTES,
-            pre_buffer=False,
-            page_checksum_verification=True,
-        )
-        names = table.schema_arrow.names
-        if missing := [name for name in columns or () if name not in names]:
-            raise DataError(f"the file has no column {missing[0]!r}; its columns are {names}")
-        for number in range(table.num_row_groups):
-            rows = table.metadata.row_group(number).num_rows
-            if start < rows:
-                yield from _group_batches(table, number, columns, start)
-            start = max(start - rows, 0)
-    except MemoryError:
-        raise
-    except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
-        raise DataError(f"pyarrow cannot read the file: {str(error).strip()}") from error
-
-
-def _group_batches(table: Any, number: int, columns: list[str] | None, start: int) -> Iterator[Any]:
-    group = table.metadata.row_group(number)
-    size = min(_BATCH_ROWS, 1 + _BATCH_BYTES * group.num_rows // max(group.total_byte_size, 1))
-    seen = 0
-    # pyarrow's own threads would call back for bytes, out of reach of the loader's shutdown.
-    for batch in table.iter_batches(size, [number], columns, use_threads=False):
-        wanted = batch.slice(min(max(start - seen, 0), len(batch)))
-        seen += len(batch)
-        yield (wanted.select(columns) if columns else wanted).to_pylist()
-    if seen != group.num_rows:
-        raise DataError(f"row group {number} has {seen} of its {group.num_rows} rows")
+        return self._group.read_at(self._offset - size, size)

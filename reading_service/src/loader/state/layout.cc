@@ -132,7 +132,12 @@ Layout lay_out(const engine::Plan& plan, Uneven uneven, const Ranks& ranks, std:
     // Under version 1, no stream of files had a length that could be balanced.
     const bool was_unknown = start.version == 1 && start.owner && rule.world > 1 &&
                              uneven == Uneven::kBalance && plan.length(layout.lanes).known();
-    if (was_unknown || !obstacle(plan, layout, counted).empty()) rule.uneven = Uneven::kAllow;
+    // Ranks that do not communicate cannot balance a stream, whatever its length.
+    const bool are_apart = uneven == Uneven::kBalance && rule.world > 1 && !ranks.connect &&
+                           !plan.indexed() && plan.length(layout.lanes).known();
+    if (was_unknown || are_apart || !obstacle(plan, layout, counted).empty()) {
+      rule.uneven = Uneven::kAllow;
+    }
   }
   layout.independent = !plan.indexed() && plan.sharded() &&
                        (rule.uneven == Uneven::kAllow || (rule.world > 1 && !ranks.connect));

@@ -27,13 +27,12 @@ struct FileFormat {
   std::function<std::string(const io::FileInfo& file, std::uint32_t place, std::uint64_t number,
                             const Column& column)>
       describe{};
-  /// Whether readers need an interpreter's lock, and so stay on the cursor's thread.
-  bool interpreted = false;
   /// For a format whose files have parts that can be read by themselves, such as row groups: how
   /// many records each part of each file has. A file whose parts are not known is read whole.
   ///
   /// Parts, not files, are then shuffled and dealt to lanes, and the stream has a length. A part's
   /// reader is told to `seek` by a count alone, and is never asked for a record beyond the part.
+  /// Its `seek` must neither wait nor throw, and may start a download.
   std::vector<std::optional<std::vector<std::uint64_t>>> parts{};
   /// About how much memory an open reader takes, if that is more than a few buffers.
   std::size_t reader_bytes = 0;
