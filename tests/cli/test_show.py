@@ -8,6 +8,7 @@ import types
 
 import numpy as np
 import pyarrow
+import pyarrow.feather
 import pyarrow.parquet
 import pytest
 import torch
@@ -136,6 +137,7 @@ def write_everything(folder):
     token_files.write_megatron(folder / "pairs" / "web", [[[1, 2]], [[3], [4, 5]], [[6]]], "int32")
     files.write(folder / "unnamed", files.tar([("k.txt", b"x")]))
     pyarrow.parquet.write_table(pyarrow.table({"n": [3]}), folder / "a.parquet")
+    pyarrow.feather.write_feather(pyarrow.table({"n": [3, 4]}), folder / "table")
     array = io.BytesIO()
     np.save(array, np.eye(2))
     files.write(folder / "a.npy", array.getvalue())
@@ -159,6 +161,7 @@ def write_everything(folder):
         ("a.txt", "TextLines", 1),
         ("train.tfrecord-*", "TFRecord", 1),
         ("a.parquet", "Parquet", 1),
+        ("table", "Arrow", 2),
         ("a.npy", "Npy", 2),
         ("a.bin --seq-len 100", "TokenFile", 6),
         ("llama.bin --seq-len 100", "TokenFile", 6),

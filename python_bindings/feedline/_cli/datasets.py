@@ -13,12 +13,14 @@ from feedline import _file_sources as sources
 from feedline._cli.errors import UsageError
 from feedline._errors import DataError
 from feedline._pipe import Pipe
+from feedline._tables import Arrow, Parquet
 
 #: Each format's extensions. Of two formats with as much data, the earlier is taken.
 FORMATS = {
     "webdataset": "tar tgz tzst txz tbz tbz2",
     "images": "jpg jpeg jpe jfif png webp avif bmp gif pbm pgm ppm tif tiff",
     "parquet": "parquet parq pq",
+    "arrow": "arrow arrows feather ipc",
     "tfrecord": "tfrecord tfrecords tfrec",
     "npy": "npy",
     "tokens": "bin",
@@ -34,7 +36,8 @@ COMPRESSORS = ("gz", "gzip", "zst", "zstd", "xz", "bz2")
 _BY_EXTENSION = {extension: name for name, all in FORMATS.items() for extension in all.split()}
 _SOURCES = {
     "webdataset": sources.WebDataset,
-    "parquet": sources.Parquet,
+    "parquet": Parquet,
+    "arrow": Arrow,
     "tfrecord": sources.TFRecord,
     "npy": sources.Npy,
     "megatron": sources.Megatron,
@@ -126,6 +129,7 @@ def _format_by_contents(file: Path) -> str | None:
         head = stream.read(512)
     marks = [("webdataset", 257, b"ustar"), ("parquet", 0, b"PAR1"), ("npy", 0, b"\x93NUMPY")]
     marks += [("jsonl", 0, start) for start in (b'{"', b"[{", b"[\n", b"[\r")]
+    marks.append(("arrow", 0, b"ARROW1"))
     return next((name for name, place, mark in marks if head.startswith(mark, place)), None)
 
 

@@ -54,7 +54,11 @@ def find_image(sample: object) -> bytes:
 
 def _images_in(sample: object) -> dict[str, bytes]:
     fields = sample.items() if isinstance(sample, dict) else ()
-    return {name: value for name, value in fields if isinstance(value, bytes) and _is_image(value)}
+    # Hugging Face's image columns hold {"bytes", "path"}.
+    found = {name: x.get("bytes") if isinstance(x, dict) else x for name, x in fields}
+    return {
+        name: data for name, data in found.items() if isinstance(data, bytes) and _is_image(data)
+    }
 
 
 def _is_image(data: bytes) -> bool:
