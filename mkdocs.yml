@@ -53,6 +53,7 @@ nav:
       - files.md
       - remote.md
       - iterables.md
+      - hugging-face.md
       - vision.md
       - classification.md
       - self-supervised.md

@@ -29,7 +29,8 @@
 namespace feedline::python {
 namespace {
 
-/// The size of a decoded batch, of one read of a large column, and of a page as most writers cut it.
+/// The size of a decoded batch, of one read of a large column, and of a page as most writers cut
+/// it.
 constexpr std::uint64_t kBatchBytes = std::uint64_t{1} << 20U;
 constexpr std::uint64_t kReadBytes = std::uint64_t{256} << 10U;
 constexpr std::uint64_t kPageBytes = std::uint64_t{1} << 20U;
@@ -96,7 +97,8 @@ class ParquetFiles {
   Part part_at(std::size_t place, std::uint64_t row) const {
     if (faults_[place]) throw DataError(*faults_[place]);
     const std::vector<std::uint64_t>& ends = ends_[place];
-    const auto number = static_cast<std::size_t>(std::ranges::upper_bound(ends, row) - ends.begin());
+    const auto number =
+        static_cast<std::size_t>(std::ranges::upper_bound(ends, row) - ends.begin());
     if (number == ends.size()) return {};
     return {std::make_shared<io::RowGroup>(indexes_[place], files_[place], number, columns_),
             number == 0 ? 0 : ends[number - 1], ends[number]};
@@ -217,8 +219,9 @@ class ParquetReader final : public io::RecordReader {
     if (!batches_) batches_.emplace(files_->batches(place_, part_, count_));
     const nb::object batch = nb::builtins()["next"](batches_->get(), nb::none());
     if (batch.is_none() || nb::len(batch) > part_.end - count_) {
-      throw DataError(fmt::format("the row group does not have the {} rows that the footer gives it",
-                                  part_.end - part_.begin));
+      throw DataError(
+          fmt::format("the row group does not have the {} rows that the footer gives it",
+                      part_.end - part_.begin));
     }
     batch_ = files_->import(batch);
     taken_ = 0;
@@ -242,7 +245,8 @@ Pipe parquet(const EncodedPaths& paths, const std::optional<std::vector<std::str
   const auto open = [=](const io::FileInfo& /*file*/, std::uint32_t place) {
     return std::make_unique<ParquetReader>(files, place, limit);
   };
-  engine::FileFormat format{.name = "Parquet", .unit = "row", .open = open, .reader_bytes = files->reader_bytes()};
+  engine::FileFormat format{
+      .name = "Parquet", .unit = "row", .open = open, .reader_bytes = files->reader_bytes()};
   for (std::size_t place = 0; place < files->files().size(); ++place) {
     format.parts.push_back(files->rows(place));
   }

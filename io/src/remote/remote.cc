@@ -54,7 +54,7 @@ class RemoteFile final : public File {
   FileInfo file_;
   std::unique_ptr<CacheEntry> cached_;
   std::shared_ptr<Reactor> reactor_ = Reactor::shared();  // keeps connections open between reads
-  mutable std::mutex mutex_;  // guards expected_
+  mutable std::mutex mutex_;                              // guards expected_
   mutable std::map<Range, StreamPtr> expected_;
 };
 

@@ -47,7 +47,8 @@ std::string parquet_chunk(char name, std::uint64_t offset) {
   io::ThriftStruct column("\x39\x18\x01"s + name +
                           "\x9c\x11\x1b\x01\x35\x07\x02\x17"
                           "12345678\x1a\x11\x01\0\0"s);
-  for (const auto id : {io::footer::kPackedSize, io::footer::kUnpackedSize}) column.set_count(id, 8);
+  for (const auto id : {io::footer::kPackedSize, io::footer::kUnpackedSize})
+    column.set_count(id, 8);
   column.set_count(io::footer::kDictionaryOffset, offset);
   column.set_count(io::footer::kDataOffset, offset + 2);
   io::ThriftStruct chunk("\0"s);
