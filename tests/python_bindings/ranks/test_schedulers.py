@@ -103,6 +103,8 @@ def test_a_job_that_is_signalled_saves_and_goes_on_with_another_number_of_tasks(
 
 def test_an_elastic_restart_goes_on_with_an_agent_that_has_joined(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    # Otherwise the first agent does not tell one that joins where the ranks' store is.
+    monkeypatch.setenv("TORCH_DISABLE_SHARE_RDZV_TCP_STORE", "1")
     options = ["--nnodes=1:2", "--rdzv-backend=c10d", "--local-addr=127.0.0.1", "--rdzv-id=job"]
     options += [f"--rdzv-endpoint=127.0.0.1:{free_port()}", "--max-restarts=1", "--no-python"]
 
