@@ -2,6 +2,7 @@
 
 import gzip
 import itertools
+import json
 import random
 from collections import Counter
 
@@ -142,6 +143,23 @@ def test_the_state_grows_by_a_few_numbers_for_each_lane(tmp_path):
     with fl.DataLoader(pipe.batch(100)) as loader:
         for _ in itertools.islice(loader, 70):
             assert len(loader.state_dict()["details"]) < 12 * 250
+
+
+@pytest.mark.parametrize("lanes", [2, 5])
+def test_an_epoch_of_version_1_keeps_its_deal_and_the_next_is_fair(tmp_path, lanes):
+    pipe = corpus(tmp_path, [300, 20, 40]).sharding_filter(lanes=lanes)
+    # Version 1 dealt whole files if there were enough, and else single records in turn.
+    whole = [[*range(300), *range(320, 360)], range(300, 320)]
+    shares = whole if lanes == 2 else [range(lane, 360, lanes) for lane in range(lanes)]
+    expected = [n for n in flat(itertools.zip_longest(*shares)) if n is not None]
+    positions = [[lane, 1, ["+", 1, None]] for lane in range(lanes)]
+    with fl.DataLoader(pipe) as loader:
+        state = loader.state_dict() | {"version": 1, "samples": lanes, "batches": lanes}
+        loader.load_state_dict(state | {"details": json.dumps({"positions": positions})})
+        begun = ids(itertools.islice(loader, 30))
+        loader.load_state_dict(through_json(loader.state_dict()))
+        assert begun + ids(loader) == expected[lanes:]
+        assert ids(loader) == ids(fl.DataLoader(pipe)) != expected
 
 
 def test_explain_says_what_a_rank_reads(tmp_path):

@@ -42,7 +42,8 @@ class Parties {
     }
 
     auto entry = std::make_unique<Entry>(context, reread, make());
-    const bool may_wait = entry->backlog.has_room(kLeastBacklog);
+    const bool may_wait = reread == Reread::kImpossible ||
+                          *backlog_bytes < context.run().budget->limit() / kBacklogShare;
     for (std::size_t other = 0; other < first_rounds.size(); ++other) {
       if (other == seat) continue;
       entry->awaited[other] = may_wait && first_rounds[other].value_or(0) <= context.round;
@@ -121,7 +122,8 @@ Backlog::Backlog(const Context& context, Reread reread)
 }
 
 bool Backlog::has_room(std::size_t bytes) const noexcept {
-  return bytes < least_ || (*total_ < budget_->limit() / kBacklogShare && budget_->has_room());
+  // It costs more to lose than other reading ahead does, so it may use the room that that leaves.
+  return bytes < least_ || (*total_ < budget_->limit() / kBacklogShare && !budget_->is_spent());
 }
 
 }  // namespace feedline::engine

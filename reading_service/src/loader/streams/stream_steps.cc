@@ -25,7 +25,7 @@ constexpr std::uint64_t kWindowBytes = std::uint64_t{32} << 20U;
 // this many samples of each in a round, as long as that takes less than so many seconds for each
 // lane.
 constexpr std::uint64_t kManyLanes = 32;
-constexpr std::uint64_t kLaneRun = 32;
+constexpr std::uint64_t kLaneRun = 8;
 constexpr double kLaneSeconds = 200e-6;
 
 std::uint64_t divide_up(std::uint64_t a, std::uint64_t b) { return (a + b - 1) / b; }
