@@ -10,7 +10,7 @@ import pytest
 
 import feedline as fl
 from support.files import COMPRESSORS, json_lines, write
-from support.loaders import flat, on_ranks, seated, through_json
+from support.loaders import flat, on_ranks, run_python, seated, through_json
 
 EQUAL = [300] * 18
 UNEQUAL = random.Random(0).choices(range(10, 250), k=48)
@@ -117,6 +117,16 @@ def test_lanes_that_drift_apart_give_the_same_samples_in_little_memory(tmp_path,
         assert list(steps) == expected[30:]
         loader.load_state_dict(state)
         assert list(loader) == expected[30:]
+
+
+def test_more_open_files_than_fit_the_budget_are_an_error_that_names_lanes(tmp_path):
+    write(tmp_path / "0.jsonl.zst", COMPRESSORS["zstd"](json_lines(["x" * 2000] * 2000)))
+    program = f"""
+        import feedline as fl
+        files = fl.JsonLines([{str(tmp_path)!r}] * 192).shuffle(buffer_size=200)
+        list(fl.DataLoader(files.sharding_filter(lanes=48).header(1), memory_limit=64 << 20))
+    """
+    assert "Each lane has files open, so use fewer lanes" in run_python(program).stderr
 
 
 @pytest.mark.parametrize("world_size", [1, 2])

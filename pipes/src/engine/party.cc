@@ -17,7 +17,7 @@ constexpr std::size_t kSeatBytes = 2048;
 constexpr std::size_t kLeastBacklog = std::size_t{256} << 10U;
 
 /// Backlogs together stay within one in this many bytes of the budget.
-constexpr std::size_t kBacklogShare = 4;
+constexpr std::size_t kBacklogShare = 2;
 
 }  // namespace
 

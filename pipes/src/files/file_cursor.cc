@@ -212,8 +212,12 @@ class FileCursor final : public Cursor {
       if (turn_ == slots_.size()) turn_ = 0;
       return;
     }
-    slots_[turn_] = std::move(coming_.front());
-    coming_.pop_front();
+    if (coming_.empty()) {
+      open(slots_[turn_] = slot_for(opened_), parse);
+    } else {
+      slots_[turn_] = std::move(coming_.front());
+      coming_.pop_front();
+    }
     ++opened_;
     open_ahead(parse);
   }
@@ -225,7 +229,9 @@ class FileCursor final : public Cursor {
       const std::size_t most = io::is_url(files_[slot.unit->file].path)
                                    ? kRemoteFilesAhead
                                    : std::min(party_->threads(), kLocalFilesAhead);
-      if (!coming_.empty() && !context_.run().budget->has_room(kReaderBytes)) return;
+      // It leaves room for the units that the other lanes must open.
+      const std::size_t readers = 1 + (context_.copies() - 1) * turns_;
+      if (!context_.run().budget->has_room(readers * party_->reader_bytes(*slot.unit))) return;
       if (coming_.size() >= std::max<std::size_t>(most / context_.copies(), 1)) return;
       open(slot, parse);
       coming_.push_back(std::move(slot));
@@ -247,7 +253,7 @@ class FileCursor final : public Cursor {
   std::vector<Slot> slots_;
   std::size_t turn_ = 0;
   bool started_ = false;
-  /// The units after those in the slots, at least one if there are any.
+  /// The units after those in the slots, as far as they have been opened early.
   std::deque<Slot> coming_;
 
   std::vector<Share> shares_;

@@ -10,7 +10,10 @@ namespace {
 constexpr std::size_t kBlocksAheadPerThread = 8;
 constexpr std::size_t kDownloadBytes = std::size_t{4} << 20U;
 /// The readers' buffers are an error only where more lanes than this each have some.
-constexpr std::uint64_t kFewLanes = 64;
+constexpr std::uint64_t kFewLanes = 8;
+
+/// About what a reader's buffers take.
+constexpr std::size_t kReaderBytes = std::size_t{256} << 10U;
 
 /// A zstd or xz decoder copies from all over its last megabytes of output, and is half as fast when
 /// those have left the cache. So files that take turns are each read for a long stint.
@@ -93,6 +96,15 @@ void FileParty::seat_sharers(std::size_t place) {
   }
 }
 
+std::size_t FileParty::reader_bytes(const FileUnit& unit) const {
+  const io::FileInfo& file = set_.files[unit.file];
+  const std::uint64_t stored =
+      unit.end == FileUnit::kToTheEnd ? file.size : set_.units.bytes / set_.units.all.size();
+  const std::uint64_t buffers = io::is_url(file.path) ? kDownloadBytes : kReaderBytes;
+  const std::uint64_t window = has_long_memory(file) ? std::min(unit.weight, kWindowBytes) : 0;
+  return std::max(set_.format.reader_bytes, window + std::min(stored, buffers));
+}
+
 OpenUnit FileParty::open(const FileUnit& unit, io::RecordPosition start,
                          FileFeed::Filter wanted) const {
   const EpochRun& run = context_.run();
@@ -101,12 +113,7 @@ OpenUnit FileParty::open(const FileUnit& unit, io::RecordPosition start,
   Hold buffers = context_.copies() > kFewLanes
                      ? context_.hold("Each lane has files open, so use fewer lanes.")
                      : Hold::ahead(run.budget);
-  const std::uint64_t stored =
-      unit.end == FileUnit::kToTheEnd ? file.size : set_.units.bytes / set_.units.all.size();
-  const std::uint64_t window = has_long_memory(file) ? std::min(unit.weight, kWindowBytes) : 0;
-  buffers.set(
-      std::max<std::uint64_t>(set_.format.reader_bytes,
-                              window + std::min(stored, distant ? kDownloadBytes : kReaderBytes)));
+  buffers.set(reader_bytes(unit));
   const std::size_t feeds = std::max<std::size_t>(side_by_side_, 1);
   const bool stints = feeds > 1 && !distant && has_long_memory(file);
   return {std::make_unique<FileFeed>(FileFeed::Setup{

@@ -85,6 +85,9 @@ class FileParty final : public Party {
   OpenUnit open(const FileUnit& unit, io::RecordPosition start,
                 FileFeed::Filter wanted = nullptr) const;
 
+  /// About how much memory the reader of `unit` takes.
+  std::size_t reader_bytes(const FileUnit& unit) const;
+
   /// How many threads read ahead.
   std::size_t threads() const noexcept { return threads_; }
 
@@ -102,8 +105,5 @@ class FileParty final : public Party {
   std::map<std::size_t, std::unique_ptr<Fanout<SplitReader>>> fanouts_;  // by place
   std::vector<std::vector<Share>> shares_;                               // by seat
 };
-
-/// About what a reader's buffers take.
-inline constexpr std::size_t kReaderBytes = std::size_t{256} << 10U;
 
 }  // namespace feedline::engine
