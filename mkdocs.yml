@@ -67,6 +67,7 @@ nav:
       - gpu.md
       - distributed.md
       - checkpoints.md
+      - loss-spikes.md
       - trainers.md
       - tuning.md
       - memory.md
@@ -82,6 +83,7 @@ nav:
       - sources.md
       - reference/images.md
       - reference/states.md
+      - reference/origins.md
       - reference/loader.md
       - reference/workers.md
       - reference/ranks.md

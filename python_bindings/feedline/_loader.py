@@ -9,7 +9,7 @@ import numbers
 import os
 import sys
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, cast
 
 from feedline import _arguments as check
@@ -220,10 +220,24 @@ class DataLoader:
         """The position after the last step delivered: small JSON data, equal on all ranks."""
         return cast("dict[str, Any]", self._native.state_dict())
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Continues from a state of any world size and batch size, with its seed."""
-        self._native.load_state_dict(state)
+    def load_state_dict(
+        self, state: Mapping[str, Any], *, exclude: Iterable[Mapping[str, Any]] = ()
+    ) -> None:
+        """Continues from a state of any world size and batch size, with its seed.
+
+        `exclude` takes records as `origins()` names them. They are left out from there on, in later
+        epochs too, and later states keep the list.
+        """
+        self._native.load_state_dict(state, _records(exclude))
         self._options["seed"] = state["seed"]
+
+    def origins(self) -> list[list[dict[str, Any]]]:
+        """For each sample of this rank's running step, the records that it was made from.
+
+        A record is `{"source": its name in a mix or None, "file": relative name or None, "record":
+        its number there, from 0}`. A packed row has several.
+        """
+        return cast("list[list[dict[str, Any]]]", self._native.origins())
 
     def gather(self, outputs: Any) -> Any:
         """All ranks' outputs for the current step, in global order and without padding. Collective.
@@ -268,6 +282,12 @@ def _checked_pipe(pipe: object) -> Pipe:
     if not isinstance(pipe, Pipe):
         raise TypeError(not_a_pipe(pipe))
     return pipe
+
+
+def _records(exclude: Iterable[Mapping[str, Any]]) -> list[Any]:
+    if isinstance(exclude, Mapping | str | bytes) or not isinstance(exclude, Iterable):
+        raise TypeError(f"exclude takes a list of records, not a {type(exclude).__name__}")
+    return [dict(record) if isinstance(record, Mapping) else record for record in exclude]
 
 
 def _count_and_share(max_errors: float | None) -> tuple[int, float | None]:

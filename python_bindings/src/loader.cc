@@ -126,8 +126,14 @@ void bind_loader(nb::module_& module) {
       .def("skip", forward<&DataLoader::skip, Number>, Released())
       .def(
           "load_state_dict",
-          [](const PythonLoader& loader, const Value& state) { loader->load_state_dict(state); },
+          [](const PythonLoader& loader, const Value& state, const Value& exclude) {
+            loader->load_state_dict(state, {.exclude = exclude.as_list()});
+          },
           Released())
+      .def("origins",
+           [](const PythonLoader& loader) {
+             return to_python(released([&] { return loader->origins(); }), Framework::kNumpy);
+           })
       .def("set_pipe", forward<&DataLoader::set_pipe, Pipe>, Released())
       .def("start_trace",
            [](const PythonLoader& loader, const nb::bytes& path) {

@@ -148,6 +148,12 @@ Makeup::Contents contents_of(const Value& item, bool identify) {
   return hasher.contents;
 }
 
+std::uint64_t likeness_of(const Value& item) {
+  FieldHasher hasher(true);
+  hasher.add(item, 0);
+  return hasher.sketch;
+}
+
 std::uint64_t sketch_of(const Value& item) {
   FieldHasher hasher(false);
   hasher.add(item, 0);

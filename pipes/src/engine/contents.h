@@ -1,8 +1,10 @@
-// The layout of `Makeup::Contents`.
+// How items are hashed, beyond what trail.h says.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+
+#include "feedline/core/value.h"
 
 namespace feedline::engine {
 
@@ -14,5 +16,8 @@ inline constexpr std::size_t kDiscreteSlots = 5;
 inline void blend(std::uint8_t& slot, std::uint8_t more) noexcept {
   if (more != 0) slot = static_cast<std::uint8_t>((slot * 7U + more - 1U) % 255U + 1U);
 }
+
+/// `sketch_of`, which also asks objects for their likeness.
+std::uint64_t likeness_of(const Value& item);
 
 }  // namespace feedline::engine

@@ -5,6 +5,7 @@
 #include "engine/cursors.h"
 #include "feedline/core/errors.h"
 #include "feedline/pipes/internal/dealing.h"
+#include "feedline/pipes/internal/gates.h"
 #include "feedline/pipes/internal/task_context.h"
 
 namespace feedline::engine {
@@ -104,7 +105,9 @@ CursorPtr Context::open_input(std::size_t input) const {
   // A stage that looks at positions must see its input in its own order.
   if (!traits().commutes_with(kWithFileOrder)) upstream.file_order.reset();
   if (traits().is<kind::Cache, kind::Shard>()) upstream.memo = memo;
-  return upstream.open();
+  CursorPtr cursor = upstream.open();
+  if (traits().is<kind::Blend>()) return RecordNames::name_branch(*this, input, std::move(cursor));
+  return run_->gates ? run_->gates->guard_input(*this, std::move(cursor)) : std::move(cursor);
 }
 
 CursorPtr Context::open_segment() const {
@@ -137,6 +140,7 @@ std::uint64_t Context::key() const {
 void Context::reject(const std::exception_ptr& error, const Origin& origin) const {
   const std::exception_ptr placed = blame(error, plan(), stage_, run_->rank, origin, {});
   throw_unless_skippable(placed);
+  if (run_->gates && run_->gates->forgives(*this, origin)) return count_dropped(1);
   if (plan().options().skip_errors && is_paired(plan(), stage_)) {
     throw DataError::verbatim(message_of(placed) +
                               "\nIt cannot be skipped before a zip of streams, as every later pair "
@@ -150,6 +154,7 @@ void Context::count_dropped(std::uint64_t count) const {
 }
 
 bool Context::may_read_ahead() const {
+  if (run_->rereads > 0 && run_->gates && !run_->gates->allows_reading_ahead(*this)) return false;
   return run_->rereads == 0 || std::ranges::all_of(plan().adjustables(), [&](StageId id) {
            return id >= stage_ || run_->lane_states.at({owner_, id})->allows_reading_ahead();
          });

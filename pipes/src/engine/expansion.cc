@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "feedline/core/errors.h"
+#include "feedline/pipes/internal/provenance.h"
 
 namespace feedline::engine {
 namespace {
@@ -33,6 +34,28 @@ class Expander {
 
   /// Adds the items of `input` from number `first` on. Returns whether more may follow.
   bool add(const Sample& input, Runner::Suspended& source, std::uint64_t first) {
+    const std::size_t before = items_.size();
+    counted_bytes_ = source.generator ? kSpellBytes : 0;
+    const bool has_more = add_items(input, source, first);
+    if (input.lineage.empty()) return has_more;
+    const bool is_counted = !has_more && counted_bytes_ < kSpellBytes &&
+                            (items_.size() == before || !items_.back().error);
+    const ItemProvenance provenance(input.provenance(), is_counted ? source.position : 0);
+    for (std::size_t i = before; i < items_.size(); ++i) {
+      items_[i].set_provenance(provenance[first + i - before]);
+    }
+    return has_more;
+  }
+
+  bool has_enough() const {
+    return items_.size() >= wanted_.limit || bytes_ >= std::min(kMostBytes, allowance_.pause_at) ||
+           Clock::now() >= deadline_;
+  }
+
+  Samples& items() { return items_; }
+
+ private:
+  bool add_items(const Sample& input, Runner::Suspended& source, std::uint64_t first) {
     try {
       if (!source.generator) {
         context_.begin(input.origin);
@@ -40,7 +63,10 @@ class Expander {
         source = {node_.expand(input.value, call), 0};
       }
       while (add_spell(input, source, first)) {
-        if (source.position > first && has_enough()) return true;
+        // Only its end shows whether a batch has given one item for each member.
+        const bool may_be_one_each =
+            source.position <= batch_members(input.lineage) && counted_bytes_ < kSpellBytes;
+        if (source.position > first && !may_be_one_each && has_enough()) return true;
       }
     } catch (...) {
       auto error = context_.blame(std::current_exception(), input.origin, {});
@@ -53,14 +79,6 @@ class Expander {
     return false;
   }
 
-  bool has_enough() const {
-    return items_.size() >= wanted_.limit || bytes_ >= std::min(kMostBytes, allowance_.pause_at) ||
-           Clock::now() >= deadline_;
-  }
-
-  Samples& items() { return items_; }
-
- private:
   bool add_spell(const Sample& input, Runner::Suspended& source, std::uint64_t first) {
     const Call call(context_.call_setting(), derive(input.occurrence, source.position));
     std::size_t made = 0;
@@ -73,6 +91,7 @@ class Expander {
       Sample sample{std::move(*item), derive(input.occurrence, number), input.origin};
       sample.weigh();
       made += sample.bytes();
+      counted_bytes_ += sample.bytes();
       if (number < first) continue;
       bytes_ += sample.bytes();
       items_.push_back(std::move(sample));
@@ -87,6 +106,8 @@ class Expander {
   Clock::time_point deadline_ = Clock::now() + kMostTime;
   Samples items_;
   std::size_t bytes_ = 0;
+  /// Of the input's items so far. From `kSpellBytes` on, none waits for the others to be counted.
+  std::size_t counted_bytes_ = 0;
 };
 
 }  // namespace

@@ -2,14 +2,15 @@
 
 #include <span>
 #include <utility>
+#include <vector>
 
 #include "feedline/pipes/internal/trail.h"
 
 namespace feedline::engine {
 
 /// Moves `members` into one sample that holds their values as a list. It has the first one's origin
-/// and occurrence, and fails with the first that failed.
-inline Sample group(std::span<Sample> members) {
+/// and occurrence, and fails with the first that failed. It has no lineage.
+inline Sample bare_group(std::span<Sample> members) {
   Sample result;
   List values;
   values.reserve(members.size());
@@ -26,6 +27,21 @@ inline Sample group(std::span<Sample> members) {
   }
   result.value = std::move(values);
   result.set_bytes(weight * sizeof(Value));
+  return result;
+}
+
+/// Takes the lineage of `members` for the sample that they are joined into.
+inline Lineage lineage_of(std::span<Sample> members, Lineage::Kind kind) {
+  std::vector<Provenance> parts;
+  parts.reserve(members.size());
+  for (Sample& member : members) parts.push_back({member.origin, std::move(member.lineage)});
+  return {kind, std::move(parts)};
+}
+
+inline Sample group(std::span<Sample> members, Lineage::Kind kind = Lineage::Kind::kBatch) {
+  Sample result = bare_group(members);
+  result.lineage = lineage_of(members, kind);
+  result.set_bytes(result.weight * sizeof(Value) + result.lineage.bytes());
   return result;
 }
 

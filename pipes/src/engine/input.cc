@@ -123,7 +123,8 @@ std::uint64_t Input::skip(std::uint64_t count) {
 
 std::uint64_t Input::pass_over(std::uint64_t count) {
   // A cursor that skips without reading cannot know which samples are bad, and so do not count.
-  return run_->plan->options().skip_errors ? cursor_->Cursor::skip(count) : cursor_->skip(count);
+  const bool may_be_bad = run_->plan->options().skip_errors || run_->gates;
+  return may_be_bad ? cursor_->Cursor::skip(count) : cursor_->skip(count);
 }
 
 std::optional<Sample> Input::next_resumed() {

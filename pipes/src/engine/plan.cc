@@ -8,6 +8,7 @@
 
 #include "engine/planner.h"
 #include "feedline/pipes/internal/adjustable.h"
+#include "feedline/pipes/internal/provenance.h"
 
 namespace feedline::engine {
 namespace {
@@ -132,10 +133,13 @@ Length Plan::length(std::uint64_t lanes) const {
       std::any_of(stages_.begin(), stages_.begin() + body_ + 1, [](const Stage& stage) {
         return stage.traits().length_by_lane && stage.node->sharded() && !stage.indexed;
       });
-  return by_lane || options_.skip_errors ? length.blurred() : length;
+  // An indexed plan passes over the positions of excluded records, which keep their numbers.
+  const bool loses = options_.skip_errors || (exclusions_ && !indexed());
+  return by_lane || loses ? length.blurred() : length;
 }
 
 std::optional<std::uint64_t> Plan::claimed_batches() const {
+  if (exclusions_) return std::nullopt;
   for (StageId id = root_; batch_ != kNoStage && id != batch_; id = stages_[id].inputs[0]) {
     if (stages_[id].traits().claims_length()) return stages_[id].traits().length.count;
   }
@@ -207,12 +211,12 @@ std::string Plan::outline() const {
 }
 
 std::string Plan::describe(const Origin& origin, const Column& column) const {
-  if (origin.source >= stages_.size()) return {};
+  if (stage_of(origin) >= stages_.size()) return {};
   if ((origin.record & Origin::kGrouped) != 0) {
     const Origin member{origin.source, origin.file, origin.record & ~Origin::kGrouped};
     return "one of a group of samples that includes " + describe(member);
   }
-  const Stage& source = stages_[origin.source];
+  const Stage& source = stages_[stage_of(origin)];
   if (const auto* own = source.find<Describing>()) return own->describe(origin, column);
   return fmt::format("sample {} of {}", origin.record, source.traits().name);
 }

@@ -26,7 +26,7 @@ Samples cut_steps(const std::vector<StepSpec>& steps, Samples& samples) {
   batches.reserve(steps.size());
   std::span<Sample> rest(samples);
   for (const StepSpec& step : steps) {
-    batches.push_back(group(rest.first(step.size)));
+    batches.push_back(bare_group(rest.first(step.size)));
     batches.back().occurrence = step.number;
     rest = rest.subspan(step.size);
   }

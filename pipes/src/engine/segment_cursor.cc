@@ -188,7 +188,10 @@ class SegmentCursor final : public Cursor {
       makeups.push_back(sample.makeup);
     }
     if (context_.memo != nullptr && context_.memo->has(sample)) {
-      sample = {.occurrence = sample.occurrence, .dropped = true};
+      sample = {.occurrence = sample.occurrence,
+                .origin = sample.origin,
+                .dropped = true,
+                .lineage = std::move(sample.lineage)};
     }
     task.samples.push_back(std::move(sample));
   }

@@ -25,7 +25,7 @@ std::size_t Task::inputs_of(std::size_t count) const noexcept {
 
 Task Task::take_front(std::size_t count) {
   const std::size_t inputs = inputs_of(count);
-  Task front{top, bottom, key, rank, epoch};
+  Task front = blank();
   front.refs = cut_front(refs, inputs);
   front.samples = cut_front(samples, inputs);
   front.steps = cut_front(steps, count);

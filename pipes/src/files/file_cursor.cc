@@ -5,12 +5,20 @@
 
 #include "feedline/io/internal/paths.h"
 #include "feedline/pipes/internal/input.h"
+#include "feedline/pipes/internal/record_names.h"
 
 namespace feedline::engine {
 namespace {
 
 constexpr std::size_t kLocalFilesAhead = 4;
 constexpr std::size_t kRemoteFilesAhead = 8;
+
+/// `Origin::record` for the record on line `number`, as `kRecordBits` describes it.
+std::uint64_t record_bits(std::uint64_t number, const io::RecordPosition& end) {
+  if (number == 0) return 0;
+  const std::uint64_t records = end.count - end.others;
+  return records | std::min(number - records, kTooManyOtherLines) << kRecordBits;
+}
 
 std::shared_ptr<FileParty> party_for(const Context& context, const FileSet& set) {
   const auto make = [&] { return std::make_shared<FileParty>(context, set); };
@@ -31,6 +39,8 @@ class FileCursor final : public Cursor {
   FileCursor(const Context& context, const FileSet& set)
       : context_(context),
         files_(set.files),
+        unsaid_others_(
+            context.run().version == 1 && set.format.unit == "line" ? FileFeed::kUncounted : 0),
         party_(party_for(context, set)),
         hand_(party_->deal().hand(context.lane.index)),
         turns_(context.file_order ? set.units.interleaved(context.lane.count) : 1) {
@@ -57,12 +67,12 @@ class FileCursor final : public Cursor {
     position.reserve(3 + 3 * slots_.size());
     position.insert(position.end(), {opened_, turn_});
     for (const Slot& slot : slots_) {
-      position.insert(position.end(), {slot.number, slot.mark.count, slot.mark.offset});
+      position.insert(position.end(), {slot.number, count_in(slot.mark), slot.mark.offset});
     }
     if (shares_.empty()) return position;
     List shared{draws_};
     for (const Share& share : shares_) {
-      shared.push_back(share.mark ? Value(share.mark->count) : Value());
+      shared.push_back(share.mark ? count_in(*share.mark) : Value());
       shared.emplace_back(share.mark ? share.mark->offset : 0);
     }
     position.emplace_back(std::move(shared));
@@ -104,9 +114,19 @@ class FileCursor final : public Cursor {
     if (!fits) throw StateError("the state is damaged: its position lies outside the files");
   }
 
-  static io::RecordPosition mark_in(const FileUnit& unit, const Value& count, const Value& offset) {
-    expect(unit.first <= count_of(count) && count_of(count) <= unit.end);
-    return {count_of(count), count_of(offset)};
+  /// A mark's `count`, in a list with its `others` unless those go without saying.
+  Value count_in(const io::RecordPosition& mark) const {
+    if (mark.count == 0 || mark.others == unsaid_others_) return mark.count;
+    return List{mark.count, mark.others};
+  }
+
+  io::RecordPosition mark_in(const FileUnit& unit, const Value& count, const Value& offset) const {
+    io::RecordPosition mark{.offset = count_of(offset), .others = unsaid_others_};
+    mark.count = count_of(count.is_sequence() ? fields_of(count, 2)[0] : count);
+    if (count.is_sequence()) mark.others = count_of(count[1]);
+    expect(unit.first <= mark.count && mark.count <= unit.end);
+    expect(!count.is_sequence() || mark.others < mark.count);
+    return mark;
   }
 
   void restore_shares(const List& fields) {
@@ -142,7 +162,6 @@ class FileCursor final : public Cursor {
         context_.reject(sample->error, sample->origin);
         continue;
       }
-      sample->occurrence = derive(sample->origin.file, sample->origin.record);
       ++draws_;
       return sample;
     }
@@ -169,11 +188,13 @@ class FileCursor final : public Cursor {
       replace_unit(parse);
       return std::nullopt;
     }
-    Sample sample{.value = std::move(record->value),
-                  .origin = {.file = slot.unit->file, .record = record->number},
-                  .error = std::move(record->error)};
+    Sample sample{
+        .value = std::move(record->value),
+        .origin = {.file = slot.unit->file, .record = record_bits(record->number, record->end)},
+        .error = std::move(record->error)};
     if (sample.error) return sample;
     sample.set_bytes(slot.open.feed->bytes());
+    sample.occurrence = derive(slot.unit->file, record->number);
     slot.mark = record->end;
     if (++turn_ == slots_.size()) turn_ = 0;
     return sample;
@@ -183,12 +204,14 @@ class FileCursor final : public Cursor {
     auto turn = share.fanout->next(share.seat);
     if (!turn || turn->number == 0) end(share);
     if (!turn) return std::nullopt;
-    turn->sample.origin = {context_.stage(), party_->deal()[share.place].file, turn->number};
+    turn->sample.origin = {context_.stage(), party_->deal()[share.place].file,
+                           record_bits(turn->number, turn->after)};
     if (turn->number == 0 && !share.is_first) {
       const Rereading counted_elsewhere(context_.run());
       context_.reject(turn->sample.error, turn->sample.origin);
       return std::nullopt;
     }
+    turn->sample.occurrence = derive(turn->sample.origin.file, turn->number);
     if (!turn->sample.error) share.mark = turn->after;
     return std::move(turn->sample);
   }
@@ -245,6 +268,7 @@ class FileCursor final : public Cursor {
 
   Context context_;
   const std::vector<io::FileInfo>& files_;
+  std::uint64_t unsaid_others_;  // version 1 did not count them
   std::shared_ptr<FileParty> party_;
   FileDeal::Hand hand_;
   std::size_t turns_;

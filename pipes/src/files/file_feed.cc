@@ -143,6 +143,20 @@ class FileFeed::Shared : public std::enable_shared_from_this<Shared> {
     return block;
   }
 
+  void seek(io::RecordPosition start) {
+    io::RecordReader& reader = *setup_.reader;
+    if (start.others != kUncounted) {
+      records_ = start.count - start.others;
+      return reader.seek(start);
+    }
+    for (std::uint64_t reached = 0; reached < start.count; ++records_) {
+      if (records_ % kBlockRecords == 0) io::check_interrupt();
+      const auto record = reader.next();
+      if (!record) throw DataError("the file ends before the saved position");
+      reached = record->end.count;
+    }
+  }
+
   void fill(Block& block) {
     io::RecordReader& reader = *setup_.reader;
     std::size_t passed_over = 0;
@@ -150,12 +164,13 @@ class FileFeed::Shared : public std::enable_shared_from_this<Shared> {
       io::check_interrupt();
       block.last = setup_.start.count == setup_.end;
       if (block.last) return;
-      if (setup_.start.count != 0) reader.seek(std::exchange(setup_.start, {}));
+      if (setup_.start.count != 0) seek(std::exchange(setup_.start, {}));
       while (!block.last && block.bytes < most_bytes_ && block.records.size() < kBlockRecords) {
         auto record = reader.next();
         if (!record && setup_.end) throw DataError("the file has fewer records than it claims");
         block.last = !record || (setup_.end && record->number >= *setup_.end);
         if (!record) return;
+        record->end.others = record->end.count - ++records_;
         if (setup_.wanted && !setup_.wanted(record->number)) {
           if (++passed_over % kBlockRecords == 0) io::check_interrupt();
           continue;
@@ -175,7 +190,8 @@ class FileFeed::Shared : public std::enable_shared_from_this<Shared> {
   }
 
   Setup setup_;
-  std::size_t most_bytes_;  // of a block
+  std::size_t most_bytes_;     // of a block
+  std::uint64_t records_ = 0;  // that the reader has passed
   std::atomic<bool> closed_{false};
   std::atomic<bool> parse_{true};
   std::mutex mutex_;  // guards everything below

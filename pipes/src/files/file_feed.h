@@ -17,6 +17,9 @@ namespace feedline::engine {
 /// another.
 class FileFeed {
  public:
+  /// As `others` in the start: the feed reads the file up to there again, to count its records.
+  static constexpr std::uint64_t kUncounted = ~std::uint64_t{0};
+
   using Post = std::function<void(std::function<void()>)>;
   using Filter = std::function<bool(std::uint64_t record_number)>;
 
@@ -58,7 +61,7 @@ class FileFeed {
 
   /// The next record, which lasts until the next call, or null at the end. If `parse`, it has its
   /// sample in `value`, or an error. Damage to the file comes as a last record with an error.
-  /// Throws Cancelled.
+  /// In its `end`, `count - others` is its number among the records, from 1. Throws Cancelled.
   io::Record* next(bool parse);
 
   /// The footprint of the last record's value, if that was parsed.

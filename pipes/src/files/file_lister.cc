@@ -5,6 +5,7 @@
 #include "feedline/io/internal/paths.h"
 #include "feedline/pipes/file_sources.h"
 #include "feedline/pipes/internal/task_context.h"
+#include "files/file_names.h"
 #include "files/fingerprint.h"
 
 namespace feedline {
@@ -21,6 +22,7 @@ class FileLister final : public IndexedSource, public Describing {
              .signature = "FileLister",
              .data = fmt::format("{} file{}, {}", files.size(), files.size() == 1 ? "" : "s",
                                  digest_listing(files).hex()),
+             .kind = kind::Source{.names = names_of(files)},
              .cost = Cost::kLight},
             {files.size()}),
         files_(std::move(files)) {}

@@ -5,6 +5,7 @@
 
 #include "feedline/core/errors.h"
 #include "feedline/io/internal/interrupt.h"
+#include "files/file_names.h"
 
 namespace feedline::engine {
 namespace {
@@ -47,7 +48,8 @@ void verify(const TaskContext& context, const io::File& file, std::uint32_t plac
 
 kind::Source reading(const std::vector<io::FileInfo>& files, std::optional<TensorSpec> output) {
   return {.output = std::move(output),
-          .fetches = std::ranges::any_of(files, io::is_url, &io::FileInfo::path)};
+          .fetches = std::ranges::any_of(files, io::is_url, &io::FileInfo::path),
+          .names = names_of(files)};
 }
 
 void read_from_files(const TaskContext& context, Samples& samples,

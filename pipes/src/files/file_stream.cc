@@ -3,12 +3,16 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <numeric>
 #include <set>
 
 #include "feedline/io/internal/compression.h"
+#include "feedline/io/internal/interrupt.h"
 #include "feedline/io/internal/paths.h"
 #include "feedline/pipes/internal/dealing.h"
+#include "feedline/pipes/internal/record_names.h"
 #include "files/file_cursor.h"
+#include "files/file_names.h"
 #include "files/fingerprint.h"
 
 namespace feedline::engine {
@@ -40,7 +44,11 @@ Length length_of(const FileFormat& format) {
   return length;
 }
 
-class FileStream final : public Node, public Streamed, public Describing, public Dealing {
+class FileStream final : public Node,
+                         public Streamed,
+                         public Describing,
+                         public Dealing,
+                         public Probing {
  public:
   FileStream(std::vector<io::FileInfo> files, FileFormat format, const Survey& survey)
       : Node({.name = format.name,
@@ -48,7 +56,7 @@ class FileStream final : public Node, public Streamed, public Describing, public
               .signature = fmt::format("{}({})", format.name, format.arguments),
               .data = survey.data,
               .length = length_of(format),
-              .kind = kind::Source{.files = files.size()}}),
+              .kind = kind::Source{.files = files.size(), .names = names_of(files)}}),
         files_(std::move(files)),
         format_(std::move(format)),
         units_(format_.parts.empty() ? FileUnits::of_files(files_, survey.unpacked)
@@ -83,9 +91,32 @@ class FileStream final : public Node, public Streamed, public Describing, public
     const io::FileInfo& file = files_.at(origin.file);
     // Damage to a file is no record of it.
     if (origin.record == 0) return file.name;
+    const std::uint64_t others = origin.record >> kRecordBits;
+    const std::uint64_t number = (origin.record & kRecordMask) + others;
+    if (others == kTooManyOtherLines) {
+      return fmt::format("{}, record {} from 0", file.name, number - others - 1);
+    }
     std::string place;
-    if (format_.describe) place = format_.describe(file, origin.file, origin.record, column);
-    return place.empty() ? fmt::format("{}, {} {}", file.name, format_.unit, origin.record) : place;
+    if (format_.describe) place = format_.describe(file, origin.file, number, column);
+    return place.empty() ? fmt::format("{}, {} {}", file.name, format_.unit, number) : place;
+  }
+
+  std::optional<std::uint64_t> count_records(std::uint32_t place) const override {
+    constexpr std::uint64_t kMostBytes = std::uint64_t{32} << 20U;
+    if (!format_.parts.empty() && format_.parts[place]) {
+      return std::reduce(format_.parts[place]->begin(), format_.parts[place]->end());
+    }
+    const io::FileInfo& file = files_.at(place);
+    if (io::is_url(file.path) || file.size > kMostBytes) return std::nullopt;
+    std::uint64_t count = 0;
+    try {
+      for (const auto reader = format_.open(file, place); reader->next(); ++count) {
+        io::check_interrupt();
+      }
+    } catch (const DataError&) {
+      // No record follows the damage.
+    }
+    return count;
   }
 
  private:

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 #include <array>
-#include <filesystem>
 
 #include "feedline/io/internal/interrupt.h"
 #include "files/checks.h"
+#include "files/file_names.h"
 
 namespace feedline::engine {
 namespace {
@@ -27,24 +27,12 @@ std::array<std::string, 2> ends_of(const io::FileInfo& info) {
   return {std::move(head), std::move(tail)};
 }
 
-std::string location_of(const io::FileInfo& file) {
-  if (io::is_url(file.path)) return file.name;
-  return std::filesystem::path(file.path).lexically_normal();
-}
-
 }  // namespace
 
 Digest digest_listing(const std::vector<io::FileInfo>& files, Digest digest) {
-  std::vector<std::string> locations;
-  std::ranges::transform(files, std::back_inserter(locations), location_of);
-  if (locations.empty()) return digest;
-  std::string_view common = locations.front();
-  for (const std::string& location : locations) {
-    common = {common.begin(), std::ranges::mismatch(common, location).in1};
-  }
-  const std::size_t folder_size = common.rfind('/') + 1;
+  const FileNames names = names_of(files);
   for (std::size_t i = 0; i < files.size(); ++i) {
-    digest.add_text(std::string_view(locations[i]).substr(folder_size)).add_number(files[i].size);
+    digest.add_text(names.location(i).substr(names.folder.size())).add_number(files[i].size);
   }
   return digest;
 }

@@ -15,6 +15,15 @@ namespace {
 
 using namespace engine;
 
+/// Images are named by their paths below the root.
+FileNames names_in(const io::FolderIndex& index) {
+  std::string folder = index.size() == 0 ? "" : index[0].file.name;
+  folder.resize(folder.size() -
+                (folder.empty() ? 0 : std::min(folder.size(), index[0].key.size())));
+  return {index.size(), [index, folder](std::uint64_t place) { return folder + index[place].key; },
+          folder};
+}
+
 class ImageFolderSource final : public IndexedSource, public Describing, public LabelSource {
  public:
   ImageFolderSource(const io::FolderIndex& index, std::uint64_t limit, bool remote)
@@ -23,7 +32,7 @@ class ImageFolderSource final : public IndexedSource, public Describing, public 
                        .signature = "ImageFolder",
                        .data = fmt::format("{} images in {} classes, {:016x}", index.size(),
                                            index.classes().size(), index.digest()),
-                       .kind = kind::Source{.fetches = remote}},
+                       .kind = kind::Source{.fetches = remote, .names = names_in(index)}},
                       {index.size()}),
         index_(index),
         limit_(limit) {}

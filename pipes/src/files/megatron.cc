@@ -110,7 +110,7 @@ class MegatronDocuments final : public IndexedSource, public Describing {
                        .relation = Relation::kSource,
                        .signature = "Megatron",
                        .data = fingerprint(pairs),
-                       .kind = reading(pairs)},
+                       .kind = reading(bins_of(pairs))},
                       counts),
         pairs_(std::move(pairs)),
         indexes_(std::move(indexes)) {}
@@ -136,6 +136,11 @@ class MegatronDocuments final : public IndexedSource, public Describing {
 
  private:
   static std::size_t bin_of(std::size_t pair) { return 2 * pair + 1; }
+  static std::vector<io::FileInfo> bins_of(const std::vector<io::FileInfo>& pairs) {
+    std::vector<io::FileInfo> bins(pairs.size() / 2);
+    for (std::size_t pair = 0; pair < bins.size(); ++pair) bins[pair] = pairs[bin_of(pair)];
+    return bins;
+  }
 
   std::vector<io::FileInfo> pairs_;
   io::MappedFiles maps_{pairs_};

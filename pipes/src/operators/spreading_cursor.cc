@@ -5,7 +5,7 @@ namespace {
 
 class SpreadingCursor final : public Cursor {
  public:
-  SpreadingCursor(const Context& context, std::function<List(Value)> spread, bool copies)
+  SpreadingCursor(const Context& context, Spreader spread, bool copies)
       : context_(context), input_(context), spread_(std::move(spread)), copies_(copies) {}
 
   std::optional<Sample> next() override {
@@ -20,7 +20,7 @@ class SpreadingCursor final : public Cursor {
       if (!sample) return std::nullopt;
       current_ = std::move(*sample);
       try {
-        items_ = spread_(std::move(current_.value));
+        items_ = spread_({std::move(current_.value), current_.provenance()});
       } catch (...) {
         context_.reject(std::current_exception(), current_.origin);
       }
@@ -29,12 +29,12 @@ class SpreadingCursor final : public Cursor {
       }
     }
     const std::uint64_t number = taken_++;
-    Value item = std::move(items_[number]);
-    if (copies_ && taken_ < items_.size()) item = deep_copy(item);
-    Sample sample{.value = std::move(item),
+    Spread item = std::move(items_[number]);
+    if (copies_ && taken_ < items_.size()) item.value = deep_copy(item.value);
+    Sample sample{.value = std::move(item.value),
                   .occurrence = derive(current_.occurrence, number),
-                  .origin = current_.origin,
                   .makeup = makeup()};
+    sample.set_provenance(std::move(item.provenance));
     sample.weigh();
     return sample;
   }
@@ -66,11 +66,11 @@ class SpreadingCursor final : public Cursor {
 
   Context context_;
   Input input_;
-  std::function<List(Value)> spread_;
+  Spreader spread_;
   bool copies_;
   Mark mark_;
   Sample current_;
-  List items_;
+  std::vector<Spread> items_;
   std::uint64_t taken_ = 0;
   std::uint64_t restored_ = 0;
   Trail expected_;
@@ -78,7 +78,7 @@ class SpreadingCursor final : public Cursor {
 
 }  // namespace
 
-CursorPtr open_spreading(const Context& context, std::function<List(Value)> spread, bool copies) {
+CursorPtr open_spreading(const Context& context, Spreader spread, bool copies) {
   return std::make_unique<SpreadingCursor>(context, std::move(spread), copies);
 }
 

@@ -155,7 +155,8 @@ bool CheckedReader::read() {
 
 void CheckedReader::add(Value value) {
   // The trail goes by the index alone, so that it is the same for equal items on all ranks.
-  Sample item{.occurrence = end(), .origin = {.source = context_.stage(), .record = end()}};
+  const auto share = static_cast<std::uint32_t>(context_.lane.index);
+  Sample item{.occurrence = end(), .origin = {context_.stage(), share, end()}};
   item.makeup.contents = contents_of(value, true);
   item.value = std::move(value);
   item.weigh();

@@ -10,6 +10,7 @@
 #include "feedline/io/internal/mapped_files.h"
 #include "feedline/pipes/internal/gathering.h"
 #include "feedline/pipes/table.h"
+#include "files/file_names.h"
 #include "files/fingerprint.h"
 #include "operators/collating/collation.h"
 
@@ -41,7 +42,7 @@ class TableRows final : public IndexedSource, public Describing, public Gatherin
                        .relation = Relation::kSource,
                        .signature = name,
                        .data = std::move(data),
-                       .kind = kind::Source{},
+                       .kind = kind::Source{.names = names_of(files)},
                        .cost = cost_of(batches)},
                       count_rows(batches)),
         files_(std::move(files)),

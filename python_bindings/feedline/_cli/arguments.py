@@ -104,8 +104,12 @@ def _add_check(parser: argparse.ArgumentParser) -> None:
 def _add_show(parser: argparse.ArgumentParser) -> None:
     _add_target(parser)
     _option(parser, "-o --output", "FILE", str, "sheet.png", "where the contact sheet goes")
-    _option(parser, "--epoch", "E", _at_least(0), 0, "the batch's epoch")
-    _option(parser, "--step", "T", _at_least(0), 0, "the batch's step in that epoch")
+    _option(parser, "--epoch", "E", _at_least(0), None, "the batch's epoch (default: 0)")
+    _option(parser, "--step", "T", _at_least(0), 0, "its step in that epoch, or after --state")
+    _option(parser, "--state", "FILE", str, None, "a saved state: JSON, or a torch checkpoint")
+    _option(parser, "--world-size", "W", _at_least(1), None, "how many ranks the job has")
+    _option(parser, "--rank", "R", _at_least(0), None, "which of them to show (default: all)")
+    _flag(parser, "--json", "print only the origins, as JSON")
     _option(parser, "--limit", "N", _at_least(1), 64, "the most rows, or images of one field")
 
 
@@ -120,7 +124,7 @@ def _add_pack(parser: argparse.ArgumentParser) -> None:
 _COMMANDS = {
     "bench": (_add_bench, "bench", "measure a pipe's speed and find its slowest stage"),
     "check": (_add_check, "check.command", "test a pipe for distributed training, with no GPU"),
-    "show": (_add_show, "show.command", "draw a batch as a contact sheet, or print it as a table"),
+    "show": (_add_show, "show.command", "draw or print a batch, and say where it came from"),
     "pack": (_add_pack, "pack.command", "write a folder as shuffled WebDataset shards"),
 }
 

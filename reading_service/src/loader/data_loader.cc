@@ -52,6 +52,7 @@ Value DataLoader::state_dict() const { return loader_->state(); }
 void DataLoader::load_state_dict(const Value& state, const LoadOptions& options) {
   loader_->load_state(state, options);
 }
+Value DataLoader::origins() const { return loader_->origins(); }
 Value DataLoader::gather(const Value& outputs) { return loader_->gather(outputs); }
 Stats DataLoader::stats() const { return loader_->stats(); }
 void DataLoader::start_trace(const std::string& path) {

@@ -4,8 +4,11 @@
 
 #include "feedline/core/errors.h"
 #include "feedline/core/log.h"
+#include "feedline/pipes/internal/exclusions.h"
 #include "feedline/pipes/internal/source_counter.h"
+#include "loader/state/excluding.h"
 #include "loader/state/layout.h"
+#include "loader/step_origins.h"
 #include "stats/explain.h"
 
 namespace feedline {
@@ -45,7 +48,8 @@ Layout Loader::layout_at(const PlannedPipe& planned, const Position& position) c
 std::uint64_t Loader::size() const {
   auto [planned, epoch] = snapshot();
   if (!epoch.in_epoch()) planned = refreshed(planned);
-  return count_steps(*planned.plan, layout_at(planned, {}));
+  const Position start = epoch.upcoming().start_of(epoch.upcoming().epoch);
+  return count_steps(*planned.plan, layout_at(planned, start), start);
 }
 
 Stats Loader::stats() const {
@@ -95,8 +99,9 @@ void Loader::skip(std::uint64_t steps) {
 State Loader::state_at(const PlannedPipe& planned, const Position& position) const {
   if (!planned.plan->indexed()) return {position, layout_at(planned, position).lanes};
   if (position.at_start()) return {position};
-  const std::uint64_t left = planned.plan->length(1).count - position.samples;
-  return {position, 0, layout_at(planned, position).rule.step_size(left) == 0};
+  const schedule::StepRule rule = layout_at(planned, position).rule;
+  return {position, 0,
+          rule.step_size(samples_left(*planned.plan, position, rule.lookahead())) == 0};
 }
 
 Value Loader::state() const {
@@ -104,14 +109,16 @@ Value Loader::state() const {
   return encode_state(*planned.plan, state_at(planned, epoch.current()));
 }
 
-Position Loader::restore(PlannedPipe& planned, const Value& value) const {
-  const State state = decode_state(*planned.plan, value);
+Position Loader::restore(PlannedPipe& planned, const Value& value,
+                         const LoadOptions& options) const {
+  State state = decode_state(*planned.plan, value);
+  planned.plan = exclude_from(planned.plan, state, options.exclude);
   planned.lanes = state.lanes;
   check_fit(*planned.plan, layout_at(planned, state.position), state);
   return state.position;
 }
 
-void Loader::load_state(const Value& value, const LoadOptions& /*options*/) {
+void Loader::load_state(const Value& value, const LoadOptions& options) {
   PlannedPipe planned = refreshed(snapshot().planned);
   if (engine::as_first_released(planned.pipe.node()) != planned.pipe.node()) {
     planned.plan = plan_for(planned.pipe, options_, true);
@@ -119,7 +126,7 @@ void Loader::load_state(const Value& value, const LoadOptions& /*options*/) {
       planned.plan = plan_for(planned.pipe, options_);
     }
   }
-  const Position position = restore(planned, value);
+  const Position position = restore(planned, value, options);
   move_to(std::move(planned), position);
 }
 
@@ -131,6 +138,7 @@ void Loader::set_pipe(const Pipe& pipe) {
         "a later pipe cannot add fullsync() or pin_memory(). Give the loader those options.");
   }
   const auto [old, epoch] = snapshot();
+  next.plan = inherit_exclusions(next.plan, *old.plan);
   // Like a saved state, this cannot tell apart two datasets in memory that are equally long.
   const bool same_sequence = old.plan->signature() == next.plan->signature() &&
                              old.plan->data() == next.plan->data() &&
@@ -149,7 +157,8 @@ Loader::PlannedPipe Loader::refreshed(PlannedPipe planned) const {
   const bool is_old = planned.plan->options().first_release;
   const bool stays_old = is_old && !snapshot().epoch.next_start().at_start();
   if (planned.plan->outdated() || is_old != stays_old) {
-    planned.plan = plan_for(planned.pipe, options_, stays_old);
+    planned.plan = engine::excluding(plan_for(planned.pipe, options_, stays_old),
+                                     engine::excluded_by(*planned.plan));
   }
   return planned;
 }
@@ -180,6 +189,7 @@ void Loader::move_to(PlannedPipe planned, const Position& position) {
   if (planned_.plan != planned.plan || planned_.lanes != planned.lanes)
     session_.cancel_feeder(held);
   if (planned_.plan == planned.plan) return;
+  has_origins_ = false;
   recorder_.set_plan(planned_.plan);
   name_sources();
 }
@@ -251,6 +261,7 @@ std::optional<Value> Loader::step(std::uint64_t ticket, Reading reading) {
         count(facts);
         if (action == Action::kNextEpoch) continue;
         if (!is_step) session_.leave(held, fmt::format("has finished epoch {}", facts.after.epoch));
+        has_origins_ |= is_step;
         if (is_step) gatherer_.note_step(*planned_.plan, delivery.batch, std::move(facts));
       }
     }
@@ -285,6 +296,17 @@ void Loader::count(const StepFacts& facts) {
   stats_.dropped += facts.dropped;
   stats_.moved += facts.moved;
   for (std::size_t i = 0; i < facts.sources.size(); ++i) *sources_[i] += facts.sources[i];
+}
+
+Value Loader::origins() const {
+  const auto [plan, layout, step] = [&] {
+    const Lock held = session_.lock();
+    if (!has_origins_ || !gatherer_.has_step()) {
+      throw Error("origins() tells where the running step came from, and none was delivered yet");
+    }
+    return std::tuple(planned_.plan, gatherer_.layout(), gatherer_.step());
+  }();
+  return origins_of(*plan, layout, step);
 }
 
 Value Loader::gather(const Value& outputs) {

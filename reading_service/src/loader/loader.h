@@ -36,6 +36,7 @@ class Loader {
   void skip(std::uint64_t steps);
   Value state() const;
   void load_state(const Value& value, const LoadOptions& options);
+  Value origins() const;
   Value gather(const Value& outputs);
   Stats stats() const;
   stats::Recorder& recorder() noexcept { return recorder_; }
@@ -61,8 +62,8 @@ class Loader {
   Snapshot snapshot() const;
   loading::Layout layout_at(const PlannedPipe& planned, const Position& position) const;
   loading::State state_at(const PlannedPipe& planned, const Position& position) const;
-  /// Decodes a saved state, checks that it fits, and gives `planned` its lanes.
-  Position restore(PlannedPipe& planned, const Value& value) const;
+  /// Decodes a saved state, checks that it fits, and gives `planned` its lanes and exclusions.
+  Position restore(PlannedPipe& planned, const Value& value, const LoadOptions& options = {}) const;
 
   /// `planned`, with a new plan if one of its replay buffers has changed.
   PlannedPipe refreshed(PlannedPipe planned) const;
@@ -83,6 +84,7 @@ class Loader {
   loading::Session session_;
   loading::EpochState epoch_;
   loading::Gatherer gatherer_;
+  bool has_origins_ = false;  // whether the gatherer's step is one of this plan
   Stats stats_;
   std::vector<std::uint64_t*> sources_;  // the plan's counts in stats_
 };

@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "feedline/core/errors.h"
+#include "feedline/pipes/internal/provenance.h"
 
 namespace feedline::workers {
 namespace {
@@ -39,9 +40,10 @@ std::string after_stage(const engine::Plan& plan, engine::StageId stage) {
 void write_samples(WireWriter& out, const engine::Samples& samples, const engine::Plan& plan,
                    engine::StageId stage) {
   out.number(samples.size());
+  engine::ProvenanceWriter provenance(out);
   for (const engine::Sample& sample : samples) {
     out.number(sample.occurrence).number(sample.dropped ? 1 : 0);
-    out.number(sample.origin.source).number(sample.origin.file).number(sample.origin.record);
+    provenance.write(sample.origin, sample.lineage);
     write_error(out, sample.error);
     if (sample.good()) write_value(out, sample, plan, stage);
   }
@@ -49,10 +51,11 @@ void write_samples(WireWriter& out, const engine::Samples& samples, const engine
 
 engine::Samples read_samples(WireReader& in) {
   engine::Samples samples(in.count());
+  engine::ProvenanceReader provenance(in);
   for (engine::Sample& sample : samples) {
     sample.occurrence = in.number();
     sample.dropped = read_as<bool>(in);
-    sample.origin = {read_as<engine::StageId>(in), read_as<std::uint32_t>(in), in.number()};
+    sample.set_provenance(provenance.read());
     sample.error = read_error(in);
     if (sample.good()) sample.value = in.value();
     sample.weigh();
@@ -133,6 +136,8 @@ void write_task(WireWriter& out, const engine::Task& task, const engine::Plan& p
     out.number(expansion->ticket).number(expansion->first_item).number(expansion->limit);
     out.number(expansion->whole_spells ? 1 : 0);
   }
+  out.number(task.omitted.size());
+  for (const engine::Origin& origin : task.omitted) engine::ProvenanceWriter(out).write(origin, {});
   out.number(task.allowance.pause_at).number(task.allowance.limit);
   write_samples(out, task.samples, plan, task.bottom);
 }
@@ -151,6 +156,8 @@ engine::Task read_task(WireReader& in) {
   if (read_as<bool>(in)) {
     task.expansion = engine::Expansion{in.number(), in.number(), in.number(), read_as<bool>(in)};
   }
+  task.omitted.resize(in.count());
+  for (engine::Origin& origin : task.omitted) origin = engine::ProvenanceReader(in).read().origin;
   task.allowance = {in.number(), in.number()};
   task.samples = read_samples(in);
   return task;

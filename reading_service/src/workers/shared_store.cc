@@ -4,6 +4,7 @@
 
 #include "feedline/core/internal/wire.h"
 #include "feedline/core/random.h"
+#include "feedline/pipes/internal/provenance.h"
 
 namespace feedline::workers {
 namespace {
@@ -30,7 +31,6 @@ struct SharedStore::Table {
 /// It follows its value's bytes.
 struct SharedStore::Entry {
   Key key;
-  engine::Origin origin;
   std::uint64_t start;
   std::uint64_t size;
   std::uint64_t older;
@@ -65,6 +65,7 @@ std::size_t SharedStore::bytes() const {
 
 void SharedStore::put(Key key, engine::Sample sample) {
   WireWriter out;
+  engine::ProvenanceWriter(out).write(sample.origin, sample.lineage);
   try {
     // The copy has the layout that a cache in the rank's own process gives.
     out.value(deep_copy(sample.value));
@@ -77,7 +78,7 @@ void SharedStore::put(Key key, engine::Sample sample) {
   transfer_all(pwrite, file_.descriptor(), bytes.data(), bytes.size(), start);
 
   std::atomic<std::uint64_t>& chain = chain_of(key);
-  Entry entry{key, sample.origin, start, bytes.size(), chain};
+  Entry entry{key, start, bytes.size(), chain};
   const std::uint64_t at = start + bytes.size();
   do {
     transfer_all(pwrite, file_.descriptor(), &entry, sizeof entry, at);
@@ -89,7 +90,10 @@ engine::Sample SharedStore::get(Key key) const {
   const Entry entry = find(key).value();
   const Buffer bytes = Buffer::allocate(entry.size);
   transfer_all(pread, file_.descriptor(), bytes.data(), bytes.size(), entry.start);
-  engine::Sample sample{WireReader(bytes.view()).value(), key.second, entry.origin};
+  WireReader in(bytes.view());
+  engine::Sample sample{.occurrence = key.second};
+  sample.set_provenance(engine::ProvenanceReader(in).read());
+  sample.value = in.value();
   sample.weigh();
   return sample;
 }

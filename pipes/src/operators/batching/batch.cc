@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "engine/group.h"
+#include "feedline/pipes/internal/provenance.h"
 #include "operators/counting_cursor.h"
 
 namespace feedline {
@@ -40,6 +41,21 @@ class BatchCursor final : public CountingCursor {
   Hold hold_;
 };
 
+/// Moves those of `members` that the task keeps to the front, and returns them. If it keeps none,
+/// it returns all, and the batch that holds this one leaves it out.
+std::span<Sample> without_omitted(const TaskContext& context, std::span<Sample> members) {
+  if (context.omitted().empty()) return members;
+  const auto is_omitted = [&](const Origin& origin) {
+    return std::ranges::any_of(context.omitted(),
+                               [&](const Origin& other) { return same_record(origin, other); });
+  };
+  const auto goes = [&](const Sample& member) {
+    return taint_of(member.provenance(), is_omitted) == Taint::kWhole;
+  };
+  if (std::ranges::all_of(members, goes)) return members;
+  return {members.begin(), std::ranges::remove_if(members, goes).begin()};
+}
+
 Length batches_in(Length samples, std::uint64_t size, bool drop_last) {
   if (!samples.known()) return samples;
   return Length::of(samples.count / size + (!drop_last && samples.count % size != 0 ? 1 : 0));
@@ -71,12 +87,13 @@ class BatchNode final : public Node, public Indexed, public Streamed {
     }
   }
 
-  Samples read(const TaskContext& /*context*/, const Refs& refs,
+  Samples read(const TaskContext& context, const Refs& refs,
                std::span<Samples> inputs) const override {
     Samples batches;
     std::span<Sample> rest(inputs[0]);
     for (const Ref& ref : refs) {
-      batches.push_back(group(rest.first(size_of(ref))));
+      const auto members = without_omitted(context, rest.first(size_of(ref)));
+      batches.push_back(context.traces() ? group(members) : bare_group(members));
       rest = rest.subspan(size_of(ref));
     }
     return batches;

@@ -4,6 +4,7 @@
 
 #include "engine/group.h"
 #include "operators/block_cursor.h"
+#include "provenance/value_tracer.h"
 
 namespace feedline {
 namespace {
@@ -46,24 +47,30 @@ class BucketCursor final : public BlockCursor {
   /// The function returns bare values, so each is traced back to its sample: a resume must notice
   /// another order, and `stats()` counts by origin. Equal values stay in their order.
   void sort(std::span<Sample> bucket) const {
-    std::multimap<std::uint64_t, std::pair<Origin, Makeup>> traces;
+    std::multimap<std::uint64_t, std::pair<Provenance, Makeup>> traces;
+    bool has_twins = false;
     for (const Sample& sample : bucket) {
-      const auto trace =
-          traces.emplace(sketch_of(sample.value), std::pair(sample.origin, Makeup{}));
-      add_part(trace->second.second, sample);
+      const std::uint64_t sketch = sketch_of(sample.value);
+      has_twins |= traces.contains(sketch);
+      add_part(traces.emplace(sketch, std::pair(sample.provenance(), Makeup{}))->second.second,
+               sample);
     }
-    Sample unsorted = group(bucket);
+    // A sketch does not look into objects.
+    ValueTracer twins;
+    for (std::size_t i = 0; has_twins && i < bucket.size(); ++i) twins.add(bucket[i]);
+    Sample unsorted = group(bucket, Lineage::Kind::kBlend);
     const auto sorted = context().apply(*options_.sort_key.get(), unsorted);
     if (sorted && (!sorted->is_sequence() || sorted->as_list().size() != bucket.size())) {
       throw TypeError("bucketbatch's sort_key must take a list of samples and return them sorted");
     }
     const List& values = sorted ? sorted->as_list() : unsorted.value.as_list();
     for (std::size_t i = 0; i < bucket.size(); ++i) {
-      bucket[i] = {values[i], bucket[i].occurrence, unsorted.origin};
-      bucket[i].weigh();
+      bucket[i] = {values[i], bucket[i].occurrence};
+      Provenance from = unsorted.provenance();
       const auto [first, end] = traces.equal_range(sketch_of(values[i]));
-      if (first == end) continue;
-      std::tie(bucket[i].origin, bucket[i].makeup) = traces.extract(first).mapped();
+      if (first != end) std::tie(from, bucket[i].makeup) = traces.extract(first).mapped();
+      bucket[i].set_provenance(has_twins ? twins.take(values[i], false).value_or(from) : from);
+      bucket[i].weigh();
     }
   }
 

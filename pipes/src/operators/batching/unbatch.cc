@@ -1,3 +1,4 @@
+#include "feedline/pipes/internal/provenance.h"
 #include "operators/spreading_cursor.h"
 
 namespace feedline {
@@ -6,9 +7,10 @@ namespace {
 using namespace engine;
 
 /// Tuples are samples, not batches, so they stay whole.
-void flatten(Value value, std::int64_t levels, List& out) {
+void flatten(Spread whole, std::int64_t levels, std::vector<Spread>& out) {
+  Value& value = whole.value;
   if (levels == 0 || (levels < 0 && !value.is(Value::Kind::kList))) {
-    out.push_back(std::move(value));
+    out.push_back(std::move(whole));
     return;
   }
   if (!value.is(Value::Kind::kList)) {
@@ -16,15 +18,19 @@ void flatten(Value value, std::int64_t levels, List& out) {
         "unbatch expected a list, got {}. Lower unbatch_level, or call it before collate().",
         value.type_name()));
   }
-  for (Value& item : std::move(value).take_list()) flatten(std::move(item), levels - 1, out);
+  List items = std::move(value).take_list();
+  const ItemProvenance provenance(std::move(whole.provenance), items.size());
+  for (std::size_t i = 0; i < items.size(); ++i) {
+    flatten({std::move(items[i]), provenance[i]}, levels - 1, out);
+  }
 }
 
 }  // namespace
 
 Pipe Pipe::unbatch(std::int64_t unbatch_level) const {
   at_least(-1, unbatch_level, "unbatch_level");
-  const auto spread = [unbatch_level](Value batch) {
-    List samples;
+  const auto spread = [unbatch_level](Spread batch) {
+    std::vector<Spread> samples;
     flatten(std::move(batch), unbatch_level, samples);
     return samples;
   };

@@ -3,8 +3,10 @@
 
 #include "feedline/core/internal/fork.h"
 #include "feedline/pipes/internal/dealing.h"
+#include "feedline/pipes/internal/gates.h"
 #include "feedline/pipes/internal/sample_store.h"
 #include "operators/cache/memo.h"
+#include "operators/cache/source_numbers.h"
 #include "operators/operator.h"
 
 namespace feedline {
@@ -19,13 +21,23 @@ struct Recording {
   std::map<std::uint64_t, Mark> marks{{0, Mark{}}};
 };
 
-/// A stream's recordings, by lane, by the version that dealt the files, and by whether they leave
-/// bad samples out.
+/// Excluded records change what the stages before a cache make.
+std::uint64_t exclusions_of(const Context& context) {
+  return context.plan().exclusions() ? context.plan().exclusions()->digest() : 0;
+}
+
+/// In the epoch where records are excluded, that change starts in mid-stream, and fits no other.
+bool is_between_orders(const Context& context) {
+  return context.run().gates && context.run().gates->has_recent();
+}
+
+/// A stream's recordings, by lane, by the version that dealt the files, and by which samples they
+/// leave out.
 class Recordings {
  public:
   std::shared_ptr<const Recording> find(const Context& context) const {
     const std::lock_guard lock(mutex_);
-    const auto found = lanes_.find(key_of(context));
+    const auto found = is_between_orders(context) ? lanes_.end() : lanes_.find(key_of(context));
     return found == lanes_.end() ? nullptr : found->second;
   }
 
@@ -40,28 +52,32 @@ class Recordings {
   /// For a stream whose order differs in each epoch.
   Memo& memo(const Context& context) {
     const std::lock_guard lock(mutex_);
-    return memos_.try_emplace(context.lane.count, room).first->second;
+    return memos_.try_emplace({context.lane.count, exclusions_of(context)}, room).first->second;
   }
 
   CacheRoom room;
+  SourceNumbers numbers;
 
  private:
-  using Key = std::tuple<std::uint64_t, std::uint64_t, std::int64_t, bool>;
+  using Key = std::tuple<std::uint64_t, std::uint64_t, std::int64_t, bool, std::uint64_t>;
 
   static Key key_of(const Context& context) {
     return {context.lane.index, context.lane.count, context.run().version,
-            context.plan().options().skip_errors};
+            context.plan().options().skip_errors, exclusions_of(context)};
   }
 
   mutable ForkSafeMutex mutex_;  // guards the rest
   std::map<Key, std::shared_ptr<const Recording>> lanes_;
-  std::map<std::uint64_t, CacheMemo> memos_;
+  std::map<std::pair<std::uint64_t, std::uint64_t>, CacheMemo> memos_;
 };
 
 class CacheCursor final : public Cursor {
  public:
   CacheCursor(const Context& context, Recordings& recordings)
-      : context_(context), recordings_(recordings), recording_(recordings.find(context)) {
+      : context_(context),
+        recordings_(recordings),
+        recording_(recordings.find(context)),
+        numbers_(recordings.numbers.for_plan(context.plan(), context.stage())) {
     if (!recording_) input_.emplace(context);
   }
 
@@ -70,9 +86,9 @@ class CacheCursor final : public Cursor {
   std::optional<Sample> next() override {
     if (recording_) {
       if (taken_ >= recording_->samples.size()) return std::nullopt;
-      return copy_of(recording_->samples[taken_++]);
+      return numbers_.to_own(copy_of(recording_->samples[taken_++]));
     }
-    const bool from_the_start = seen_.samples.size() == taken_;
+    const bool from_the_start = seen_.samples.size() == taken_ && !is_between_orders(context_);
     if (from_the_start && taken_ % kMarkEvery == 0) seen_.marks[taken_] = input_->mark();
     auto sample = input_->next();
     if (sample) {
@@ -107,7 +123,7 @@ class CacheCursor final : public Cursor {
   void record(const Sample& sample) {
     if (recordings_.room.admit(context_.run().budget, sample.bytes())) {
       seen_bytes_ += sample.bytes();
-      seen_.samples.push_back(copy_of(sample));
+      seen_.samples.push_back(numbers_.to_kept(copy_of(sample)));
     } else {
       seen_ = {};
       recordings_.room.release(std::exchange(seen_bytes_, 0));
@@ -117,6 +133,7 @@ class CacheCursor final : public Cursor {
   Context context_;
   Recordings& recordings_;
   std::shared_ptr<const Recording> recording_;
+  SourceNumbers::Translation numbers_;
   std::optional<Input> input_;
   Recording seen_;
   std::size_t seen_bytes_ = 0;
@@ -142,14 +159,20 @@ class CacheNode final : public Node, public Indexed, public Streamed {
   void route(const TaskContext& context, const Refs& refs, std::span<Refs> inputs) const override {
     const auto [store, stage] = store_for(context);
     for (const Ref& ref : refs) {
-      if (!store.has({stage, ref.index})) inputs[0].push_back({ref.index});
+      if (!context.omitted().empty() || !store.has({stage, ref.index}))
+        inputs[0].push_back({ref.index});
     }
   }
 
   /// With no pass, the occurrence of a sample that was read is its index.
   Samples read(const TaskContext& context, const Refs& refs,
                std::span<Samples> inputs) const override {
+    // Batches that lack their excluded members are not the ones that are kept.
+    if (!context.omitted().empty()) return std::move(inputs[0]);
     const auto [store, stage] = store_for(context);
+    const auto numbers = context.store() != nullptr
+                             ? SourceNumbers::Translation()
+                             : recordings_.numbers.for_plan(context.plan(), context.stage());
     Samples samples;
     auto fresh = inputs[0].begin();
     for (const Ref& ref : refs) {
@@ -158,8 +181,8 @@ class CacheNode final : public Node, public Indexed, public Streamed {
         samples.push_back(std::move(*fresh++));
         continue;
       }
-      if (was_read) store.put({stage, ref.index}, std::move(*fresh++));
-      samples.push_back(store.get({stage, ref.index}));
+      if (was_read) store.put({stage, ref.index}, numbers.to_kept(std::move(*fresh++)));
+      samples.push_back(numbers.to_own(store.get({stage, ref.index})));
     }
     return samples;
   }
@@ -173,7 +196,8 @@ class CacheNode final : public Node, public Indexed, public Streamed {
       return std::make_unique<CacheCursor>(context, recordings_);
     // The files come in a new order, so they are read again, and only the work on them is saved.
     Context remembering = context;
-    remembering.memo = regroups_ ? nullptr : &recordings_.memo(context);
+    remembering.memo =
+        regroups_ || is_between_orders(context) ? nullptr : &recordings_.memo(context);
     return remembering.open_input();
   }
 

@@ -31,7 +31,10 @@ class CacheMemo final : public Memo {
     std::unique_lock lock(mutex_);
     const Sample& kept = results_.try_emplace(result.occurrence, result).first->second;
     lock.unlock();
+    // What was kept may number the stages as another plan did.
+    Provenance own = result.provenance();
     result = copy_of(kept);
+    result.set_provenance(std::move(own));
   }
 
  private:

@@ -40,6 +40,7 @@ class MuxCursor final : public Cursor {
     taken_ = std::exchange(restored_, 0);
     for (std::size_t i = 0; i < inputs_.size(); ++i) {
       round_marks_.push_back(inputs_[i].mark(16));
+      const Rereading rereading(context_.run(), round_.size() < taken_);
       if (auto sample = inputs_[i].next()) {
         sample->occurrence = derive(sample->occurrence, i);
         round_.push_back(std::move(*sample));

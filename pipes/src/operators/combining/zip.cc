@@ -8,8 +8,8 @@ namespace {
 
 using namespace engine;
 
-Sample zipped(Samples& members) {
-  Sample sample = group(members);
+Sample zipped(Samples& members, bool traces = true) {
+  Sample sample = traces ? group(members, Lineage::Kind::kTuple) : bare_group(members);
   sample.value = Value::tuple(std::move(sample.value).take_list());
   return sample;
 }
@@ -67,13 +67,13 @@ class ZipNode final : public Node, public Indexed, public Streamed {
     std::ranges::fill(inputs, refs);
   }
 
-  Samples read(const TaskContext& /*context*/, const Refs& refs,
+  Samples read(const TaskContext& context, const Refs& refs,
                std::span<Samples> inputs) const override {
     Samples samples;
     Samples members(inputs.size());
     for (std::size_t i = 0; i < refs.size(); ++i) {
       for (std::size_t k = 0; k < inputs.size(); ++k) members[k] = std::move(inputs[k][i]);
-      samples.push_back(zipped(members));
+      samples.push_back(zipped(members, context.traces()));
     }
     return samples;
   }

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "engine/group.h"
 #include "feedline/core/internal/permutation.h"
 #include "operators/collating/collation.h"
 #include "operators/columns.h"
@@ -105,6 +106,7 @@ class EpisodesNode final : public Node, public Indexed, public Describing {
       const auto members = members_of(i);
       const auto bad = std::ranges::find_if_not(members, &Sample::good);
       if (bad != members.end()) tasks[i] = *bad;
+      if (context.traces()) tasks[i].lineage = lineage_of(members, Lineage::Kind::kTuple);
     }
     const Collation collation{context.allocator(), pad_value_};
     context.each(tasks, {}, [&](Sample& task, std::size_t i) {

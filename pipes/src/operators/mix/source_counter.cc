@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 
+#include "feedline/pipes/internal/provenance.h"
 #include "operators/mix/mix.h"
 
 namespace feedline::engine {
@@ -78,8 +79,8 @@ std::vector<std::uint64_t> SourceCounter::count(std::span<const Sample> delivere
   std::vector<std::uint64_t> counts(size_);
   if (size_ == 0) return counts;
   for (const Sample& sample : delivered) {
-    if (sample.origin.source >= by_origin_.size()) continue;
-    for (const std::size_t number : by_origin_[sample.origin.source]) ++counts[number];
+    if (stage_of(sample.origin) >= by_origin_.size()) continue;
+    for (const std::size_t number : by_origin_[stage_of(sample.origin)]) ++counts[number];
   }
   for (const auto& [mix, first] : by_draws_) {
     for (const auto& [place, state] : run.lane_states) {

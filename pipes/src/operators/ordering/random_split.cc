@@ -88,7 +88,8 @@ class SplitNode final : public Node, public Selecting, public Streamed {
              .indexed = part.total.known() && part.total.count <= kMostMembers &&
                         part.total.count == input->length().count,
              .commutes = !part.total.known() && follows_records(*input) ? kWithLanes : kWithNothing,
-             .cost = Cost::kLight},
+             .cost = Cost::kLight,
+             .needs_positions = true},
             {input}),
         part_(part) {}
 

@@ -24,7 +24,9 @@ class RepeatNode final : public Node, public Selecting, public Streamed {
   }
 
   CursorPtr open(const Context& context) const override {
-    const auto spread = [times = times_](const Value& sample) { return List(times, sample); };
+    const auto spread = [times = times_](const Spread& sample) {
+      return std::vector(times, sample);
+    };
     return open_spreading(context, spread, true);
   }
 

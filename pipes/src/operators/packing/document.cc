@@ -114,6 +114,7 @@ Value PackedRow::finish() && {
   static const Value tokens("tokens");
   static const Value positions("positions");
   static const Value segments("segments");
+  unused_ = 0;
   std::fill_n(tokens_.data<std::int64_t>() + filled_, room(), options_->pad_value);
   std::fill_n(positions_.data<std::int64_t>() + filled_, room(), 0);
   std::fill_n(segments_.data<std::int64_t>() + filled_, room(), 0);

@@ -46,11 +46,14 @@ class PackedRow {
  public:
   PackedRow(std::uint64_t seq_len, const PackOptions& options);
 
-  std::uint64_t room() const noexcept { return seq_len_ - filled_; }
-  bool empty() const noexcept { return filled_ == 0; }
+  std::uint64_t room() const noexcept { return seq_len_ - filled_ - unused_; }
+  bool empty() const noexcept { return room() == seq_len_; }
 
   /// Adds `size` of the document's tokens, from `first` on, as a segment. They must fit.
   void add(const Document& document, std::uint64_t first, std::uint64_t size);
+
+  /// Gives up the room for `size` tokens, which becomes padding at the row's end.
+  void leave_unused(std::uint64_t size) noexcept { unused_ += size; }
 
   Value finish() &&;
 
@@ -62,6 +65,7 @@ class PackedRow {
   Tensor segments_;
   std::vector<Tensor> columns_;
   std::uint64_t filled_ = 0;
+  std::uint64_t unused_ = 0;
   std::int64_t count_ = 0;
 };
 

@@ -3,6 +3,7 @@
 
 #include "feedline/core/log.h"
 #include "feedline/core/object.h"
+#include "feedline/pipes/internal/gates.h"
 #include "operators/columns.h"
 #include "operators/operator.h"
 #include "operators/packing/best_fit.h"
@@ -76,14 +77,21 @@ class PackCursor : public Cursor {
 
   /// Adds a piece of `held` to the row that is being made.
   void add(PackedRow& row, const Held& held, std::uint64_t first, std::uint64_t size) {
-    if (row.empty()) row_ = {.origin = held.sample.origin};
+    if (row.empty()) row_ = {};
     add_part(row_.makeup, held.sample, first + (size << 32U));
-    row.add(held.document, first, size);
+    // An excluded document that was held at the resume keeps its room, so that no other row moves.
+    const bool omits = context.run().gates && context.run().gates->omits(context, held.sample);
+    (omits ? omitted_ : parts_).push_back(held.sample.provenance());
+    omits ? row.leave_unused(size) : row.add(held.document, first, size);
   }
 
   Sample finish(PackedRow row) {
     row_.value = std::move(row).finish();
     row_.occurrence = occurrence_in(context.lane, rows_made_++);
+    row_.lineage = Lineage(Lineage::Kind::kBlend, parts_.empty() ? omitted_ : parts_);
+    row_.origin = row_.lineage.parts().front().origin;
+    parts_.clear();
+    omitted_.clear();
     row_.weigh();
     return std::move(row_);
   }
@@ -112,6 +120,9 @@ class PackCursor : public Cursor {
   std::atomic<bool>& warned_;
   std::uint64_t rows_made_ = 0;
   Sample row_;
+  /// The row's documents. A row that has only omitted ones goes by those, so a gate removes it.
+  std::vector<Provenance> parts_;
+  std::vector<Provenance> omitted_;
   Trail held_trail_;
 };
 

@@ -1,9 +1,49 @@
+#include "feedline/pipes/internal/provenance.h"
 #include "operators/operator.h"
+#include "provenance/value_tracer.h"
 
 namespace feedline {
 namespace {
 
 using namespace engine;
+
+/// Works out where the items of a user's reader come from: the samples that it has read since the
+/// item before. If it only reorders or leaves out samples, their values tell which each item is.
+class ReaderTracer {
+ public:
+  void note_read(const Sample& sample) {
+    if (std::exchange(has_yielded_, false)) read_.clear();
+    // A reader that reads more samples than it yields may be holding some back.
+    holds_back_ |= !read_.empty();
+    if (read_.size() < kMostKept) read_.push_back(sample.provenance());
+    if (values_ && values_->size() == kMostKept) values_.reset();
+    if (values_ && (holds_back_ || is_first_)) values_->add(sample);
+  }
+
+  Provenance trace(const Value& item) {
+    if (!std::exchange(has_yielded_, true) && !read_.empty()) {
+      last_ = read_.size() == 1 ? ItemProvenance(read_[0], 0)[0]
+                                : Provenance{read_.back().origin, {Lineage::Kind::kBlend, read_}};
+    }
+    if (std::exchange(is_first_, false) && !holds_back_) values_.emplace();
+    if (!holds_back_) return last_;
+    auto known = values_ ? values_->take(item, true) : std::nullopt;
+    if (!known) values_.reset();
+    Provenance result = known.value_or(last_);
+    result.origin.record |= Origin::kGrouped;
+    return result;
+  }
+
+ private:
+  static constexpr std::size_t kMostKept = std::size_t{1} << 17U;
+
+  std::vector<Provenance> read_;
+  Provenance last_;
+  std::optional<ValueTracer> values_{std::in_place};
+  bool has_yielded_ = false;
+  bool is_first_ = true;
+  bool holds_back_ = false;
+};
 
 /// Runs a user's reader over one lane.
 class ComposeCursor final : public Cursor {
@@ -58,8 +98,7 @@ class ComposeCursor final : public Cursor {
       auto sample = input.next();
       if (had_turn) take_turn();
       if (!sample) return std::nullopt;
-      origin = sample->origin;
-      ++taken;
+      tracer.note_read(*sample);
       add_part(makeup, *sample);
       return std::move(sample->value);
     }
@@ -71,10 +110,8 @@ class ComposeCursor final : public Cursor {
     }
 
     Input input;
-    Origin origin;
-    // Since the last yield.
-    std::uint64_t taken = 0;
-    Makeup makeup;
+    ReaderTracer tracer;
+    Makeup makeup;  // since the last yield
     std::unique_lock<std::timed_mutex> turn;
   };
 
@@ -122,11 +159,8 @@ class ComposeCursor final : public Cursor {
     ended_ = !value;
     if (ended_) return std::nullopt;
 
-    // An operator that reads more samples than it yields may be holding some back.
-    holds_back_ |= std::exchange(feed_.taken, 0) > 1;
-    if (holds_back_) feed_.origin.record |= Origin::kGrouped;
+    item.set_provenance(feed_.tracer.trace(*value));
     item.value = std::move(*value);
-    item.origin = feed_.origin;
     item.makeup.parts = std::exchange(feed_.makeup, {}).parts;
     item.weigh();
     items_.add(item);
@@ -143,7 +177,6 @@ class ComposeCursor final : public Cursor {
   mutable Start older_;
   mutable Start newer_;
   bool ended_ = false;
-  bool holds_back_ = false;
 };
 
 }  // namespace

@@ -1,4 +1,4 @@
-"""Takes one batch, and draws its images or prints its rows."""
+"""Takes one batch, prints its origins, and draws its images or prints its rows."""
 
 from __future__ import annotations
 
@@ -13,9 +13,10 @@ from PIL import Image
 from feedline import _inspection, _recipe
 from feedline._cli import target, terminal
 from feedline._cli.errors import UsageError
-from feedline._cli.show import columns, pictures
+from feedline._cli.show import columns, pictures, steps
 from feedline._cli.show.annotations import Annotations
 from feedline._cli.show.columns import Columns, Name
+from feedline._cli.show.origins import print_origins
 from feedline._cli.show.pictures import Index
 from feedline._cli.show.sheet import Section, Tile, draw_sheet
 from feedline._cli.terminal import count, plain, say
@@ -34,19 +35,28 @@ def run(arguments: argparse.Namespace) -> int:
     format = Image.registered_extensions().get(output.suffix.lower())
     if format not in ("PNG", "JPEG", "WEBP", "PDF", "TIFF", "BMP"):
         raise UsageError(f"{output} must end in .png, .jpg, .webp or .pdf")
+    if arguments.state is not None and arguments.epoch is not None:
+        raise UsageError("--state says which epoch it is, so leave out --epoch")
     with terminal.output_aside():
         model = target.load(arguments)
-        with _inspection.loader_like(model, device=None, pin_memory=False) as loader:
-            batch = _take_batch(loader, arguments)
+        ranks, batch = _take_batch(model, arguments)
     if model.rank != 0:
         return 0
+    if arguments.json:
+        terminal.print_json([{"rank": taken.rank, "origins": taken.origins} for taken in ranks])
+        return 0
 
-    title = f"{arguments.target}, epoch {arguments.epoch}, step {arguments.step}"
+    title = f"{arguments.target}, epoch {ranks[0].epoch}, step {arguments.step}"
+    if arguments.state is not None:
+        title += f" after {arguments.state}"
+    if arguments.world_size is not None:
+        title += f", rank {ranks[0].rank} of {arguments.world_size}"
     say((title, "bold"))
     width = max((len(columns.title(name)) for name in batch), default=0)
     for name, column in batch.items():
         say(f"  {columns.title(name):<{width}}  ", (columns.summary(column), "dim"))
     say()
+    print_origins(ranks, arguments.limit)
     annotations = Annotations(batch, _last_in(model.pipe, Joint))
     sections = _sections(batch, _last_in(model.pipe, Normalize), annotations, arguments.limit)
     if not sections:
@@ -60,23 +70,28 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _take_batch(loader: DataLoader, arguments: argparse.Namespace) -> Columns:
-    """A pipe that makes no batches gives several steps, as if they were one."""
-    loader.set_epoch(arguments.epoch)
-    pipe = loader.pipe
+def _take_batch(
+    model: DataLoader, arguments: argparse.Namespace
+) -> tuple[list[steps.Taken], Columns]:
+    """The ranks that have the step, and the first one's batch.
+
+    A pipe that makes no batches gives several steps, as if they were one.
+    """
+    pipe = model.pipe
     plan, batching = _inspection.plan_of(pipe), _inspection.batch_stage(pipe)
     batched = batching is not None or (plan.batching and "unbatch" not in plan.operators)
-    end = arguments.step + (1 if batched else min(arguments.batch_size, arguments.limit))
-    steps = list(itertools.islice(loader, arguments.step, end))
-    if not steps:
-        raise UsageError(f"epoch {arguments.epoch} has no step {arguments.step}")
+    wanted = 1 if batched else min(arguments.batch_size, arguments.limit)
+    ranks = [taken for taken in steps.take(model, arguments, wanted) if taken.steps]
+    if not ranks:
+        raise UsageError(f"epoch {arguments.epoch or 0} has no step {arguments.step}")
+    batches = ranks[0].steps
     marks: Columns = {}
-    if loader._options["uneven"] == "mask":
-        marks = {("valid",): [bool(mark) for _, valid in steps for mark in valid]}
-        steps = [step for step, _ in steps]
+    if model._options["uneven"] == "mask":
+        marks = {("valid",): [bool(mark) for _, valid in batches for mark in valid]}
+        batches = [batch for batch, _ in batches]
     if not batched or pipe is batching:
-        return columns.of_samples(steps[0] if batched else steps) | marks
-    return columns.of_collated(steps[0], plan.collates_by_default) | marks
+        return ranks, columns.of_samples(batches[0] if batched else batches) | marks
+    return ranks, columns.of_collated(batches[0], plan.collates_by_default) | marks
 
 
 def _last_in(pipe: Pipe, kind: type[_T]) -> _T | None:

@@ -23,6 +23,8 @@ class Gatherer {
   }
   void set_layout(const Layout& layout) { layout_ = layout; }
   void note_step(const engine::Plan& plan, const Value& batch, StepFacts&& facts);
+  const Layout& layout() const noexcept { return layout_; }
+  const StepFacts& step() const noexcept { return step_; }
   bool has_step() const noexcept { return step_.size > 0; }
 
   /// Throws Error if no step was delivered yet.

@@ -6,6 +6,8 @@
 
 #include "feedline/core/errors.h"
 #include "feedline/core/internal/digest.h"
+#include "feedline/pipes/internal/exclusions.h"
+#include "feedline/pipes/internal/routes.h"
 
 namespace feedline::loading {
 namespace {
@@ -30,11 +32,19 @@ std::string obstacle(const engine::Plan& plan, const Layout& layout, const Posit
         "of the ranks'",
         plan[plan.spine()].traits().name);
   }
-  const std::uint64_t left = length.count - std::min(start.samples, length.count);
+  const std::uint64_t left =
+      plan.indexed() ? samples_left(plan, start, rule.batch > 1 ? rule.world + 1 : length.count)
+                     : length.count - std::min(start.samples, length.count);
   if (left % rule.world == 0 || (rule.batch > 1 && left > rule.world)) return {};
   return fmt::format("there are {} {}{} for {} ranks", left,
                      rule.batch > 1 ? "samples" : "elements of one step each",
                      start.samples > 0 ? " left" : "", rule.world);
+}
+
+std::string describe_exclusions(const engine::Plan& plan) {
+  const auto& exclusions = plan.exclusions();
+  if (!exclusions) return "none";
+  return fmt::format("{} ({:016x})", exclusions->entries().size(), exclusions->digest());
 }
 
 std::string describe(const Layout& layout, const Position& start) {
@@ -46,6 +56,16 @@ std::string describe(const Layout& layout, const Position& start) {
   for (const LanePosition& lane : *start.lanes)
     digest.add_number(lane.taken).add_number(lane.begun);
   return fmt::format("{} ({})", text, digest.hex());
+}
+
+/// The body's length in a whole epoch, without the records that are excluded.
+engine::Length kept_length(const engine::Plan& plan, std::uint64_t lanes, const Position& start) {
+  const engine::Length length = plan.length(lanes);
+  if (!plan.exclusions() || length.endless()) return length;
+  if (plan.indexed()) return engine::Length::of(samples_left(plan, start, length.count));
+  const engine::Length all = engine::Plan(plan, nullptr).length(lanes);
+  const auto lost = plan.exclusions()->lost_per_epoch();
+  return all.known() && lost ? engine::Length::of(all.count - std::min(*lost, all.count)) : length;
 }
 
 bool is_inside_group(const Position& position) {
@@ -193,9 +213,17 @@ std::optional<std::uint64_t> most_claimed(const engine::Plan& plan, std::uint64_
   return samples;
 }
 
-std::uint64_t count_steps(const engine::Plan& plan, const Layout& layout) {
+std::uint64_t samples_left(const engine::Plan& plan, const Position& position,
+                           std::uint64_t enough) {
+  const auto lost = plan.exclusions() ? plan.exclusions()->lost_per_epoch() : std::nullopt;
+  if (lost && position.samples == 0) return plan.length(1).count - *lost;
+  const std::uint64_t key = engine::epoch_key(position.seed, position.epoch);
+  return engine::KeptPositions(plan, key, position.samples).left(enough);
+}
+
+std::uint64_t count_steps(const engine::Plan& plan, const Layout& layout, const Position& start) {
   const schedule::StepRule& rule = layout.rule;
-  const engine::Length length = plan.length(layout.lanes);
+  const engine::Length length = kept_length(plan, layout.lanes, start);
   if (length.endless()) throw TypeError("this loader's pipe is endless, so it has no length");
   // Under these, a rank's steps follow the sizes of its own lanes.
   const bool by_lanes =
@@ -216,17 +244,23 @@ Position skip_ahead(const engine::Plan& plan, const schedule::StepRule& rule, Po
     position.skip_size = rule.full();
     return position;
   }
-  const std::uint64_t length = plan.length(1).count;
-  const std::uint64_t per_epoch = rule.advance(length, length).steps;
-  auto stretch = rule.advance(length - position.samples, steps);
-  if (stretch.steps < steps && per_epoch > 0) {
-    const std::uint64_t beyond = steps - stretch.steps - 1;
-    position = position.start_of(position.epoch + 1 + beyond / per_epoch);
-    stretch = rule.advance(length, beyond % per_epoch + 1);
+  for (;;) {
+    engine::KeptPositions kept(plan, engine::epoch_key(position.seed, position.epoch),
+                               position.samples);
+    const std::uint64_t most_steps = std::min(steps, engine::Length::kMax / rule.full());
+    const auto stretch =
+        rule.advance(kept.left(most_steps * rule.full() + rule.lookahead()), steps);
+    if (stretch.steps == steps || (stretch.steps == 0 && position.samples == 0)) {
+      kept.take(stretch.samples);
+      position.samples = kept.position();
+      position.batches += stretch.steps * rule.world;
+      return position;
+    }
+    const bool are_alike = position.samples == 0 && !plan.exclusions();
+    const std::uint64_t epochs = are_alike ? (steps - 1) / stretch.steps : 1;
+    steps -= epochs * stretch.steps;
+    position = position.start_of(position.epoch + epochs);
   }
-  position.samples += stretch.samples;
-  position.batches += stretch.steps * rule.world;
-  return position;
 }
 
 void check_fit(const engine::Plan& plan, const Layout& layout, const State& state) {
@@ -284,6 +318,7 @@ Terms terms_of(const engine::Plan& plan, const Layout& layout, const Position& s
           {"pipe", plan.outline()},
           {"dataset or file list", plan.data()},
           {"replay buffer", plan.versions()},
+          {"list of excluded records", describe_exclusions(plan)},
           {"epoch", std::to_string(start.epoch)},
           {"uneven policy", name_of(layout.rule.uneven)},
           {"on_error", plan.options().skip_errors ? "skip" : "raise"},

@@ -20,8 +20,12 @@ void check_claimed_length(const engine::Plan& plan, std::uint64_t lanes, std::ui
 /// The most samples that the steps of an epoch may hold, if a `set_length` says so.
 std::optional<std::uint64_t> most_claimed(const engine::Plan& plan, std::uint64_t lanes);
 
-/// This rank's steps in a whole epoch. Throws TypeError if they are not known.
-std::uint64_t count_steps(const engine::Plan& plan, const Layout& layout);
+/// How many samples an indexed plan has after `position`, or some number from `enough` on.
+std::uint64_t samples_left(const engine::Plan& plan, const Position& position,
+                           std::uint64_t enough);
+
+/// This rank's steps in the epoch that begins at `start`. Throws TypeError if they are not known.
+std::uint64_t count_steps(const engine::Plan& plan, const Layout& layout, const Position& start);
 
 /// The position `steps` steps after `position`. A stream cannot jump, so it only notes the steps.
 Position skip_ahead(const engine::Plan& plan, const schedule::StepRule& rule, Position position,

@@ -7,6 +7,7 @@
 #include "feedline/core/json.h"
 #include "feedline/core/object.h"
 #include "feedline/pipes/internal/adjustable.h"
+#include "feedline/pipes/internal/exclusions.h"
 
 namespace feedline::loading {
 namespace {
@@ -57,6 +58,9 @@ Value encode_lanes(const std::vector<LanePosition>& lanes) {
     const engine::Mark mark = rereads ? lane.mark : engine::Mark{lane.mark.from};
     List entry{lane.lane, lane.taken, lane.dry ? Value() : mark.encode(), lane.states, lane.begun};
     if (lane.begun == 0) entry.resize(lane.dry || lane.states.is_none() ? 3 : 4);
+    if (!lane.dry && !lane.gates.is_none()) {
+      entry = {entry[0], entry[1], entry[2], lane.states, lane.begun, lane.gates};
+    }
     encoded.emplace_back(std::move(entry));
   }
   return encoded;
@@ -67,12 +71,13 @@ std::vector<LanePosition> decode_lanes(const Value& encoded, const State& state)
   std::vector<LanePosition> lanes;
   std::uint64_t expected = owner.rank;
   for (const Value& entry : encoded.as_list()) {
-    const List& fields = fields_of(entry, 3, 2);
+    const List& fields = fields_of(entry, 3, 3);
     if (count_of(fields[0]) != expected) break;
     lanes.push_back(
         {expected, count_of(fields[1]), engine::Mark::decode(fields[2]), fields[2].is_none()});
     if (fields.size() > 3) lanes.back().states = fields[3];
     if (fields.size() > 4) lanes.back().begun = count_of(fields[4]);
+    if (fields.size() > 5) lanes.back().gates = fields[5];
     expected += owner.world;
   }
   if (lanes.size() != encoded.as_list().size() || expected < state.lanes ||
@@ -106,6 +111,9 @@ void decode_stream(const engine::Plan& plan, const Dict& fields, State& state) {
     position.lanes = std::make_shared<std::vector<LanePosition>>(std::move(decoded));
   }
   if (fields.find("began_under") != nullptr) position.version = 1;
+  if (fields.find("excluded_inside") != nullptr) {
+    position.excluded_inside = count_field(fields, "excluded_inside");
+  }
   if (fields.find("skip_steps") != nullptr) {
     position.skip_steps = count_field(fields, "skip_steps");
     position.skip_size = count_field(fields, "skip_size");
@@ -119,7 +127,9 @@ Dict details_of(const engine::Plan& plan, const State& state) {
     fields.append("replay", versions);
   }
   if (state.spent && plan.any(&engine::Traits::can_change)) fields.append("spent", true);
+  if (plan.exclusions()) fields.append("excluded", plan.exclusions()->encoded());
   if (plan.indexed()) return fields;
+  if (position.excluded_inside > 0) fields.append("excluded_inside", position.excluded_inside);
   if (plan.options().skip_errors) fields.append("skips_errors", true);
   if (position.version != kStateVersion) fields.append("began_under", position.version);
   if (position.lanes) fields.append("positions", encode_lanes(*position.lanes));
@@ -230,7 +240,11 @@ bool began_under_first_release(const engine::Plan& first, const Value& value) {
 
 State decode_state(const engine::Plan& plan, const Value& value) {
   try {
-    return decode_fields(plan, unpacked(value).as_dict());
+    const Dict fields = unpacked(value).as_dict();
+    State state = decode_fields(plan, fields);
+    const Dict details = details_in(fields);
+    if (const Value* excluded = details.find("excluded")) state.excluded = *excluded;
+    return state;
   } catch (const TypeError& wrong) {
     throw StateError(fmt::format("this is no loader's state: {}", wrong.what()));
   }

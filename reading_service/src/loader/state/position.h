@@ -19,6 +19,8 @@ struct LanePosition {
   Value states{};
   /// How many members of the next group have been delivered, where steps split groups.
   std::uint64_t begun = 0;
+  /// As in gates.h.
+  Value gates{};
 };
 
 /// The positions of all lanes, or null, used like a pointer to their list. After a step that moved
@@ -79,6 +81,8 @@ struct Position {
   std::uint64_t skip_size = 0;
   /// The state version under which the epoch began. The epoch keeps the rules of that version.
   std::int64_t version = kStateVersion;
+  /// How many of the excluded records were added inside this epoch. They are the list's last.
+  std::uint64_t excluded_inside = 0;
 };
 
 /// What a saved state holds. `lanes` is kept from epoch to epoch, and is 0 for an indexed pipe.
@@ -87,6 +91,8 @@ struct State {
   std::uint64_t lanes = 0;
   /// Whether the epoch is known to have no step left.
   bool spent = false;
+  /// The list of excluded records, as `Exclusions` encodes it. Only `decode_state` sets it.
+  Value excluded = List{};
 };
 
 /// The format that docs/reference/states.md describes.

@@ -115,8 +115,8 @@ std::vector<Task> StepQueue::split(const Task& task, engine::Samples input, std:
   for (std::uint64_t done = 0; done < samples; done += size) {
     const auto first = static_cast<std::ptrdiff_t>(done);
     const auto end = static_cast<std::ptrdiff_t>(std::min(done + size, samples));
-    Task& piece =
-        pieces.emplace_back(Task{plan_->body(), task.bottom, task.key, task.rank, task.epoch});
+    Task& piece = pieces.emplace_back(task.blank());
+    piece.top = plan_->body();
     piece.cancellation = cancellation_;
     piece.allowance = allowance;
     for (const auto& [tensor, column] : batch) {
@@ -198,7 +198,7 @@ void StepQueue::piece_done(const SlotPtr& slot, std::size_t index, Result result
 void StepQueue::join(const SlotPtr& slot) {
   // The slot keeps the task's settings, for steps that come back unfinished.
   Task task = std::move(slot->join);
-  slot->join = {task.top, task.bottom, task.key, task.rank, task.epoch};
+  slot->join = task.blank();
   for (Result& piece : std::exchange(slot->pieces, {})) {
     if (piece.error) return finish(slot, {.error = piece.error});
     slot->steps.result.seconds += piece.seconds;

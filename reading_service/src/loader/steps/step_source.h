@@ -37,6 +37,10 @@ struct StepFacts {
   std::vector<std::string> skip_messages{};  ///< those not yet logged
   /// In the order of `source_names`.
   std::vector<std::uint64_t> sources{};
+  /// For a stream: where each of the batch's samples came from.
+  std::vector<engine::Provenance> provenance{};
+  /// For an indexed plan: how many samples all ranks have in the step.
+  std::uint64_t all = 0;
 };
 
 /// Decides this rank's steps in one epoch. One thread at a time.
@@ -71,6 +75,10 @@ struct Layout {
 
 std::unique_ptr<StepSource> indexed_steps(const engine::Plan& plan, const Layout& layout,
                                           const Position& start);
+
+/// Where each sample of a step of an indexed plan comes from.
+std::vector<engine::Provenance> trace_step(const engine::Plan& plan, const Layout& layout,
+                                           const StepFacts& step);
 
 /// `run` needs no `lanes_here` and no `reject`.
 std::unique_ptr<StepSource> stream_steps(engine::EpochRun run, const Layout& layout,

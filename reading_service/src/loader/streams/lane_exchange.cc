@@ -4,6 +4,7 @@
 
 #include "feedline/core/errors.h"
 #include "feedline/core/internal/wire.h"
+#include "feedline/pipes/internal/provenance.h"
 #include "workers/messages.h"
 
 namespace feedline::loading {
@@ -12,22 +13,33 @@ namespace {
 using End = schedule::LaneCount::End;
 using Topic = PeerChannel::Topic;
 
-void write(WireWriter& out, const PlacedSample& placed, const engine::Plan& plan,
+void write(WireWriter& out, const std::vector<PlacedSample>& samples, const engine::Plan& plan,
            engine::StageId stage) {
-  const engine::Sample& sample = placed.sample;
-  out.number(placed.place).number(sample.occurrence).number(sample.origin.source);
-  out.number(sample.origin.file).number(sample.origin.record);
-  workers::write_value(out, sample, plan, stage);
+  engine::ProvenanceWriter provenance(out);
+  for (const auto& [place, sample] : samples) {
+    out.number(place).number(sample.occurrence);
+    provenance.write(sample.origin, sample.lineage);
+    workers::write_value(out, sample, plan, stage);
+  }
 }
 
-PlacedSample read_placed(WireReader& in) {
-  PlacedSample placed{.place = in.number(), .sample = {.occurrence = in.number()}};
-  placed.sample.origin = {static_cast<engine::StageId>(in.number()),
-                          static_cast<std::uint32_t>(in.number()), in.number()};
-  placed.sample.value = in.value();
-  placed.sample.weigh();
-  return placed;
-}
+/// Reads what one rank has sent in a round.
+struct SampleReader {
+  explicit SampleReader(std::string_view message) : in(message) {}
+  SampleReader(const SampleReader&) = delete;
+  SampleReader& operator=(const SampleReader&) = delete;
+
+  PlacedSample next() {
+    PlacedSample placed{.place = in.number(), .sample = {.occurrence = in.number()}};
+    placed.sample.set_provenance(provenance.read());
+    placed.sample.value = in.value();
+    placed.sample.weigh();
+    return placed;
+  }
+
+  WireReader in;
+  engine::ProvenanceReader provenance{in};
+};
 
 LaneReport read_report(WireReader& in, const schedule::LaneCount& before, std::uint64_t most,
                        bool splits) {
@@ -45,6 +57,7 @@ LaneReport read_report(WireReader& in, const schedule::LaneCount& before, std::u
   for (std::uint64_t& size : report.sizes) size = std::clamp<std::uint64_t>(in.number(), 1, ~0U);
   if (report.end == End::kFailed) report.failure = in.text();
   report.states = in.value();
+  report.gates = in.value();
   return report;
 }
 
@@ -59,7 +72,7 @@ void LaneExchange::post(const std::vector<LaneReport>& reports, std::uint64_t sa
     out.value(report.trail.encode()).value(report.start);
     for (const std::uint64_t size : report.sizes) out.number(size);
     if (report.end == End::kFailed) out.text(report.failure);
-    out.value(report.states);
+    out.value(report.states).value(report.gates);
   }
   peers_.channel->send_to_all({peers_.run, Topic::kReport, round_}, std::move(out).finish());
 }
@@ -101,7 +114,7 @@ void LaneExchange::finish_round(std::deque<PartialStep>& steps) {
   const PeerChannel::Tag tag{peers_.run, Topic::kSamples, round_++};
   for (const auto& [rank, samples] : std::exchange(outgoing_, {})) {
     WireWriter out;
-    for (const PlacedSample& placed : samples) write(out, placed, plan_, layout_.spine);
+    write(out, samples, plan_, layout_.spine);
     peers_.channel->send(rank, tag, std::move(out).finish());
   }
 
@@ -113,13 +126,13 @@ void LaneExchange::finish_round(std::deque<PartialStep>& steps) {
   std::ranges::sort(senders);
   senders.erase(std::unique(senders.begin(), senders.end()), senders.end());
   const auto messages = peers_.channel->receive(senders, tag, peers_.waiter());
-  std::map<std::uint64_t, WireReader> readers;
+  std::map<std::uint64_t, SampleReader> readers;
   for (std::size_t i = 0; i < senders.size(); ++i) readers.emplace(senders[i], messages[i].value());
 
   for (PartialStep& step : steps) {
     for (const schedule::Move& move : std::exchange(step.awaited, {})) {
       for (std::uint64_t i = 0; i < move.count; ++i) {
-        step.samples.push_back(read_placed(readers.at(move.from)));
+        step.samples.push_back(readers.at(move.from).next());
       }
       if (move.padding) continue;
       step.facts.valid += move.count;

@@ -69,7 +69,8 @@ LaneProgress::LaneProgress(const engine::Plan& plan, const Layout& layout, const
   for (LanePosition& lane : starting_lanes(plan, layout, start)) {
     if (layout.splits) sizes_.emplace_back();
     counts_.push_back({lane.taken, lane.taken, lane.dry ? End::kDry : End::kOpen});
-    entries_.push_back({lane.lane, {{lane.taken, std::move(lane.mark)}}, lane.states, lane.begun});
+    entries_.push_back(
+        {lane.lane, {{lane.taken, std::move(lane.mark)}}, lane.states, lane.begun, lane.gates});
   }
 }
 
@@ -91,6 +92,7 @@ void LaneProgress::record(std::size_t index, LaneReport report) {
   counts_[index].end = report.end;
   entries_[index].failure = std::move(report.failure);
   entries_[index].states = std::move(report.states);
+  entries_[index].gates = std::move(report.gates);
   if (report.end == End::kOpen)
     entries_[index].marks.emplace_back(report.known, std::move(report.mark));
 }
@@ -137,7 +139,7 @@ std::shared_ptr<LanePositions::All> LaneProgress::positions_at(
     const auto& [at, mark] = entries_[index].marks.front();
     positions->push_back({entries_[index].lane, count.taken, mark.plus(count.taken - at),
                           count.end == End::kDry && count.stock() == 0, entries_[index].states,
-                          entries_[index].begun});
+                          entries_[index].begun, entries_[index].gates});
   }
   return positions;
 }

@@ -48,6 +48,7 @@ class LaneProgress {
     std::deque<std::pair<std::uint64_t, engine::Mark>> marks;
     Value states{};
     std::uint64_t begun = 0;
+    Value gates{};
     std::string failure{};
   };
 

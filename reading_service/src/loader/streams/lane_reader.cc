@@ -7,6 +7,7 @@
 #include "feedline/core/errors.h"
 #include "feedline/core/log.h"
 #include "feedline/pipes/internal/adjustable.h"
+#include "feedline/pipes/internal/gates.h"
 #include "feedline/pipes/internal/groups.h"
 
 namespace feedline::loading {
@@ -25,8 +26,10 @@ LaneReader::LaneReader(const engine::Context& context, const LanePosition& start
       begun_(start.begun) {
   try {
     engine::load_lane_states(*run_, lane_.index, start.states);
+    if (run_->gates) run_->gates->load(lane_.index, start.gates);
     // Even a dry lane is opened, as a source that lanes share waits for all of them to join.
     engine::CursorPtr cursor = context.open();
+    if (run_->gates) cursor = run_->gates->guard_lane(context, std::move(cursor));
     if (start.mark.from.is_none() && start.taken == 0) report_.start = cursor->save();
     input_.emplace(context.run(), context.stage(), std::move(cursor));
     input_->restore(start.mark);
@@ -103,6 +106,7 @@ void LaneReader::read_one() {
 
 LaneReport LaneReader::report() {
   report_.states = engine::save_lane_states(*run_, lane_.index, lane_.count);
+  if (run_->gates) report_.gates = run_->gates->save(lane_.index);
   try {
     if (input_) report_.trail = input_->mark(~std::uint64_t{0}).trail;
     if (input_) report_.mark = input_->mark();

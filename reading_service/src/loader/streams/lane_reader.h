@@ -25,6 +25,7 @@ struct LaneReport {
   Value start{};
   /// Of the groups that are new in this report, where those may be split.
   std::vector<std::uint64_t> sizes{};
+  Value gates{};
 };
 
 /// How far to read a lane, in samples from its start.

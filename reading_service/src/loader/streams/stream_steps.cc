@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "feedline/core/errors.h"
+#include "feedline/pipes/internal/gates.h"
 #include "feedline/pipes/internal/source_counter.h"
 #include "loader/state/layout.h"
 #include "loader/steps/bad_samples.h"
@@ -62,6 +63,10 @@ class StreamSteps final : public StepSource {
     };
     if (const engine::Length length = (*run_.plan)[layout.spine].traits().length; length.known()) {
       samples_expected_ = length.count / layout.rule.world;
+    }
+    if (run_.plan->exclusions()) {
+      run_.gates = std::make_shared<engine::Gates>(
+          run_.plan, engine::LaneRule{layout.lanes, start.version}, start.excluded_inside);
     }
     open_lanes();
     set_goals(false);
@@ -270,6 +275,10 @@ class StreamSteps final : public StepSource {
       engine::Sample repeat = task.samples[first + i];
       repeat.value = deep_copy(repeat.value);
       task.samples.push_back(std::move(repeat));
+    }
+    facts.provenance.reserve(facts.size);
+    for (engine::Sample& sample : std::span(task.samples).subspan(first)) {
+      facts.provenance.push_back({sample.origin, std::move(sample.lineage)});
     }
     return std::move(facts);
   }

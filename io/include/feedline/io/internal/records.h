@@ -20,6 +20,8 @@ DataError too_large(std::string_view what, std::uint64_t limit);
 struct RecordPosition {
   std::uint64_t count = 0;   ///< how many lines or records come before it
   std::uint64_t offset = 0;  ///< in the file's unpacked contents, for readers that can use one
+  /// How many of `count` begin no record, such as blank lines. Readers leave it to their caller.
+  std::uint64_t others = 0;
 };
 
 /// One sample's part of a file, found but not yet parsed.
