@@ -52,6 +52,7 @@ nav:
   - Guides:
       - files.md
       - remote.md
+      - tables.md
       - iterables.md
       - hugging-face.md
       - vision.md

@@ -47,7 +47,8 @@ class LazyRow final : public Value::Fields {
   /// That of its fields, whether or not they are made.
   std::size_t footprint() const noexcept { return footprint_; }
 
-  void make_fields();
+  /// It may leave them unmade if `one_in` rows of the batch take little more than its footprint.
+  void make_fields(std::size_t one_in = ~std::size_t{0});
 
   /// Returns false, and adds nothing, if the fields are made.
   bool add_to(RowSelection& selection);

@@ -25,10 +25,13 @@ bool LazyRow::lock() noexcept {
   return false;
 }
 
-void LazyRow::make_fields() {
+void LazyRow::make_fields(std::size_t one_in) {
+  constexpr std::size_t kMostExcess = 2;
   if (!lock()) return;
-  const RecordBatchPtr batch = batch_;
+  const bool is_needed = one_in > kMostExcess * footprint_ / batch_->stored_bytes(footprint_);
+  const RecordBatchPtr batch = is_needed ? batch_ : nullptr;
   unlock(State::kInBatch);
+  if (!is_needed) return;
   Dict fields = batch->fields(number_);
   if (!lock()) return;
   contents = std::move(fields);

@@ -51,6 +51,7 @@ RecordBatch::RecordBatch(List names, std::vector<ColumnArrayPtr> columns, std::s
     const std::optional<std::size_t> fixed = columns_[i]->fixed_footprint();
     fixed_footprint_ += sizeof(Value) + fixed.value_or(0);
     if (!fixed) varying_.push_back(i);
+    if (fixed && size > 0) fixed_bytes_ += columns_[i]->spec(0).value_or(TensorSpec()).nbytes();
     interpreted_ |= columns_[i]->interpreted();
   }
 }
@@ -83,8 +84,10 @@ Dict RecordBatch::fields(std::size_t number) const {
   return result;
 }
 
-void detach_row(const Value& value) {
-  if (LazyRow* row = LazyRow::in(value)) row->make_fields();
+void detach_rows(const Value& value, std::size_t one_in) {
+  if (LazyRow* row = LazyRow::in(value)) row->make_fields(one_in);
+  if (!value.is(Value::Kind::kTuple)) return;
+  for (const Value& item : value.as_list()) detach_rows(item, one_in);
 }
 
 std::optional<RowSelection> RowSelection::of(const List& values) {

@@ -82,6 +82,25 @@ def test_typed_lists_of_other_lengths_are_padded_or_refused():
         epoch(batches.collate())
 
 
+def test_named_fields_are_padded_as_those_of_dicts_are():
+    rows = [{"ids": list(range(n)), "n": n} for n in (2, 0, 3, 3)]
+    table = pa.Table.from_pylist(rows)
+    sources = [fl.SequenceWrapper(rows), fl.Table(table), fl.Table(table, typed=True)]
+    for pipe in (route(source).batch(2) for source in sources for route in (fl.Pipe.shuffle, as_stream)):
+        padded = {n: list(ids) for batch in epoch(pipe.collate(pad_value={"ids": -1})) for n, ids in zip(batch["n"], batch["ids"], strict=True)}
+        assert padded[3] == [0, 1, 2] and set(padded[0]) == {-1}
+        with pytest.raises(fl.DataError, match="pad_value names 'idz'"):
+            epoch(pipe.collate(pad_value={"idz": 0}))
+
+
+def test_a_rule_that_was_added_to_torch_applies_to_columns(monkeypatch):
+    from torch.utils.data._utils.collate import default_collate_fn_map
+
+    monkeypatch.setitem(default_collate_fn_map, int, lambda batch, **_: sum(batch))
+    source = fl.Table({"n": [1, 2, 3]})
+    assert [epoch(x.batch(3).collate()) for x in (source, as_stream(source))] == [[{"n": 6}]] * 2
+
+
 def test_a_ragged_list_of_lists_is_a_list_of_tensors():
     (row,) = epoch(fl.Table({"x": [[[1.0], [2.0, 3.0]]]}, typed=True))
     assert exact(row) == exact({"x": [np.array([1.0]), np.array([2.0, 3.0])]})

@@ -61,6 +61,9 @@ class ArrowColumn : public ColumnArray {
   /// array. It appends the shape of one cell to `shape`.
   virtual std::optional<Run> flatten(Run run, Shape& /*shape*/) const { return run; }
 
+  /// For such a column: whether its type alone says that all cells have one shape.
+  virtual bool has_one_shape() const { return true; }
+
  protected:
   // These are for cells that are not null.
   virtual Value value(std::size_t row) const = 0;
@@ -88,6 +91,9 @@ class NumberColumn : public ArrowColumn {
 
   /// Writes the numbers as they are stored, and NaN for a null float.
   virtual void copy(Run run, std::byte* out) const = 0;
+
+  /// A hint that `copy` will soon be called.
+  virtual void expect(Run run) const = 0;
 
   /// For an integer.
   virtual std::size_t as_index(std::size_t row) const = 0;

@@ -19,14 +19,31 @@ class ListColumn final : public ArrowColumn {
         extents_(extents),
         items_(std::move(items)),
         numbers_(items_->numbers()),
-        shape_(std::move(shape)) {}
+        shape_(std::move(shape)) {
+    if (numbers_ == nullptr || size() == 0 || !has_one_shape()) return;
+    TensorSpec spec{numbers_->dtype()};
+    const Run all = *flatten({0, size()}, spec.shape);
+    if (numbers_->has_nan() || !numbers_->may_have_nulls()) {
+      grid_ = {{all.first, all.count / size()}, std::move(spec)};
+    }
+  }
+
+  bool has_one_shape() const override {
+    return extents_.kind == Extents::Kind::kFixed && !may_have_nulls() && items_->has_one_shape();
+  }
+
+  std::optional<std::size_t> fixed_footprint() const override {
+    return grid_ ? std::optional(kBoxedFootprint + grid_->spec.nbytes()) : std::nullopt;
+  }
 
   const NumberColumn* numbers() const override { return numbers_; }
 
   std::optional<Run> flatten(Run run, Shape& shape) const override {
     if (has_null(run)) return std::nullopt;
     const Run first = run.count == 0 ? Run{0, extents_.fixed_size} : items_of(run.first);
-    for (std::size_t i = 1; i < run.count; ++i) {
+    // Of lists that have a fixed size, only the last could lie outside the items.
+    const bool is_fixed = extents_.kind == Extents::Kind::kFixed;
+    for (std::size_t i = is_fixed && run.count > 1 ? run.count - 1 : 1; i < run.count; ++i) {
       if (items_of(run.first + i).count != first.count) return std::nullopt;
     }
     if (shape_.empty()) shape.push_back(static_cast<std::int64_t>(first.count));
@@ -43,7 +60,16 @@ class ListColumn final : public ArrowColumn {
   bool gather(std::span<const Pick> picks, const TensorSpec& spec, std::byte* out) const override {
     if (numbers_ == nullptr || numbers_->dtype() != spec.dtype) return false;
     const std::size_t bytes = spec.nbytes();
-    Shape shape;
+    if (grid_) {
+      if (grid_->spec != spec) return false;
+      constexpr std::size_t kAhead = 16;
+      for (std::size_t i = 0; i < picks.size(); ++i) {
+        if (i + kAhead < picks.size()) numbers_->expect(grid_->of(picks[i + kAhead].row));
+        numbers_->copy(grid_->of(picks[i].row), out + picks[i].place * bytes);
+      }
+      return true;
+    }
+    thread_local Shape shape;
     for (const Pick pick : picks) {
       shape.clear();
       const std::optional<Run> run = as_tensor(pick.row, shape);
@@ -54,6 +80,14 @@ class ListColumn final : public ArrowColumn {
   }
 
  private:
+  /// Where the numbers lie if every cell is a sound tensor of one spec.
+  struct Grid {
+    Run of(std::size_t row) const { return {first.first + row * first.count, first.count}; }
+
+    Run first;
+    TensorSpec spec;
+  };
+
   Run items_of(std::size_t row) const {
     const std::optional<Run> run = extents_.of(offsets_, offset + row, items_->size());
     if (!run) damaged();
@@ -105,6 +139,7 @@ class ListColumn final : public ArrowColumn {
   ArrowColumnPtr items_;
   const NumberColumn* numbers_;
   Shape shape_;
+  std::optional<Grid> grid_;
 };
 
 class StructColumn final : public ArrowColumn {

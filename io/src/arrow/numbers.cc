@@ -65,6 +65,12 @@ class Numbers final : public NumberColumn {
     }
   }
 
+  void expect(Run run) const override {
+    if (std::is_same_v<T, bool> || run.count == 0) return;
+    __builtin_prefetch(bytes_at(run.first));
+    __builtin_prefetch(bytes_at(run.first + run.count - 1));
+  }
+
   std::size_t as_index(std::size_t row) const override {
     return static_cast<std::size_t>(static_cast<Plain<T>>(stored(row)));
   }
@@ -108,8 +114,9 @@ class Numbers final : public NumberColumn {
 
   template <class Out>
   bool gather_as(std::span<const Pick> picks, std::byte* out) const {
-    if (!may_have_nulls() && !std::is_same_v<T, std::uint64_t>) {
-      for (const Pick pick : picks) put(static_cast<Out>(stored(pick.row)), out, pick.place);
+    if (!may_have_nulls() && !std::is_same_v<T, bool> && (typed_ || !std::is_same_v<T, std::uint64_t>)) {
+      const char* const cells = bytes_at(0);
+      for (const Pick pick : picks) put(static_cast<Out>(element_of<T>(cells, pick.row)), out, pick.place);
       return true;
     }
     for (const Pick pick : picks) {

@@ -10,6 +10,7 @@
 #include "engine/cursors.h"
 #include "engine/fanout.h"
 #include "feedline/core/errors.h"
+#include "feedline/core/internal/record_batch.h"
 #include "feedline/pipes/internal/input.h"
 
 namespace feedline::engine {
@@ -104,6 +105,7 @@ class StrideCursor final : public Cursor {
     auto sample = whole_.next_after(gap_);
     anchored_ &= sample.has_value();
     if (!sample) return sample;
+    detach_rows(sample->value, lanes_);
     gap_ = lanes_ - 1;
     last_ = short_identity(*sample);
     return sample;
@@ -166,6 +168,7 @@ class StrideReader {
     auto sample = read_after(gap);
     if (!sample) return std::nullopt;
     const std::uint64_t stale = std::min(1 + whole_.count / kStaleShare, kMostStale);
+    detach_rows(sample->value, world);
     Place after{whole_.count, whole_.input.mark(stale), short_identity(*sample)};
     return Turn<Place>{whole_.count, lane / world, std::move(after), std::move(*sample)};
   }

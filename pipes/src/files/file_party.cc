@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "feedline/core/internal/record_batch.h"
 #include "feedline/io/internal/paths.h"
 
 namespace feedline::engine {
@@ -38,6 +39,7 @@ io::Record* FileParty::SplitReader::next_record() {
   io::Record* record = unit_.feed ? unit_.feed->next(true) : nullptr;
   if (record != nullptr && record->number != 0) {
     passed_ = record->number;
+    detach_rows(record->value, one_in_);
     return record;
   }
   if (record != nullptr) damage_ = record->error;
@@ -84,10 +86,10 @@ void FileParty::seat_sharers(std::size_t place) {
   }
   auto& fanout = fanouts_[place] = std::make_unique<Fanout<SplitReader>>(
       context_, Reread::kPossible, count, io::RecordPosition{unit.first},
-      [this, &unit, seat_of, wanted](const io::RecordPosition& start, std::size_t /*seat*/) {
+      [this, &unit, seat_of, wanted, one_in = seats.size() / count](const io::RecordPosition& start, std::size_t /*seat*/) {
         OpenUnit opened = open(unit, start, wanted);
         opened.feed->start(true);
-        return std::make_unique<SplitReader>(std::move(opened), seat_of, start.count);
+        return std::make_unique<SplitReader>(std::move(opened), seat_of, one_in, start.count);
       });
   for (std::size_t i = 0; i < seats.size(); ++i) {
     if (!seats[i]) continue;

@@ -49,8 +49,9 @@ class FileParty final : public Party {
     /// The seat of a record's lane, if that is on this rank.
     using SeatOf = std::function<std::optional<std::size_t>(std::uint64_t number)>;
 
-    SplitReader(OpenUnit unit, SeatOf seat_of, std::uint64_t passed)
-        : unit_(std::move(unit)), seat_of_(std::move(seat_of)), passed_(passed) {}
+    /// The rank has about one of the unit's records in `one_in`.
+    SplitReader(OpenUnit unit, SeatOf seat_of, std::size_t one_in, std::uint64_t passed)
+        : unit_(std::move(unit)), seat_of_(std::move(seat_of)), one_in_(one_in), passed_(passed) {}
 
     template <class Wants>
     std::optional<Turn<Place>> next(const Wants& wants) {
@@ -72,6 +73,7 @@ class FileParty final : public Party {
 
     OpenUnit unit_;
     SeatOf seat_of_;
+    std::size_t one_in_;
     std::uint64_t passed_;
     std::exception_ptr damage_;
   };

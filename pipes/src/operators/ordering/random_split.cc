@@ -7,6 +7,7 @@
 
 #include "feedline/core/internal/fork.h"
 #include "feedline/core/internal/permutation.h"
+#include "feedline/core/internal/record_batch.h"
 #include "operators/counting_cursor.h"
 #include "operators/weights.h"
 
@@ -27,6 +28,9 @@ struct Part {
     return first <= lot && lot < end;
   }
 
+  /// How many samples of the whole there are for each of the part. It must not be empty.
+  std::uint64_t one_in() const { return (total.known() ? total.count : Length::kMax) / (end - first); }
+
   Permutation lots;
   Length total;
   std::uint64_t first;
@@ -42,8 +46,10 @@ class SplitCursor final : public CountingCursor {
     while (auto sample = input.next()) {
       if (part_.total.known() && count >= part_.total.count) wrong_length("more");
       const std::uint64_t position = count++;
-      if (part_.holds(part_.total.known() ? position : sample->occurrence % Length::kMax))
+      if (part_.holds(part_.total.known() ? position : sample->occurrence % Length::kMax)) {
+        detach_rows(sample->value, part_.one_in());
         return sample;
+      }
     }
     if (part_.total.known() && count < part_.total.count && !may_skip_)
       wrong_length(std::to_string(count));

@@ -1,5 +1,6 @@
 // filter, and demux, which is several filters.
 
+#include "feedline/core/internal/record_batch.h"
 #include "operators/columns.h"
 #include "operators/operator.h"
 
@@ -32,7 +33,9 @@ class FilterNode final : public Node, public PerSample {
       context.each(samples, blamed_, [&](Sample& sample, std::size_t /*index*/) {
         Call call(context.call_setting(), sample.occurrence);
         call.spread = columns_.several();
-        if (keeps_(function_->apply(columns_.select(sample.value), call))) return;
+        if (keeps_(function_->apply(columns_.select(sample.value), call))) {
+          return detach_rows(sample.value);
+        }
         sample.dropped = true;
         sample.value = {};
       });

@@ -77,6 +77,11 @@ class RecordBatch : public std::enable_shared_from_this<RecordBatch> {
   /// The footprint of a row. Throws as `row` does.
   std::size_t measure(std::size_t number) const;
 
+  /// About how much of the columns a row takes that has this footprint.
+  std::size_t stored_bytes(std::size_t footprint) const noexcept {
+    return footprint - fixed_footprint_ + fixed_bytes_;
+  }
+
   /// The fields of a row that has passed `measure`.
   Dict fields(std::size_t number) const;
 
@@ -87,13 +92,15 @@ class RecordBatch : public std::enable_shared_from_this<RecordBatch> {
   std::size_t size_;
   bool interpreted_ = false;
   std::size_t fixed_footprint_ = kBoxedFootprint;
-  std::vector<std::size_t> varying_;  // the columns that `fixed_footprint_` leaves out
+  std::size_t fixed_bytes_ = 1;
+  std::vector<std::size_t> varying_;  // the columns that those two leave out
 };
 
 using RecordBatchPtr = std::shared_ptr<const RecordBatch>;
 
-/// Has a row let go of its batch. For a stage that keeps few rows without looking into them.
-void detach_row(const Value& value);
+/// For a stage that keeps only one row in `one_in`. Has a row, or those in a tuple, let go of their
+/// batches if they would keep far more memory alive than their footprints say.
+void detach_rows(const Value& value, std::size_t one_in = ~std::size_t{0});
 
 /// Rows of record batches that have the same columns, in the order in which they are collated.
 class RowSelection {
