@@ -38,7 +38,7 @@ static_assert(capacity_of(class_of(129)) == 160 && class_of(32 << 10) == kClasse
 
 /// How many blocks a thread moves at once, and how many a shared list keeps.
 constexpr std::size_t kLongestRun = 32;
-constexpr std::size_t kLongestShared = 16384;
+constexpr std::size_t kLongestShared = 65536;
 
 constexpr auto fitting(std::size_t bytes, std::size_t most) {
   std::array<std::size_t, kClasses> counts{};

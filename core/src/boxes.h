@@ -44,6 +44,14 @@ class LazyRow final : public Value::Fields {
     return fields->is_row ? static_cast<LazyRow*>(fields) : nullptr;
   }
 
+  /// A hint that `value`, of any kind, will soon be used as a row.
+  static void expect(const Value& value) noexcept {
+    if (!value.is(Value::Kind::kDict)) return;
+    const auto* box = reinterpret_cast<const char*>(value.slot_.box);
+    __builtin_prefetch(box, 1);
+    __builtin_prefetch(box + sizeof(LazyRow) - 1, 1);
+  }
+
   /// That of its fields, whether or not they are made.
   std::size_t footprint() const noexcept { return footprint_; }
 

@@ -91,9 +91,12 @@ void detach_rows(const Value& value, std::size_t one_in) {
 }
 
 std::optional<RowSelection> RowSelection::of(const List& values) {
+  // Rows that have waited in a shuffle have left the cache.
+  constexpr std::size_t kAhead = 16;
   RowSelection selection;
-  for (const Value& value : values) {
-    LazyRow* row = LazyRow::in(value);
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    if (i + kAhead < values.size()) LazyRow::expect(values[i + kAhead]);
+    LazyRow* row = LazyRow::in(values[i]);
     if (row == nullptr || !row->add_to(selection)) return std::nullopt;
   }
   const auto differs = [&](const Group& group) {
@@ -137,6 +140,10 @@ std::optional<Tensor> RowSelection::stack(std::size_t column, Allocator& allocat
   Shape shape{size_};
   for (const std::int64_t extent : spec->shape) shape.push_back(extent);
   Tensor result = Tensor::empty(spec->dtype, std::move(shape), allocator);
+  // Each batch writes all over the result, which is faster once that is in the cache.
+  if (groups_.size() > 1 && spec->shape.empty()) {
+    std::ranges::fill(result.storage().span(), std::byte{0});
+  }
   for (const auto& [batch, picks] : groups_) {
     if (!batch->column(column).gather(picks, *spec, result.storage().data())) return std::nullopt;
   }

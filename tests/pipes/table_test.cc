@@ -76,7 +76,9 @@ class CountingStream {
 
 List steps_of(const Pipe& pipe) {
   List steps;
-  for (DataLoader loader(pipe); const Value& step : loader) steps.push_back(step);
+  // A thread of the pool might let go of the pipe only later.
+  DataLoader loader(pipe, {.reading_service = InProcessReadingService(0)});
+  for (const Value& step : loader) steps.push_back(step);
   return steps;
 }
 

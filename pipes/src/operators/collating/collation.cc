@@ -357,7 +357,10 @@ Value Collation::operator()(const RowSelection& rows) const {
 }
 
 Value Collation::operator()(List samples) const {
-  if (const auto rows = selection_of(samples)) return (*this)(*rows);
+  if (const auto rows = selection_of(samples)) {
+    samples.clear();  // while they are in the cache
+    return (*this)(*rows);
+  }
   if (pad_values != nullptr) check_padded_fields(unpacked(samples[0]), *pad_values);
   return Collator(*this).collate(std::move(samples), {}, Kind::kList);
 }
