@@ -181,6 +181,7 @@ def test_every_kind_of_table_gives_its_rows_by_position(tmp_path, datasets):
     ("data", "error", "words"),
     [
         ([{"a": 1}], TypeError, "not a list"),
+        (pa.chunked_array([[1]]), TypeError, "not a ChunkedArray"),
         ({}, ValueError, "at least one column"),
         ({"a": [1], "b": [1, 2]}, ValueError, "'b' has 2 rows, but 'a' has 1"),
         ({"a": "text"}, TypeError, "column 'a'"),

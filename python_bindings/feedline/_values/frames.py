@@ -11,6 +11,7 @@ from feedline._values.arrow_files import MappedFile, written
 
 #: Each batch costs a little memory and time, so smaller ones are joined.
 _FEWEST_ROWS = 256
+_COLUMNS = (("pandas", "Series"), ("polars", "Series"), ("pyarrow", "ChunkedArray"))
 
 
 class TableData:
@@ -50,7 +51,8 @@ def _as_table(data: Any) -> Any:
         return _from_columns((str(name), column) for name, column in data.items())
     if isinstance(data, Mapping) and not _is(data, "datasets", "DatasetDict"):
         return _from_columns(data.items())
-    if hasattr(data, "__arrow_c_stream__") and not _is(data, "pandas", "Series"):
+    is_column = any(_is(data, *kind) for kind in _COLUMNS)
+    if hasattr(data, "__arrow_c_stream__") and not is_column:
         return pyarrow.table(data)
     raise TypeError(
         "Table takes a pandas or Polars DataFrame, an Arrow table, a Hugging Face Dataset or a "
