@@ -56,7 +56,9 @@ WORKLOAD = Workload(
     variants=[
         *settings_of(OURS),
         OURS.but(table=True),
-        replace(OURS, name="Feedline, ten times the rows", data_from=lambda _: rows_file(10 * ROWS)),
+        replace(
+            OURS, name="Feedline, ten times the rows", data_from=lambda _: rows_file(10 * ROWS)
+        ),
         PEER.but(mapped=True),
         PEER.but(take=True),
     ],

@@ -122,17 +122,22 @@ TEST(Table, ARowKeepsItsBatchUntilSomeoneLooksIntoIt) {
   EXPECT_EQ(row["n"], Value(150));
 }
 
-TEST(Table, StagesThatKeepFewRowsKeepNoBatchAlive) {
-  using Thin = Pipe (*)(const Pipe&);
-  for (const Thin thin : std::initializer_list<Thin>{
-           [](const Pipe& rows) { return rows.enumerate().filter([](Value) { return Value(true); }, 0); },
-           [](const Pipe& rows) { return rows.set_length(300).random_split({0.02, 0.98}, 1)[0]; },
-       }) {
+TEST(Table, OnlyStagesThatKeepFewRowsHaveThemLetGoOfTheirBatches) {
+  const auto batches_kept_by = [](const auto& stage) {
     CountingStream stream(3);
-    const List kept = steps_of(thin(table(stream.get())));
-    EXPECT_GE(kept.size(), 6U);
-    EXPECT_EQ(stream.alive, 0);
-  }
+    const List rows = steps_of(stage(table(stream.get()).batch(7).unbatch()));
+    EXPECT_FALSE(rows.empty());
+    return stream.alive.load();
+  };
+  const auto part = [](std::size_t index) {
+    return [=](const Pipe& rows) { return rows.random_split({0.02, 0.98}, 1, 300)[index]; };
+  };
+  const auto blind_filter = [](const Pipe& rows) {
+    return rows.enumerate().filter([](Value /*number*/) { return Value(true); }, 0);
+  };
+  EXPECT_EQ(batches_kept_by(part(1)), 3);
+  EXPECT_EQ(batches_kept_by(part(0)), 0);
+  EXPECT_EQ(batches_kept_by(blind_filter), 0);
 }
 
 TEST(Table, ThreadsMayLookIntoRowsThatOthersGather) {

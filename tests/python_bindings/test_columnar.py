@@ -17,7 +17,7 @@ def epoch(pipe, service="default", **options):
 
 def as_stream(pipe):
     """Its rows become samples, and are gathered only when they are collated."""
-    return pipe.set_length(len(pipe))
+    return pipe.batch(7).unbatch()
 
 
 def opened(pipe):
@@ -86,9 +86,16 @@ def test_named_fields_are_padded_as_those_of_dicts_are():
     rows = [{"ids": list(range(n)), "n": n} for n in (2, 0, 3, 3)]
     table = pa.Table.from_pylist(rows)
     sources = [fl.SequenceWrapper(rows), fl.Table(table), fl.Table(table, typed=True)]
-    for pipe in (route(source).batch(2) for source in sources for route in (fl.Pipe.shuffle, as_stream)):
-        padded = {n: list(ids) for batch in epoch(pipe.collate(pad_value={"ids": -1})) for n, ids in zip(batch["n"], batch["ids"], strict=True)}
-        assert padded[3] == [0, 1, 2] and set(padded[0]) == {-1}
+    for pipe in (
+        route(source).batch(2) for source in sources for route in (fl.Pipe.shuffle, as_stream)
+    ):
+        padded = {
+            n: list(ids)
+            for batch in epoch(pipe.collate(pad_value={"ids": -1}))
+            for n, ids in zip(batch["n"], batch["ids"], strict=True)
+        }
+        assert padded[3] == [0, 1, 2]
+        assert set(padded[0]) == {-1}
         with pytest.raises(fl.DataError, match="pad_value names 'idz'"):
             epoch(pipe.collate(pad_value={"idz": 0}))
 

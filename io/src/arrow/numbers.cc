@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <limits>
 #include <string>
 #include <type_traits>
@@ -113,27 +112,13 @@ class Numbers final : public NumberColumn {
     std::memcpy(out + place * sizeof number, &number, sizeof number);
   }
 
-  /// A shuffled stream picks from a short stretch of each batch, whose lines can come all at once.
-  void expect_if_dense(std::span<const Pick> picks) const {
-    constexpr std::size_t kMostPicks = 512;
-    constexpr std::size_t kLine = 64 / sizeof(T);
-    if (picks.empty() || picks.size() > kMostPicks) return;
-    std::uint32_t first = picks[0].row;
-    std::uint32_t last = first;
-    for (const Pick pick : picks) {
-      first = std::min(first, pick.row);
-      last = std::max(last, pick.row);
-    }
-    if ((last - first) / kLine > picks.size()) return;
-    for (std::size_t row = first; row <= last; row += kLine) __builtin_prefetch(bytes_at(row));
-  }
-
   template <class Out>
   bool gather_as(std::span<const Pick> picks, std::byte* out) const {
-    if (!may_have_nulls() && !std::is_same_v<T, bool> && (typed_ || !std::is_same_v<T, std::uint64_t>)) {
+    if (!may_have_nulls() && !std::is_same_v<T, bool> &&
+        (typed_ || !std::is_same_v<T, std::uint64_t>)) {
       const char* const cells = bytes_at(0);
-      expect_if_dense(picks);
-      for (const Pick pick : picks) put(static_cast<Out>(element_of<T>(cells, pick.row)), out, pick.place);
+      for (const Pick pick : picks)
+        put(static_cast<Out>(element_of<T>(cells, pick.row)), out, pick.place);
       return true;
     }
     for (const Pick pick : picks) {

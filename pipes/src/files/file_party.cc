@@ -86,7 +86,8 @@ void FileParty::seat_sharers(std::size_t place) {
   }
   auto& fanout = fanouts_[place] = std::make_unique<Fanout<SplitReader>>(
       context_, Reread::kPossible, count, io::RecordPosition{unit.first},
-      [this, &unit, seat_of, wanted, one_in = seats.size() / count](const io::RecordPosition& start, std::size_t /*seat*/) {
+      [this, &unit, seat_of, wanted, one_in = seats.size() / count](const io::RecordPosition& start,
+                                                                    std::size_t /*seat*/) {
         OpenUnit opened = open(unit, start, wanted);
         opened.feed->start(true);
         return std::make_unique<SplitReader>(std::move(opened), seat_of, one_in, start.count);

@@ -29,7 +29,9 @@ struct Part {
   }
 
   /// How many samples of the whole there are for each of the part. It must not be empty.
-  std::uint64_t one_in() const { return (total.known() ? total.count : Length::kMax) / (end - first); }
+  std::uint64_t one_in() const {
+    return (total.known() ? total.count : Length::kMax) / (end - first);
+  }
 
   Permutation lots;
   Length total;
