@@ -75,7 +75,8 @@ def test_a_file_that_is_cut_anywhere_is_an_error_after_whole_items(tmp_path):
     [
         ('[{} {"a": 1}]', r"item 2 .*expected a comma or the array's end, but found `\{"),
         ('[{}, "a": 1}]', "item 2 .*expected a comma"),
-        ("[{},]", "item 2 .*expected a value"),
+        ("[{},]", "a comma follows the array's last item"),
+        ("[{},,1]", "item 2 .*expected a value"),
         ("[{}];", "expected the file's end"),
     ],
 )

@@ -60,6 +60,7 @@ def test_utf8_is_not_taken_for_another_encoding(tmp_path, line):
     [
         "Здравствуйте\n" * 2,
         "你好\n",
+        "上海是中国最大的城市之一\n",
         "ਸਤਿਸ੍ਰੀਅਕਾਲ\n",
         "Здравствуйте,друзья",
         "Здравствуйте " * 900,
@@ -70,6 +71,11 @@ def test_wide_text_without_a_mark_is_never_read_as_utf8(tmp_path, text, encoding
     with pytest.raises(fl.DataError, match=r"NUL bytes.*UTF-16.*encoding="):
         list(fl.TextLines(path))
     assert list(fl.TextLines(path, encoding=encoding)) == text.splitlines()
+
+
+def test_a_stray_nul_byte_at_the_end_of_a_line_is_kept(tmp_path):
+    lines = ["première ligne", "from a fixed-width export\0", "third"]
+    assert list(fl.TextLines(write(tmp_path / "a", "\n".join(lines)))) == lines
 
 
 def test_nul_bytes_stay_in_declared_utf8_and_a_hole_spoils_only_its_line(tmp_path):

@@ -8,7 +8,6 @@
 #include <unicode/utf8.h>
 
 #include <algorithm>
-#include <array>
 #include <cctype>
 #include <cerrno>
 #include <map>
@@ -101,6 +100,21 @@ std::optional<std::string> detect_utf16(std::string_view head) {
   return std::nullopt;
 }
 
+/// Wide text has a NUL byte beside each line feed and space. Its other characters may hold the byte
+/// of a line feed too, but then it is no UTF-8, or is full of control characters.
+bool has_only_stray_nuls(std::string_view text) {
+  bool bare_line_feed = false;
+  bool wide_space = false;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const bool wide = (at > 0 && text[at - 1] == '\0') || text.substr(at + 1).starts_with('\0');
+    bare_line_feed |= text[at] == '\n' && !wide;
+    wide_space |= is_space(text[at]) && wide;
+  }
+  const auto controls = std::ranges::count_if(text, [](unsigned char c) { return c < ' '; });
+  const bool plain = 4 * controls < std::ssize(text) && is_utf8(text.substr(0, text.rfind('\n')));
+  return bare_line_feed && (plain || !wide_space);
+}
+
 }  // namespace
 
 Converter::Converter(const std::string& encoding) : handle_(open_iconv(encoding), ::iconv_close) {}
@@ -143,15 +157,12 @@ StreamPtr transcode(StreamPtr input, const std::string& encoding) {
 }
 
 void expect_no_wide_text(std::string_view text) {
-  using namespace std::string_view_literals;
   constexpr std::size_t kSampleSize = 4096;
   if (text != without_bom(text)) return;
   text = text.substr(0, kSampleSize);
-  // A longer run of them is a hole, which spoils only its own line.
-  text = text.substr(0, text.find("\0\0\0\0"sv));
-  const auto has = [&](std::string_view part) { return text.find(part) != text.npos; };
-  constexpr std::array kWideSpaces{"\n\0"sv, "\0\n"sv, " \0"sv, "\0 "sv};
-  if (!has("\0"sv) || (has("\n") && std::ranges::none_of(kWideSpaces, has))) return;
+  // A longer run of NUL bytes is a hole, which spoils only its own line.
+  text = text.substr(0, text.find(std::string(4, '\0')));
+  if (text.find('\0') == text.npos || has_only_stray_nuls(text)) return;
   throw DataError(
       "the text has NUL bytes, so it may be UTF-16 or UTF-32 without a byte-order mark; pass the "
       R"(encoding that it has, such as encoding="utf-16-le", or encoding="utf-8" to keep them)");

@@ -39,6 +39,7 @@ class JsonArrayReader final : public RecordReader {
       return std::nullopt;
     }
     if (items_ > 0 && !accept(',')) throw unexpected("a comma or the array's end");
+    if (peek() == ']') throw DataError("invalid JSON: a comma follows the array's last item");
     return read_item();
   }
 
@@ -136,11 +137,11 @@ class JsonArrayReader final : public RecordReader {
     if (!find_more()) throw DataError("the file is empty, and so has no JSON array");
     if (accept('{')) {
       find_field();
+    } else if (input_.window().find_first_of("\"-0123456789") == 0) {
+      throw other_form(unexpected("an array").problem() +
+                       ". If each line holds one value, read the file with JsonLines");
     } else if (peek() != '[') {
-      const DataError error(unexpected("an array").problem() +
-                            ". If each line holds one value, read the file with JsonLines");
-      const bool is_value = input_.window().find_first_of("\"-0123456789") == 0;
-      throw is_value ? error.unskippable() : error;
+      throw unexpected("an array");
     } else if (options_.field) {
       throw other_form("the file is an array, which has no fields; leave out field");
     }
