@@ -26,7 +26,8 @@ def documents(root: Path) -> Any:
 
 
 def feedline(root: Path, **options: Any) -> Iterator[int]:
-    with loader_of(documents(root).shuffle().batch(BATCH).collate(), **options) as loader:
+    pipe = documents(root).shuffle().batch(BATCH).collate()
+    with loader_of(pipe, tensors="numpy", **options) as loader:
         while True:
             yield from (len(batch["text"]) for batch in loader)
 

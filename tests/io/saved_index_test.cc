@@ -103,8 +103,8 @@ TEST_F(EarlierIndex, ATextIndexOfVersion1IsUsed) {
   ASSERT_EQ(index.size(), 6U);
   for (std::uint64_t n = 0; n < 6; ++n) {
     const Record record = stream->next().value();
-    EXPECT_EQ(index.read(n, *open_file(csv)), stream->parse(record));
-    EXPECT_EQ(index.line(n), record.number);
+    EXPECT_EQ(index.read(index.locate(n), *open_file(csv)), stream->parse(record));
+    EXPECT_EQ(index.locate(n).line, record.number);
   }
 }
 

@@ -3,6 +3,7 @@
 #include <protozero/buffer_string.hpp>
 #include <protozero/varint.hpp>
 
+#include <algorithm>
 #include <cstring>
 
 #include "feedline/core/internal/digest.h"
@@ -78,6 +79,13 @@ TablePtr Table::from_block(Buffer block) {
     return nullptr;
   const std::uint64_t checksum = Digest().add_text(bytes.substr(0, bytes.size() - kWord)).value();
   return checksum == word_from_end(bytes, 1) ? TablePtr(new Table(std::move(block))) : nullptr;
+}
+
+void Table::expect(std::uint64_t row) const {
+  if (row == 0 || row >= size_) return;
+  const std::string_view rest =
+      block().substr(std::min(word_from_end(block(), size_ + 4 - row), block().size()));
+  __builtin_prefetch(rest.data());
 }
 
 RowReader Table::operator[](std::uint64_t row) const {

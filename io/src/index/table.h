@@ -61,6 +61,8 @@ class Table {
 
   std::uint64_t size() const noexcept { return size_; }
   RowReader operator[](std::uint64_t row) const;
+  /// A hint that the row will soon be read.
+  void expect(std::uint64_t row) const;
   RowReader summary() const { return (*this)[size_]; }
   std::string_view block() const noexcept { return block_.view(); }
 

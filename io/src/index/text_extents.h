@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "feedline/io/internal/text_index.h"
 #include "index/table.h"
 
 // A run of extents is packed as their differences. Each starts with a number that holds its size,
@@ -9,15 +10,6 @@
 // for `too_long`, and the lines since that one. Without them, these are as for the previous extent.
 
 namespace feedline::io {
-
-/// Where one record of a text file lies, without its line ending.
-struct TextExtent {
-  std::uint64_t offset = 0;
-  std::uint64_t size = 0;
-  std::uint64_t line = 0;
-  /// Whether it is over `max_record_bytes`. Its size is then 0.
-  bool too_long = false;
-};
 
 class ExtentWriter {
  public:

@@ -64,10 +64,11 @@ std::vector<TextIndex> TextIndex::open(const std::vector<FileInfo>& files, const
     });
   });
   std::vector<TextIndex> indexes;
+  Parsers parsers;
   indexes.reserve(files.size());
   for (std::size_t i = 0; i < files.size(); ++i) {
     try {
-      indexes.push_back({tables[i], files[i], format});
+      indexes.push_back({tables[i], files[i], format, parsers});
     } catch (const DataError& error) {
       throw error.at(files[i].name);
     }
@@ -76,7 +77,7 @@ std::vector<TextIndex> TextIndex::open(const std::vector<FileInfo>& files, const
 }
 
 TextIndex::TextIndex(std::shared_ptr<const Table> table, const FileInfo& file,
-                     const TextFormat& format)
+                     const TextFormat& format, Parsers& parsers)
     : table_(std::move(table)), file_size_(file.size), max_record_bytes_(format.max_record_bytes) {
   RowReader summary = table_->summary();
   summary.text();
@@ -84,7 +85,11 @@ TextIndex::TextIndex(std::shared_ptr<const Table> table, const FileInfo& file,
   digest_ = summary.number();
   if (records_ > table_->size() * kExtentsPerRow) throw damaged_index();
   const std::string_view layout = summary.text();
-  if (records_ > 0) parser_ = format.parser(layout);
+  if (records_ > 0) {
+    auto& shared = parsers[layout];
+    if (!shared) shared = std::make_shared<RecordParser>(format.parser(layout));
+    parser_ = shared;
+  }
   encoding_ = summary.text();
   try {
     check_encoding(encoding_);
@@ -95,29 +100,27 @@ TextIndex::TextIndex(std::shared_ptr<const Table> table, const FileInfo& file,
   if (!problem.empty()) damage_.emplace(problem, fmt::format("{}, {}", file.name, summary.text()));
 }
 
-TextExtent TextIndex::extent_of(std::uint64_t record) const {
+void TextIndex::expect(std::uint64_t record) const { table_->expect(record / kExtentsPerRow); }
+
+TextExtent TextIndex::locate(std::uint64_t record) const {
+  if (record >= records_) return {};
   ExtentReader extents((*table_)[record / kExtentsPerRow]);
   for (std::uint64_t before = record % kExtentsPerRow; before > 0; --before) extents.next();
   return extents.next();
 }
 
-std::uint64_t TextIndex::line(std::uint64_t record) const {
-  return record < records_ ? extent_of(record).line : 0;
-}
-
-Value TextIndex::read(std::uint64_t record, const File& file) const {
-  if (record == records_) throw DataError(*damage_);
-  const TextExtent extent = extent_of(record);
+Value TextIndex::read(const TextExtent& extent, const File& file) const {
+  if (extent.line == 0) throw damage_ ? *damage_ : damaged_index();
   if (extent.too_long) throw too_large("the line", max_record_bytes_);
   if (extent.size > file_size_ || extent.offset > file_size_ - extent.size) throw damaged_index();
   const Scratch bytes(extent.size + BufferedInput::kPadding);
   file.read_at(extent.offset, {bytes.as<std::byte>(), extent.size});
   const std::string_view stored(bytes.as<char>(), extent.size);
-  if (encoding_.empty()) return parser_(stored);
+  if (encoding_.empty()) return (*parser_)(stored);
   std::string text = to_utf8(stored, encoding_);
   const std::size_t size = text.size();
   text.resize(size + BufferedInput::kPadding);
-  return parser_({text.data(), size});
+  return (*parser_)({text.data(), size});
 }
 
 }  // namespace feedline::io

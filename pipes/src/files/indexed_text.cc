@@ -26,15 +26,20 @@ class IndexedText final : public IndexedSource, public Describing {
         indexes_(std::move(indexes)) {}
 
   void fill(const TaskContext& context, const Refs& /*refs*/, Samples& samples) const override {
-    const auto read = [&](std::size_t i, const io::File& file) {
-      return indexes_[samples[i].origin.file].read(samples[i].origin.record, file);
-    };
-    read_from_files(context, samples, kept_, read);
+    // Reading evicts the indexes from the processor's cache, so all records are located first.
+    for (const Sample& sample : samples) indexes_[sample.origin.file].expect(sample.origin.record);
+    std::vector<io::TextExtent> extents(samples.size());
+    std::ranges::transform(samples, extents.begin(), [&](const Sample& sample) {
+      return indexes_[sample.origin.file].locate(sample.origin.record);
+    });
+    read_from_files(context, samples, kept_, [&](std::size_t i, const io::File& file) {
+      return indexes_[samples[i].origin.file].read(extents[i], file);
+    });
   }
 
   std::string describe(const Origin& origin, const Column& /*column*/) const override {
     const std::string& name = files_.at(origin.file).name;
-    const std::uint64_t line = indexes_.at(origin.file).line(origin.record);
+    const std::uint64_t line = indexes_.at(origin.file).locate(origin.record).line;
     return line == 0 ? name : fmt::format("{}, line {}", name, line);
   }
 

@@ -103,8 +103,8 @@ bool open_text_index(std::string_view input) {
   const io::TextIndex index = io::TextIndex::open({csv}, io::text_format(io::CsvOptions{})).front();
   const auto file = io::open_file(csv);
   for (std::uint64_t record = 0; record < index.size(); ++record) {
-    index.line(record);
-    index.read(record, *file);
+    index.expect(record);
+    index.read(index.locate(record), *file);
   }
   return index.digest() == 1;
 }

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "feedline/io/internal/file.h"
@@ -12,7 +14,16 @@
 namespace feedline::io {
 
 class Table;
-struct TextExtent;
+
+/// Where one record of a text file lies, without its line ending.
+struct TextExtent {
+  std::uint64_t offset = 0;
+  std::uint64_t size = 0;
+  /// The line on which it starts, from 1. It is 0 for the record that stands for damage.
+  std::uint64_t line = 0;
+  /// Whether it is over `max_record_bytes`. Its size is then 0.
+  bool too_long = false;
+};
 
 /// Where the lines or rows of a plain, local text file lie. Immutable.
 ///
@@ -33,16 +44,19 @@ class TextIndex {
   /// A hash of the records' offsets.
   std::uint64_t digest() const noexcept { return digest_; }
 
-  /// The line on which a record starts, from 1. It is 0 for the one that stands for damage.
-  std::uint64_t line(std::uint64_t record) const;
+  /// `expect` is a hint that `locate` will soon be called for the record.
+  void expect(std::uint64_t record) const;
+  TextExtent locate(std::uint64_t record) const;
 
   /// Throws DataError, and leaves it to the caller to name the line.
-  Value read(std::uint64_t record, const File& file) const;
+  Value read(const TextExtent& extent, const File& file) const;
 
  private:
-  TextIndex(std::shared_ptr<const Table> table, const FileInfo& file, const TextFormat& format);
+  /// Files that have the same layout share one.
+  using Parsers = std::map<std::string_view, std::shared_ptr<const RecordParser>>;
 
-  TextExtent extent_of(std::uint64_t record) const;
+  TextIndex(std::shared_ptr<const Table> table, const FileInfo& file, const TextFormat& format,
+            Parsers& parsers);
 
   std::shared_ptr<const Table> table_;
   std::uint64_t file_size_;
@@ -50,7 +64,7 @@ class TextIndex {
   std::uint64_t records_ = 0;
   std::uint64_t digest_ = 0;
   std::string encoding_;
-  RecordParser parser_;
+  std::shared_ptr<const RecordParser> parser_;
   std::optional<DataError> damage_;
 };
 
