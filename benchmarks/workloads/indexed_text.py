@@ -67,11 +67,12 @@ WORKLOAD = Workload(
     data=lambda: cached("plain-text", unpack_corpus),
     contenders=[
         OURS,
-        Contender("datasets", datasets_iter, imports=["datasets"], before=arrow_cache),
+        Contender("datasets", datasets_iter, "peers", ["datasets"], before=arrow_cache),
         Contender(
             "datasets, DataLoader",
             partial(datasets_loader, workers=CORES),
-            imports=["datasets", "torch"],
+            "peers",
+            ["datasets", "torch"],
             before=arrow_cache,
         ),
     ],
