@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "feedline/core/errors.h"
 #include "feedline/pipes/file_sources.h"
 #include "feedline/reading_service/data_loader.h"
 #include "support/scratch_folder.h"
