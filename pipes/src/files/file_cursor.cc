@@ -173,7 +173,8 @@ class FileCursor final : public Cursor {
     std::uint64_t total = slots_.empty() ? 0 : hand_.weight;
     for (const Share& share : shares_) total += share.mark ? share.weight : 0;
     __extension__ using Wide = unsigned __int128;
-    auto point = static_cast<std::uint64_t>((Wide{draws_ * 0x9e3779b97f4a7c15ULL} * total) >> 64U);
+    const std::uint64_t fraction = draws_ * 0x9e3779b97f4a7c15ULL;
+    auto point = static_cast<std::uint64_t>((Wide{fraction} * total) >> 64U);
     for (Share& share : shares_) {
       if (!share.mark) continue;
       if (point < share.weight) return &share;
