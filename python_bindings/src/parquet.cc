@@ -4,6 +4,7 @@
 #include "feedline/io/internal/parquet.h"
 
 #include <fmt/core.h>
+#include <nanobind/ndarray.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
@@ -253,14 +254,16 @@ Pipe parquet(const EncodedPaths& paths, const std::optional<std::vector<std::str
   return engine::file_stream(files->files(), std::move(format));
 }
 
-nb::bytes read_bytes(io::RowGroup& group, std::uint64_t offset, std::size_t size) {
-  nb::bytes bytes(nullptr, size);
-  auto* data = reinterpret_cast<std::byte*>(PyBytes_AS_STRING(bytes.ptr()));
+/// The memory is the pool's, since a new `bytes` of this size would be fresh pages each time.
+nb::object read_bytes(io::RowGroup& group, std::uint64_t offset, std::size_t size) {
+  auto bytes = std::make_unique<Buffer>(Buffer::allocate(size));
   {
     const WithoutGil released;
-    group.read_at(offset, {data, size});
+    group.read_at(offset, bytes->span());
   }
-  return bytes;
+  const nb::capsule owner(bytes.get(),
+                          [](void* held) noexcept { delete static_cast<Buffer*>(held); });
+  return nb::ndarray<nb::memview, std::uint8_t>(bytes.release()->data(), {size}, owner).cast();
 }
 
 const Binding parquet_binding([](nb::module_& module) {
