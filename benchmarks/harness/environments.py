@@ -20,6 +20,8 @@ PEERS = {
     "zstandard": "zstandard",
     "pyarrow": "pyarrow",
     "datasets": "datasets",
+    "grain": "grain",
+    "tokenizers": "tokenizers",
 }
 
 
