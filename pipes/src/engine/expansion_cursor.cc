@@ -128,17 +128,27 @@ class ExpansionCursor final : public Cursor {
     return false;
   }
 
+  static bool runs_in_order(const Context& context) {
+    return context.run().executor->capacity().serial_interpreter && context.traits().interpreted();
+  }
+
+  /// In order, only `map_batches` has a second strand. Its next call, as of a tokenizer with threads
+  /// of its own, then runs while this one's items are used. A user's stream is not read ahead for
+  /// that, since it may block.
   static std::size_t window_for(const Context& context) {
-    const bool in_order =
-        context.run().executor->capacity().serial_interpreter && context.traits().interpreted();
-    return in_order ? 1 : window_size(context);
+    if (!runs_in_order(context)) return window_size(context);
+    const bool overlaps = takes_groups(context) && !context.plan().any(&Traits::runs_reader);
+    return std::min<std::size_t>(window_size(context), overlaps ? 2 : 1);
+  }
+
+  static bool takes_groups(const Context& context) {
+    const Plan& plan = context.plan();
+    return plan[plan[context.stage()].inputs[0]].traits().groups_for_operator();
   }
 
   /// A failed call of `map_batches` is one error, and costs all the samples that it was given.
   void count_rest_of_group() const {
-    const Plan& plan = context_.plan();
-    const Traits& input = plan[plan[context_.stage()].inputs[0]].traits();
-    if (!input.groups_for_operator() || place_.item > 1) return;
+    if (!takes_groups(context_) || place_.item > 1) return;
     const Value& group = strands_.front().inputs[place_.input].value;
     if (group.is_sequence()) context_.count_dropped(group.as_list().size() - 1);
   }
@@ -212,6 +222,7 @@ class ExpansionCursor final : public Cursor {
   void tend(Strand& strand) {
     if (strand.running && strand.running->ready()) collect(strand);
     if (strand.running || strand.finished()) return;
+    if (&strand != &strands_.front() && !strands_.front().finished() && runs_in_order(context_)) return;
     const bool eager = context_.run().executor->capacity().parallelism > 0;
     const bool has_room = strand.items < kFirstStrandItems + 2 * delivered_ &&
                           strand.hold.bytes() < kStrandBytes && context_.run().budget->has_room();

@@ -29,3 +29,14 @@ def test_the_samples_of_a_skipped_call_are_all_counted():
     pipe = fl.Range(30).map_batches(lambda xs: [1 / (x - 9) for x in xs], 8)
     loader = fl.DataLoader(pipe, on_error="skip")
     assert (len(list(loader)), loader.stats().skipped, loader.stats().dropped) == (22, 1, 7)
+
+
+def test_calls_and_their_generators_run_in_order():
+    seen = []
+
+    def note(batch):
+        for sample in batch:
+            seen.append(sample)
+            yield sample
+
+    assert list(fl.DataLoader(fl.Range(3000).map_batches(note, 37))) == seen == list(range(3000))

@@ -4,10 +4,12 @@ import warnings
 from collections import UserDict
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pyarrow import parquet
 
 import feedline as fl
 from support.loaders import flat, on_ranks, plain, through_json
@@ -188,3 +190,22 @@ def test_collate_pads_each_named_field_with_its_own_value():
 def test_what_cannot_be_padded_is_named(second, pad_value, error, message):
     with pytest.raises(error, match=message):
         collated([{"x": [1], "y": np.ones(1)}, {"x": second, "y": np.ones(2)}], pad_value)
+
+
+@pytest.mark.parametrize("typed", [False, True])
+@pytest.mark.parametrize("source", ["Table", "Parquet"])
+def test_the_lists_of_a_table_are_padded_and_packed(tmp_path, source, typed):
+    ids = pa.array([[1, 2], [], [3], [4]], pa.list_(pa.int32()))
+    table = pa.table({"ids": ids, "labels": [[-100, 2], [], [3], [4]], "n": range(4)})
+    parquet.write_table(table, path := tmp_path / "a.parquet")
+    rows = fl.Table(table, typed=typed) if source == "Table" else fl.Parquet(path, typed=typed)
+    uneven, even = rows.batch(2).collate(pad_value={"ids": 0, "labels": -100})
+    assert plain(uneven) == {
+        "ids": [[1, 2], [0, 0]],
+        "labels": [[-100, 2], [-100] * 2],
+        "n": [0, 1],
+    }
+    assert plain(even) == {"ids": [[3], [4]], "labels": [[3], [4]], "n": [2, 3]}
+    assert uneven["ids"].dtype == even["ids"].dtype == (torch.int32 if typed else torch.int64)
+    (row,) = rows.pack(5, input_col="ids", columns={"labels": -100})
+    assert plain(row["labels"]) == [-100, 2, 3, 4, -100]
