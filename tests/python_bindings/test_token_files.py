@@ -99,6 +99,7 @@ def patched(data, at, *fields):
         (lambda tokens, index: (tokens, patched(index, 17, "B", 11)), "code of no dtype"),
         (lambda tokens, index: (tokens, patched(index, 18, "<Q", 2**62 + 6)), "do not fit"),
         (lambda tokens, index: (tokens, patched(index, 146, "<q", 5)), "do not cover"),
+        (lambda tokens, index: (tokens, patched(index, 58, "<q", 2)), "start at byte 0"),
     ],
 )
 def test_a_damaged_pair_is_refused(tmp_path, damage, message):

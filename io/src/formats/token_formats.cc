@@ -123,6 +123,9 @@ MegatronIndex::MegatronIndex(const File& idx, std::uint64_t idx_size, std::uint6
   std::uint64_t last_start = 0;
   std::uint64_t last_size = 0;
   if (sequences_ > 0) {
+    if (entry_at<std::uint64_t>(idx, starts_at(), 0) != 0) {
+      throw DataError("the index is damaged: its first sequence does not start at byte 0");
+    }
     last_start = entry_at<std::uint64_t>(idx, starts_at(), sequences_ - 1);
     last_size = entry_at<std::uint32_t>(idx, kMegatronHeaderSize, sequences_ - 1);
   }

@@ -132,9 +132,9 @@ class ExpansionCursor final : public Cursor {
     return context.run().executor->capacity().serial_interpreter && context.traits().interpreted();
   }
 
-  /// In order, only `map_batches` has a second strand. Its next call, as of a tokenizer with threads
-  /// of its own, then runs while this one's items are used. A user's stream is not read ahead for
-  /// that, since it may block.
+  /// In order, only `map_batches` has a second strand. Its next call, as of a tokenizer with
+  /// threads of its own, then runs while this one's items are used. A user's stream is not read
+  /// ahead for that, since it may block.
   static std::size_t window_for(const Context& context) {
     if (!runs_in_order(context)) return window_size(context);
     const bool overlaps = takes_groups(context) && !context.plan().any(&Traits::runs_reader);
@@ -222,7 +222,8 @@ class ExpansionCursor final : public Cursor {
   void tend(Strand& strand) {
     if (strand.running && strand.running->ready()) collect(strand);
     if (strand.running || strand.finished()) return;
-    if (&strand != &strands_.front() && !strands_.front().finished() && runs_in_order(context_)) return;
+    if (&strand != &strands_.front() && !strands_.front().finished() && runs_in_order(context_))
+      return;
     const bool eager = context_.run().executor->capacity().parallelism > 0;
     const bool has_room = strand.items < kFirstStrandItems + 2 * delivered_ &&
                           strand.hold.bytes() < kStrandBytes && context_.run().budget->has_room();
