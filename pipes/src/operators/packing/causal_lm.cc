@@ -63,7 +63,7 @@ class PackedBatch {
   }
 
   Tensor take_integers(const char* name) {
-    const Tensor given = field(name).contiguous();
+    Tensor given = field(name).contiguous();
     rest.erase(name);
     if (given.dtype() == DType::kInt64) return given;
     if (!is_whole(given.dtype())) {
