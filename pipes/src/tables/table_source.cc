@@ -80,7 +80,8 @@ class TableRows final : public IndexedSource, public Describing, public Gatherin
     std::size_t bytes = 0;
     for (const Ref& ref : refs) {
       const auto [batch, row] = locate(ref, verified);
-      if ((bytes += batch->measure(row)) > room) return std::nullopt;
+      bytes += batch->measure(row);
+      if (bytes > room) return std::nullopt;
       rows.add(batch, row);
     }
     Value result;
