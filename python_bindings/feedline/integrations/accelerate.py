@@ -140,7 +140,7 @@ def _fill_batch_size(plugin: Any, items: tuple[Any, ...]) -> None:
     if not ours or not plugin.is_auto(key):
         return
     sizes = [plan_of(pipe).batch_size for pipe in ours]
-    sizes += [item.batch_size for item in items if isinstance(item, torch.utils.data.DataLoader)]
+    sizes += [one.batch_size or 0 for one in items if isinstance(one, torch.utils.data.DataLoader)]
     if not all(sizes):
         raise ValueError(
             f"DeepSpeed's {key} is \"auto\", but a loader's batches have no fixed size. Give it a "
