@@ -61,6 +61,7 @@ nav:
       - detection.md
       - captions.md
       - language-models.md
+      - changing-course.md
       - fine-tuning.md
       - few-shot.md
       - continual-learning.md

@@ -1,12 +1,14 @@
 """Writes a small corpus, and a tokenizer trained on it, without downloading anything.
 
-The text is Python's own library: its functions are the source "code", and their docstrings the
-source "prose". Each source is a folder of jsonl.zst shards.
+The text is Python's own library: its functions are the source "code", their docstrings the source
+"prose", and its comments the source "comments". Each source is a folder of jsonl.zst shards.
 """
 
 import argparse
 import ast
 import json
+import random
+import re
 import sysconfig
 from pathlib import Path
 
@@ -17,15 +19,21 @@ SHARDS = 12
 
 
 def read_library(modules: int) -> dict[str, list[str]]:
-    texts: dict[str, list[str]] = {"prose": [], "code": []}
+    texts: dict[str, list[str]] = {"prose": [], "code": [], "comments": []}
     for path in sorted(Path(sysconfig.get_path("stdlib")).glob("[a-z]*.py"))[:modules]:
         source = path.read_text(encoding="utf-8")
+        texts["comments"] += re.findall(r"(?m)(?:^ *#.*\n)+", source)
         lines = source.split("\n")
         for node in ast.walk(ast.parse(source)):
             if isinstance(node, ast.FunctionDef):
                 texts["code"].append("\n".join(lines[node.lineno - 1 : node.end_lineno]))
                 texts["prose"].append(ast.get_docstring(node) or "")
     return texts
+
+
+def garbage() -> str:
+    """What a crawler makes of a binary file."""
+    return "".join(map(chr, random.Random(0).choices([*range(1, 9), *range(14, 32)], k=500)))
 
 
 def write_shards(folder: Path, texts: list[str]) -> None:
@@ -39,9 +47,12 @@ def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--modules", type=int, default=100, help="how many to take text from")
+    parser.add_argument("--plant", action="store_true", help="make record 5 of prose/003 garbage")
     options = parser.parse_args(argv)
 
     texts = read_library(options.modules)
+    if options.plant:
+        texts["prose"][5 * SHARDS + 3] = garbage()
     for name, documents in texts.items():
         write_shards(options.folder / name, documents)
     tokenizer = ByteLevelBPETokenizer()

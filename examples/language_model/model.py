@@ -5,14 +5,15 @@ from torch import nn
 
 WIDTH = 64
 HEADS = 4
+LONGEST = 512  # context
 IGNORED = -100
 
 
 class Transformer(nn.Module):
-    def __init__(self, vocabulary: int, seq_len: int) -> None:
+    def __init__(self, vocabulary: int) -> None:
         super().__init__()
         self.tokens = nn.Embedding(vocabulary, WIDTH)
-        self.positions = nn.Embedding(seq_len, WIDTH)
+        self.positions = nn.Embedding(LONGEST, WIDTH)
         self.layers = nn.ModuleList(
             nn.TransformerEncoderLayer(
                 WIDTH, HEADS, 4 * WIDTH, dropout=0, batch_first=True, norm_first=True
@@ -22,7 +23,7 @@ class Transformer(nn.Module):
         self.head = nn.Sequential(nn.LayerNorm(WIDTH), nn.Linear(WIDTH, vocabulary))
 
     def forward(self, batch: dict[str, torch.Tensor]) -> torch.Tensor:
-        """Each row's loss. No token sees or predicts one of another segment."""
+        """The loss of each next token. No token sees or predicts one of another segment."""
         tokens, segments = batch["tokens"], batch["segments"]
         visible = (segments[:, :, None] == segments[:, None, :]).tril()
         mask = ~visible.repeat_interleave(HEADS, 0)
@@ -38,4 +39,4 @@ class Transformer(nn.Module):
             ignore_index=IGNORED,
             reduction="none",
         )
-        return losses.view_as(targets).mean(1)
+        return losses.view_as(targets)

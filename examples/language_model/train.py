@@ -2,15 +2,23 @@
 
 Kill it at any time. Started again, on any number of ranks that divides 12, it goes on from its last
 checkpoint with the very batches that it would have had. Each step prints a checksum of its batch.
+If the loss spikes, it finds the document at fault, and goes back to the checkpoint without it.
 
-python examples/language_model/make_corpus.py corpus/
+python examples/language_model/make_corpus.py corpus/ --plant
 torchrun --nproc-per-node 4 examples/language_model/train.py corpus/
+
+Then add a source and double the context:
+
+torchrun --nproc-per-node 3 examples/language_model/train.py corpus/ --steps 400 \\
+    --change-course --sources prose code comments --seq-len 256
 """
 
 import argparse
+import copy
 import os
 import zlib
 from pathlib import Path
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -19,8 +27,8 @@ from tokenizers import Tokenizer
 
 import feedline as fl
 
-WEIGHTS = {"prose": 0.7, "code": 0.3}
-SEQ_LEN = 128
+WEIGHTS = {"prose": 0.7, "code": 0.3, "comments": 0.3}
+SPIKE = 2.0  # how far a row's loss must be above the step's median
 ROWS = 12  # in a step, over all ranks
 LANES = 12
 
@@ -31,6 +39,9 @@ def parse_arguments(argv: list[str] | None = None) -> argparse.Namespace:
     parser.add_argument("--tokenizer", help="a name on the Hugging Face Hub, or a tokenizer.json")
     parser.add_argument("--eos", default="<|endoftext|>", help="the token that ends a document")
     parser.add_argument("--mode", choices=["concat", "best_fit"], default="concat")
+    parser.add_argument("--sources", nargs="+", choices=WEIGHTS, default=["prose", "code"])
+    parser.add_argument("--seq-len", type=int, choices=[64, 128, 256, 512], default=128)
+    parser.add_argument("--change-course", action="store_true", help="accept others than before")
     parser.add_argument("--steps", type=int, default=300)
     parser.add_argument("--save-every", type=int, default=20)
     return parser.parse_args(argv)
@@ -58,13 +69,13 @@ def make_loader(options: argparse.Namespace, tokenizer: Tokenizer, ranks: int) -
         .filter(lambda text: len(text) >= 40, input_col="text")
         .shuffle(buffer_size=1000)
         .cycle()
-        for name in WEIGHTS
+        for name in options.sources
     }
     pipe = (
-        fl.mix(sources, WEIGHTS)
+        fl.mix(sources, {name: WEIGHTS[name] for name in sources})
         .sharding_filter(lanes=LANES)
         .map_batches(tokenize, 32, input_col="text")
-        .pack(SEQ_LEN, mode=options.mode, eos=tokenizer.token_to_id(options.eos))
+        .pack(options.seq_len, mode=options.mode, eos=tokenizer.token_to_id(options.eos))
         .batch(ROWS // ranks)
         .collate()
     )
@@ -80,39 +91,63 @@ def say(text: str) -> None:
         print(text, flush=True)
 
 
+def find_culprit(step: dict[str, Any]) -> dict[str, Any] | None:
+    """If the loss of a row has spiked, the record that adds most to it."""
+    losses = step["losses"].mean(1)
+    row = int(losses.argmax())
+    if losses[row] < losses.median() + SPIKE:
+        return None
+    # A row has one record for each of its segments, which count from 1.
+    by_segment = torch.bincount(step["segments"][row, 1:], step["losses"][row])
+    return step["origins"][row][int(by_segment.argmax()) - 1]
+
+
 def train(options: argparse.Namespace) -> None:
     tokenizer = load_tokenizer(options)
     torch.manual_seed(0)
-    model = Transformer(tokenizer.get_vocab_size(), SEQ_LEN)
-    model = torch.nn.parallel.DistributedDataParallel(model)
+    model = torch.nn.parallel.DistributedDataParallel(Transformer(tokenizer.get_vocab_size()))
     optimizer = torch.optim.AdamW(model.parameters(), lr=3e-3)
     loader = make_loader(options, tokenizer, dist.get_world_size())
+    checkpoint = options.corpus / "checkpoint.pt"
 
-    parts = {"model": model, "optimizer": optimizer, "loader": loader}
-    checkpoint, done = options.corpus / "checkpoint.pt", 0
+    def snapshot(step: int) -> dict[str, Any]:
+        parts = {"model": model, "optimizer": optimizer, "loader": loader}
+        return copy.deepcopy({name: x.state_dict() for name, x in parts.items()} | {"step": step})
+
+    def restore(saved: dict[str, Any], **how: Any) -> dict[str, Any]:
+        model.load_state_dict(saved["model"])
+        optimizer.load_state_dict(saved["optimizer"])
+        loader.load_state_dict(saved["loader"], **how)
+        return snapshot(saved["step"])
+
+    saved = snapshot(0)
     if checkpoint.exists():
-        saved = torch.load(checkpoint)
-        for name, part in parts.items():
-            part.load_state_dict(saved[name])
-        done = saved["step"]
-        say(f"Resumed after step {done}, on {loader.world_size} ranks")
+        saved = restore(torch.load(checkpoint), strict=not options.change_course)
+        say(f"Resumed after step {saved['step']}, on {loader.world_size} ranks")
 
     with loader:
-        for step, batch in zip(range(done + 1, options.steps + 1), loader, strict=False):
+        step, batches = saved["step"], iter(loader)
+        while step < options.steps:
+            step, batch = step + 1, next(batches)
             losses = model(batch)
             optimizer.zero_grad()
             losses.mean().backward()
             optimizer.step()
 
-            whole = loader.gather({"tokens": batch["tokens"], "losses": losses.detach()})
+            whole = loader.gather(batch | {"losses": losses.detach(), "origins": loader.origins()})
             say(
                 f"step {step}  loss {whole['losses'].mean():.4f}  batch {checksum(whole['tokens'])}"
             )
-            if step % options.save_every == 0 and loader.rank == 0:
-                # One rank's state serves all. A kill while it is written leaves the last one whole.
-                state = {name: part.state_dict() for name, part in parts.items()}
-                torch.save({**state, "step": step}, checkpoint.with_suffix(".partial"))
-                checkpoint.with_suffix(".partial").replace(checkpoint)
+            if culprit := find_culprit(whole):
+                say(f"Back to step {saved['step']}, without {culprit}")
+                saved = restore(saved, exclude=[culprit])
+                step, batches = saved["step"], iter(loader)
+            elif step % options.save_every == 0:
+                saved = snapshot(step)
+                if loader.rank == 0:
+                    # One rank's state serves all. A kill while it is written leaves the last whole.
+                    torch.save(saved, checkpoint.with_suffix(".partial"))
+                    checkpoint.with_suffix(".partial").replace(checkpoint)
         say(f"Documents that rank 0 drew: {loader.stats().sources}")
 
 

@@ -76,5 +76,5 @@ def warn(message: str) -> None:
     warnings.warn(message, stacklevel=level)
 
 
-def log_skipped(message: str) -> None:
+def log(message: str) -> None:
     logging.getLogger("feedline").warning("%s", message)

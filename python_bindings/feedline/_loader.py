@@ -80,6 +80,9 @@ class DataLoader:
 
     batch_sampler = None
 
+    #: Set it to False where a trainer calls `load_state_dict`, to pass `strict=False` to that call.
+    strict_loading = True
+
     @refusing_torch_arguments
     def __init__(
         self,
@@ -221,14 +224,21 @@ class DataLoader:
         return cast("dict[str, Any]", self._native.state_dict())
 
     def load_state_dict(
-        self, state: Mapping[str, Any], *, exclude: Iterable[Mapping[str, Any]] = ()
+        self,
+        state: Mapping[str, Any],
+        *,
+        strict: bool = True,
+        exclude: Iterable[Mapping[str, Any]] = (),
     ) -> None:
         """Continues from a state of any world size and batch size, with its seed.
+
+        `strict=False` accepts named sources of a `mix` that were added, removed or reordered, and
+        another `seq_len` for `pack`. It logs what differs. The other sources go on where they were.
 
         `exclude` takes records as `origins()` names them. They are left out from there on, in later
         epochs too, and later states keep the list.
         """
-        self._native.load_state_dict(state, _records(exclude))
+        self._native.load_state_dict(state, bool(strict and self.strict_loading), _records(exclude))
         self._options["seed"] = state["seed"]
 
     def origins(self) -> list[list[dict[str, Any]]]:

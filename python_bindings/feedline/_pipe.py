@@ -565,22 +565,38 @@ def mix(
     pipes: Sequence[Pipe] | Mapping[str, Pipe],
     weights: Sequence[float] | Mapping[str, float],
     stop: Literal["all", "first"] = "all",
+    *,
+    schedule: Mapping[int, Sequence[float] | Mapping[str, float]] | None = None,
 ) -> Pipe:
     """Draws each sample from one of `pipes` in proportion to `weights`: two lists, or two dicts.
 
     `stop="all"` drains each pipe once, and `"first"` stops when a pipe that is drawn is empty.
+    `schedule={1_000_000: weights}` gives other weights from that many draws on. Draws are counted
+    over all lanes, from the start of the epoch.
     """
     first = check.choice("stop", stop, ("all", "first")) == "first"
-    names: list[str] = []
-    if isinstance(pipes, Mapping) and isinstance(weights, Mapping):
-        if pipes.keys() != weights.keys():
-            raise ValueError(f"the pipes are named {list(pipes)}, but the weights {list(weights)}")
-        names = [str(name) for name in pipes]
-        weights = [weights[name] for name in pipes]
-        pipes = list(pipes.values())
-    elif isinstance(pipes, Mapping) or isinstance(weights, Mapping):
-        raise TypeError("pipes and weights must both be lists, or both be dicts")
-    return Pipe("mix", _inputs(pipes), [check.real("a weight", w) for w in weights], first, names)
+    if not isinstance(schedule, Mapping | None):
+        raise TypeError(
+            f"schedule must be a dict of draws to weights, got {type(schedule).__name__}"
+        )
+
+    def in_order(given: Sequence[float] | Mapping[str, float]) -> list[float]:
+        if isinstance(pipes, Mapping) and isinstance(given, Mapping):
+            if pipes.keys() != given.keys():
+                raise ValueError(
+                    f"the pipes are named {list(pipes)}, but the weights {list(given)}"
+                )
+            given = [given[name] for name in pipes]
+        elif isinstance(pipes, Mapping) or isinstance(given, Mapping):
+            raise TypeError("pipes and weights must both be lists, or both be dicts")
+        return [check.real("a weight", weight) for weight in given]
+
+    later = [
+        (check.count("a key of schedule", n), in_order(w)) for n, w in (schedule or {}).items()
+    ]
+    names = [str(name) for name in pipes] if isinstance(pipes, Mapping) else []
+    inputs = _inputs(pipes.values() if isinstance(pipes, Mapping) else pipes)
+    return Pipe("mix", inputs, in_order(weights), first, names, later)
 
 
 def _inputs(pipes: Iterable[Pipe]) -> Inputs:

@@ -61,8 +61,7 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
 
 void report(Notice notice, const std::string& message) {
   call_python([&] {
-    package_attribute("_errors",
-                      notice == Notice::kWarning ? "warn" : "log_skipped")(to_message(message));
+    package_attribute("_errors", notice == Notice::kWarning ? "warn" : "log")(to_message(message));
   });
 }
 

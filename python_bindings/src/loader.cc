@@ -126,8 +126,8 @@ void bind_loader(nb::module_& module) {
       .def("skip", forward<&DataLoader::skip, Number>, Released())
       .def(
           "load_state_dict",
-          [](const PythonLoader& loader, const Value& state, const Value& exclude) {
-            loader->load_state_dict(state, {.exclude = exclude.as_list()});
+          [](const PythonLoader& loader, const Value& state, bool strict, const Value& exclude) {
+            loader->load_state_dict(state, {.strict = strict, .exclude = exclude.as_list()});
           },
           Released())
       .def("origins",

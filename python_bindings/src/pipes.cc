@@ -1,6 +1,7 @@
 // The operators, each as a function of its input and its arguments.
 
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -134,8 +135,12 @@ void bind_operators(nb::module_& module) {
   module.def("mux_longest", &Pipe::mux_longest);
   module.def("demux", &Pipe::demux);
   module.def("mix", [](const std::vector<Pipe>& pipes, const std::vector<double>& weights,
-                       bool stop_first, const std::vector<std::string>& names) {
-    return mix(pipes, weights, stop_first ? MixStop::kFirst : MixStop::kAll, names);
+                       bool stop_first, const std::vector<std::string>& names,
+                       const std::vector<std::pair<std::int64_t, std::vector<double>>>& later) {
+    std::vector<MixPhase> schedule;
+    schedule.reserve(later.size());
+    for (const auto& [draws, others] : later) schedule.push_back({draws, others});
+    return mix(pipes, weights, stop_first ? MixStop::kFirst : MixStop::kAll, names, schedule);
   });
   module.def("labels_of", find_labels);
   module.def("pack", pack);

@@ -70,7 +70,7 @@ bool is_read_by_lane(const Plan& plan, StageId stage, std::uint64_t lanes) {
   // The stages after a `kind::Blend` take lanes or not whatever the version.
   std::vector<int> readers(plan.stages().size());
   readers[plan.spine()] = 1;
-  for (StageId id = plan.spine(); id > stage; --id) {
+  for (StageId id = plan.spine() + 1; id-- > stage;) {
     if (readers[id] > 0 && !takes_lane(plan, id, {lanes})) readers[id] = 2;
     for (const StageId input : plan[id].inputs) {
       readers[input] = std::min(2, readers[input] + readers[id]);

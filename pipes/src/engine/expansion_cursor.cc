@@ -6,6 +6,7 @@
 #include "engine/expansion.h"
 #include "engine/intake.h"
 #include "feedline/pipes/internal/input.h"
+#include "feedline/pipes/internal/ledger.h"
 
 namespace feedline::engine {
 namespace {
@@ -117,6 +118,10 @@ class ExpansionCursor final : public Cursor {
   bool note(Sample& item) {
     item.makeup = {strands_.front().inputs[place_.input].makeup.parts,
                    contents_of(item.value, false)};
+    if (const Receipt& group = strands_.front().inputs[place_.input].receipt;
+        !group.empty() && !item.error) {
+      item.receipt = item_receipt(group, place_.item, place_.item + 1 + left_);
+    }
     items_.add(item);
     if (++place_.item % kComparedItems == 0) older_items_ = std::exchange(newer_items_, items_);
     if (!resumed_) return true;

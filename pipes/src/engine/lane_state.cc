@@ -1,70 +1,83 @@
+#include "feedline/pipes/internal/lane_state.h"
+
 #include <algorithm>
 
 #include "feedline/pipes/internal/adjustable.h"
-#include "feedline/pipes/internal/input.h"
+#include "feedline/pipes/internal/gates.h"
 
 namespace feedline::engine {
 namespace {
 
-List unpack_states(const Plan& plan, const Value& states) {
-  const std::size_t count = plan.adjustables().size();
-  return states.is_none() ? List(count, List()) : fields_of(states, count);
-}
+/// What the engine itself keeps for a lane. It stands under kNoStage.
+struct LaneRoster final : LaneState {
+  Value save(bool /*shared*/) const override { return absent; }
+  bool allows_reading_ahead() const override { return true; }
 
-Value pack_states(List states) {
-  const auto is_empty = [](const Value& state) { return state.as_list().empty(); };
-  return std::ranges::all_of(states, is_empty) ? Value() : Value(std::move(states));
+  /// For each adjustable stage, as in `LaneState::save`.
+  std::vector<bool> shared;
+  /// The states of stages that have left the pipe.
+  List absent;
+};
+
+void load_lane_states(EpochRun& run, Lane lane, const Value& states) {
+  const Plan& plan = *run.plan;
+  List each = states.is_none() ? List() : states.as_list();
+  each.resize(std::max(each.size(), plan.adjustables().size()));
+  auto roster = std::make_unique<LaneRoster>();
+  auto state = each.begin();
+  for (const StageId id : plan.adjustables()) {
+    run.lane_states[{lane.index, id}] = plan[id].find<Adjustable>()->load(*state++);
+    roster->shared.push_back(!is_read_by_lane(plan, id, lane.count));
+  }
+  roster->absent.assign(state, each.end());
+  run.lane_states[{lane.index, kNoStage}] = std::move(roster);
 }
 
 }  // namespace
 
-Value settings_of(const Plan& plan) {
-  List settings;
+const Value& reform_tag() {
+  static const Value tag("~");
+  return tag;
+}
+
+bool is_reformed(const Value& position) {
+  return position.is_sequence() && !position.as_list().empty() && position[0] == reform_tag();
+}
+
+StageId reformer_of(const Plan& plan) {
+  StageId last = kNoStage;
   for (const StageId id : plan.adjustables()) {
-    settings.push_back(plan[id].find<Adjustable>()->settings());
+    if (plan[id].find<Reforming>() != nullptr) last = id;
   }
-  return settings;
+  return last;
 }
 
-void load_lane_states(EpochRun& run, std::uint64_t lane, const Value& states) {
-  const Plan& plan = *run.plan;
-  const List each = unpack_states(plan, states);
-  for (std::size_t i = 0; i < each.size(); ++i) {
-    const StageId id = plan.adjustables()[i];
-    run.lane_states[{lane, id}] = plan[id].find<Adjustable>()->load(each[i].as_list());
-  }
+CursorPtr open_lane(const Context& context, const Value& states, const Mark& mark) {
+  const Plan& plan = context.plan();
+  EpochRun& run = context.run();
+  if (!plan.adjustables().empty()) load_lane_states(run, context.lane, states);
+  CursorPtr lane = context.open();
+  if (run.gates) lane = run.gates->guard_lane(context, std::move(lane));
+  const StageId id = is_reformed(mark.from) ? reformer_of(plan) : kNoStage;
+  if (id == kNoStage) return lane;
+  return plan[id].find<Reforming>()->reform(Context(run, id, context.lane), std::move(lane));
 }
 
-Value save_lane_states(const EpochRun& run, std::uint64_t lane, std::uint64_t lane_count) {
+Value save_lane_states(const EpochRun& run, std::uint64_t lane) {
+  // A lane whose states could not be loaded has failed, and still reports that.
+  const auto own = run.lane_states.find({lane, kNoStage});
+  if (own == run.lane_states.end()) return {};
+  const auto& roster = static_cast<const LaneRoster&>(*own->second);
   List states;
   for (const StageId id : run.plan->adjustables()) {
-    // A lane whose states could not be loaded has failed, and still reports that.
-    const auto state = run.lane_states.find({lane, id});
-    if (state == run.lane_states.end() || !state->second) return {};
-    states.emplace_back(state->second->save(!is_read_by_lane(*run.plan, id, lane_count)));
+    states.push_back(run.lane_states.at({lane, id})->save(roster.shared[states.size()]));
   }
-  return pack_states(std::move(states));
+  states.insert(states.end(), roster.absent.begin(), roster.absent.end());
+  return pack_lane_states(std::move(states));
 }
 
-bool adjust_lane_states(const Plan& plan, const Value& old_settings, std::uint64_t lane_count,
-                        std::span<const std::pair<Value*, bool>> lanes) {
-  const List& settings = fields_of(old_settings, plan.adjustables().size());
-  bool differ = false;
-  for (std::size_t i = 0; i < settings.size(); ++i) {
-    const StageId id = plan.adjustables()[i];
-    std::vector<SavedLane> own;
-    for (const auto& [states, dry] : lanes) {
-      own.push_back({unpack_states(plan, *states)[i].as_list(), dry});
-    }
-    differ |= plan[id].find<Adjustable>()->adjust(
-        settings[i], own, !is_read_by_lane(plan, id, lane_count), lanes.size() >= lane_count);
-    for (std::size_t lane = 0; lane < lanes.size(); ++lane) {
-      List states = unpack_states(plan, *lanes[lane].first);
-      states[i] = std::move(own[lane].state);
-      *lanes[lane].first = pack_states(std::move(states));
-    }
-  }
-  return differ;
+Value pack_lane_states(List states) {
+  return std::ranges::all_of(states, &Value::is_none) ? Value() : Value(std::move(states));
 }
 
 }  // namespace feedline::engine

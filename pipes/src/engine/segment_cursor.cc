@@ -57,11 +57,17 @@ class SegmentCursor final : public Cursor {
   void restore(const Value& position) override { feed_.restore(Mark::decode(position)); }
 
  private:
+  /// What does not travel with a sample to other processes.
+  struct Kept {
+    Makeup makeup{};
+    Receipt receipt{};
+  };
+
   struct Chunk {
     /// None for what the chunk before it has handed back.
     std::optional<Mark> mark{};
-    /// Of its inputs, as far as they have any. It does not travel to other processes.
-    std::vector<Makeup> makeups{};
+    /// Of its inputs, as far as they have any.
+    std::vector<Kept> kept{};
     /// Set while it waits for memory.
     std::optional<Task> unsent{};
     Pending<Result> result{};
@@ -106,7 +112,7 @@ class SegmentCursor final : public Cursor {
   void begin_results(Chunk chunk, Samples results) {
     if (chunk.mark) {
       results_mark_ = std::move(*chunk.mark);
-      makeups_ = std::move(chunk.makeups);
+      kept_ = std::move(chunk.kept);
       first_result_ = 0;
     } else {
       mark_in_results();
@@ -119,8 +125,9 @@ class SegmentCursor final : public Cursor {
     if (context_.memo != nullptr) {
       for (Sample& sample : results_) context_.memo->exchange(sample, context_.run().budget);
     }
-    for (std::size_t i = 0; i < results_.size() && first_result_ + i < makeups_.size(); ++i) {
-      results_[i].makeup = makeups_[first_result_ + i];
+    for (std::size_t i = 0; i < results_.size() && first_result_ + i < kept_.size(); ++i) {
+      results_[i].makeup = kept_[first_result_ + i].makeup;
+      results_[i].receipt = std::move(kept_[first_result_ + i].receipt);
     }
   }
 
@@ -160,7 +167,7 @@ class SegmentCursor final : public Cursor {
     Task task = context_.task(bottom_);
     const std::exception_ptr failure =
         intake_.gather([&] { return feed_.next(); },
-                       [&](Sample&& sample) { add_input(std::move(sample), task, chunk.makeups); });
+                       [&](Sample&& sample) { add_input(std::move(sample), task, chunk.kept); });
     const Mark end = chunk.mark->plus(task.size());
     if (task.size() > 0) submit(std::move(task), chunks_.emplace_back(std::move(chunk)));
     if (failure) chunks_.emplace_back(Chunk{end}).result.set({.error = failure});
@@ -181,11 +188,11 @@ class SegmentCursor final : public Cursor {
     return std::make_shared<Hold>(Hold::ahead(context_.run().budget, bytes));
   }
 
-  void add_input(Sample&& sample, Task& task, std::vector<Makeup>& makeups) const {
+  void add_input(Sample&& sample, Task& task, std::vector<Kept>& kept) const {
     if (reads_) return task.refs.push_back({static_cast<std::uint64_t>(sample.value.as_int())});
-    if (!sample.makeup.empty()) {
-      makeups.resize(task.samples.size());
-      makeups.push_back(sample.makeup);
+    if (!sample.makeup.empty() || !sample.receipt.empty()) {
+      kept.resize(task.samples.size());
+      kept.push_back({sample.makeup, std::move(sample.receipt)});
     }
     if (context_.memo != nullptr && context_.memo->has(sample)) {
       sample = {.occurrence = sample.occurrence,
@@ -209,8 +216,8 @@ class SegmentCursor final : public Cursor {
   Samples results_;
   std::shared_ptr<Hold> results_hold_;
   std::size_t taken_ = 0;
-  std::vector<Makeup> makeups_;
-  std::size_t first_result_ = 0;  // in makeups_
+  std::vector<Kept> kept_;
+  std::size_t first_result_ = 0;  // in kept_
   mutable Mark results_mark_;
   mutable std::size_t marked_ = 0;
 };

@@ -11,7 +11,9 @@
 #include "engine/fanout.h"
 #include "feedline/core/errors.h"
 #include "feedline/core/internal/record_batch.h"
+#include "feedline/pipes/internal/adjustable.h"
 #include "feedline/pipes/internal/input.h"
+#include "feedline/pipes/internal/parts.h"
 
 namespace feedline::engine {
 namespace {
@@ -23,12 +25,9 @@ const Value& anchor_tag() {
 
 std::uint64_t short_identity(const Sample& sample) { return scramble(identity_of(sample)) >> 40U; }
 
-/// Names a stage's sequence in one pass, whatever maps the pipe has.
+/// Names a stage's sequence in one pass, whatever maps and other sources the pipe has.
 std::uint64_t sequence_of(const Context& context) {
-  const auto stages = std::span(context.plan().stages()).first(context.stage() + 1);
-  const auto named = std::ranges::count_if(
-      stages, [](const Stage& stage) { return !stage.traits().signature.empty(); });
-  return derive(context.pass, static_cast<std::uint64_t>(named)) >> 40U;
+  return derive(context.pass, lasting_number(context.plan(), context.stage())) >> 40U;
 }
 
 struct StridePlace {
@@ -193,11 +192,12 @@ class StrideReader {
   std::uint64_t& counted_;
 };
 
-/// A user's iterable is read once. So is an `Adjustable` stage, which keeps one state for a lane.
+/// A user's iterable is read once. So is a `Naming` stage, whose state in a lane may hold its
+/// start.
 Reread reread_of(const Plan& plan, StageId id) {
   const Stage& stage = plan[id];
   const bool once = (stage.inputs.empty() && stage.traits().runs_reader()) ||
-                    std::ranges::count(plan.adjustables(), id) > 0 ||
+                    stage.find<Naming>() != nullptr ||
                     std::ranges::any_of(stage.inputs, [&](StageId input) {
                       return !plan[input].indexed && reread_of(plan, input) == Reread::kImpossible;
                     });

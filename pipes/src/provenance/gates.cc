@@ -84,7 +84,19 @@ class Gates::GateCursor final : public Cursor {
       return true;
     };
     if (is_removed(sample.provenance())) return false;
-    if (gate_.has_lists && batch_members(sample.lineage) > 0) remove_members(sample, is_removed);
+    if (gate_.has_lists && batch_members(sample.lineage) > 0) {
+      // A group's receipt has one entry for each member.
+      const Receipt before = sample.receipt;
+      List receipts;
+      std::size_t member = 0;
+      remove_members(sample, [&](const Provenance& part) {
+        const bool goes = is_removed(part);
+        if (!before.empty() && !goes) receipts.push_back((*before).as_list().at(member));
+        ++member;
+        return goes;
+      });
+      if (!before.empty() && member > 0) sample.receipt = Receipt(std::move(receipts));
+    }
     if (&gate_ == &gates_.gates_.at(kNoStage) && context_.run().rereads == 0) warn_if_kept(sample);
     return true;
   }

@@ -26,6 +26,14 @@ class PreparedLoader:
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "loader"), name)
 
+    @property
+    def strict_loading(self) -> bool:
+        return self.loader.strict_loading
+
+    @strict_loading.setter
+    def strict_loading(self, strict: bool) -> None:
+        self.loader.strict_loading = strict
+
     def __len__(self) -> int:
         return len(self.loader)
 

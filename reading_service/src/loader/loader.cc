@@ -109,12 +109,24 @@ Value Loader::state() const {
   return encode_state(*planned.plan, state_at(planned, epoch.current()));
 }
 
+void Loader::renumber(PlannedPipe& planned, const std::vector<std::uint32_t>& first_streams) {
+  engine::PlanOptions options = planned.plan->options();
+  if (std::exchange(options.first_streams, first_streams) == first_streams) return;
+  planned.plan = engine::excluding(std::make_shared<engine::Plan>(planned.pipe, options),
+                                   engine::excluded_by(*planned.plan));
+}
+
 Position Loader::restore(PlannedPipe& planned, const Value& value,
                          const LoadOptions& options) const {
-  State state = decode_state(*planned.plan, value);
+  renumber(planned, {});
+  State state = decode_state(planned.pipe, *planned.plan, value, options.strict);
+  renumber(planned, state.first_streams);
   planned.plan = exclude_from(planned.plan, state, options.exclude);
   planned.lanes = state.lanes;
   check_fit(*planned.plan, layout_at(planned, state.position), state);
+  if (!options.strict && !state.changes.empty()) {
+    log(Notice::kChanged, "the loader goes on from a state of another pipe: " + state.changes);
+  }
   return state.position;
 }
 
@@ -157,8 +169,10 @@ Loader::PlannedPipe Loader::refreshed(PlannedPipe planned) const {
   const bool is_old = planned.plan->options().first_release;
   const bool stays_old = is_old && !snapshot().epoch.next_start().at_start();
   if (planned.plan->outdated() || is_old != stays_old) {
+    const std::vector<std::uint32_t> first_streams = planned.plan->options().first_streams;
     planned.plan = engine::excluding(plan_for(planned.pipe, options_, stays_old),
                                      engine::excluded_by(*planned.plan));
+    renumber(planned, first_streams);
   }
   return planned;
 }
@@ -166,8 +180,10 @@ Loader::PlannedPipe Loader::refreshed(PlannedPipe planned) const {
 void Loader::follow_buffers() {
   const auto [old, epoch] = snapshot();
   PlannedPipe fresh = refreshed(old);
-  if (fresh.plan == old.plan) return;
   Position position = epoch.next_start();
+  // A new epoch is the pipe's own, whatever course the last one took.
+  if (!position.lanes || fresh.plan->versions() != old.plan->versions()) renumber(fresh, {});
+  if (fresh.plan == old.plan) return;
   if (!position.at_start() && fresh.plan->versions() != old.plan->versions()) {
     if (!state_at(old, position).spent) {
       throw StateError(fmt::format(

@@ -62,8 +62,10 @@ class Loader {
   Snapshot snapshot() const;
   loading::Layout layout_at(const PlannedPipe& planned, const Position& position) const;
   loading::State state_at(const PlannedPipe& planned, const Position& position) const;
-  /// Decodes a saved state, checks that it fits, and gives `planned` its lanes and exclusions.
+  /// Decodes a saved state, checks that it fits, and gives `planned` its lanes and its plan.
   Position restore(PlannedPipe& planned, const Value& value, const LoadOptions& options = {}) const;
+  /// Plans again, unless the plan has those `PlanOptions::first_streams`.
+  static void renumber(PlannedPipe& planned, const std::vector<std::uint32_t>& first_streams);
 
   /// `planned`, with a new plan if one of its replay buffers has changed.
   PlannedPipe refreshed(PlannedPipe planned) const;

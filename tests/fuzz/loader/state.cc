@@ -47,7 +47,12 @@ std::vector<Pipe> stateful_pipes() {
           numbers.replay(filled_buffer(), 0.25),
           numbers.random_split({1, 1}, 5, 19).front(),
           text_lines(texts).in_memory_cache().cycle(2),
-          numbers.batch_by(modulo(3), 2, true)};
+          numbers.batch_by(modulo(3), 2, true),
+          mix({documents, documents.shuffle({.buffer_size = 3})}, {2, 1}, MixStop::kAll, {"a", "b"},
+              {{6, {1, 4}}})
+              .sharding_filter({.lanes = 2})
+              .map_batches([](Value batch) { return batch; }, 3)
+              .pack(5, {.mode = PackMode::kBestFit, .buffer_size = 2})};
 }
 
 const std::vector<Pipe>& pipes_with_states() {

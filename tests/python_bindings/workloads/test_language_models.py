@@ -81,3 +81,34 @@ def test_the_example_is_killed_on_four_ranks_and_resumes_on_three(example, corpu
     losses_before, losses_after = ([float(loss) for loss, _ in part] for part in (before, after))
     assert losses_after[: len(before) - saved] == pytest.approx(losses_before[saved:], abs=0.01)
     assert losses_after[-1] < losses_before[0] - 0.5
+
+
+@pytest.mark.timeout(600)
+def test_the_example_leaves_out_a_bad_document_and_then_changes_course(example, tmp_path):
+    example("language_model/make_corpus").main([str(tmp_path), "--modules=8", "--plant"])
+    train = example("language_model/train")
+    command = python(train.__file__, tmp_path, "--save-every=10")
+    statuses, output = run(job(2, [*command, "--steps=60"]), timeout=300)
+    assert statuses == [0, 0]
+    planted = {"source": "prose", "file": "003.jsonl.zst", "record": 5}
+    assert re.findall(r"Back to step \d+, without (.*)", output) == [str(planted)]
+    state = torch.load(tmp_path / "checkpoint.pt")["loader"]
+
+    changes = ["--sources", "comments", "prose", "code", "--seq-len=256"]
+    statuses, output = run(
+        job(3, [*command, *changes, "--change-course", "--steps=66"]), timeout=300
+    )
+    assert statuses == [0, 0, 0]
+    assert "source 'comments' was added; the seq_len of pack was 128 and is 256" in output
+
+    # One process gets the same batches, and the bad document stays out in later passes.
+    options = train.parse_arguments([str(tmp_path), *changes])
+    with train.make_loader(options, train.load_tokenizer(options), 1) as alone:
+        alone.load_state_dict(state, strict=False)
+        steps = [(batch["tokens"], alone.origins()) for batch in itertools.islice(alone, 80)]
+        assert alone.stats().dropped > 0
+    assert [batch for _, batch in STEP.findall(output)] == [train.checksum(x) for x, _ in steps[:6]]
+    assert {tokens.shape for tokens, _ in steps} == {(12, 256)}
+    records = flat(flat(origins for _, origins in steps))
+    assert {record["source"] for record in records} == {"prose", "code", "comments"}
+    assert planted not in records

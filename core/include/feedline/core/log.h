@@ -8,6 +8,7 @@ namespace feedline {
 enum class Notice : unsigned char {
   kWarning,  ///< The program probably does not do what its author meant.
   kSkipped,  ///< A bad sample was left out.
+  kChanged,  ///< A resume has accepted a pipe that differs from the state's.
 };
 
 using LogSink = std::function<void(Notice, const std::string&)>;

@@ -63,17 +63,14 @@ Length batches_in(Length samples, std::uint64_t size, bool drop_last) {
 
 class BatchNode final : public Node, public Indexed, public Streamed {
  public:
-  BatchNode(const NodePtr& input, std::uint64_t size, bool drop_last, bool for_training)
+  BatchNode(const NodePtr& input, std::uint64_t size, bool drop_last)
       : Node({.name = "batch",
               .relation = Relation::kGroups,
               .signature = fmt::format("batch({}{})", size, drop_last ? ", drop_last" : ""),
               .length = batches_in(input->length(), size, drop_last),
               .length_by_lane = true,
-
-              // An operator's own groups are a stream's, made within each lane.
-              .indexed = for_training || !input->sharded(),
-              .kind = kind::Batch{size, drop_last, for_training},
-              .commutes = for_training ? kWithNothing : kWithFileOrder,
+              .indexed = true,
+              .kind = kind::Batch{size, drop_last, true},
               .cost = Cost::kLight},
              {input}) {}
 
@@ -112,12 +109,8 @@ class BatchNode final : public Node, public Indexed, public Streamed {
 
 }  // namespace
 
-Pipe engine::group_samples(const Pipe& input, std::uint64_t size) {
-  return make_operator<BatchNode>({input.node()}, size, false, false);
-}
-
 Pipe Pipe::batch(std::int64_t batch_size, bool drop_last) const {
-  return make_operator<BatchNode>({node_}, at_least(1, batch_size, "batch_size"), drop_last, true);
+  return make_operator<BatchNode>({node_}, at_least(1, batch_size, "batch_size"), drop_last);
 }
 
 }  // namespace feedline

@@ -1,44 +1,81 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "feedline/pipes/internal/adjustable.h"
-#include "operators/mix/weight_history.h"
+#include "operators/eras.h"
+#include "operators/mix/mixture.h"
 
 namespace feedline::engine {
 
 /// What a mix keeps in one lane.
-struct MixLane final : LaneState {
-  MixLane(const WeightHistory::Weights& weights, WeightHistory history)
-      : weights(weights), history(std::move(history)), drawn(weights.size()) {}
+///
+/// Within an epoch each source has a fixed slot: first those that the epoch began with, then the
+/// others as they were added. Positions, tickets and draws go by slot, so the order of the inputs
+/// means nothing, and a source that was removed keeps its place.
+struct MixLane final : Eras {
+  // Its notes.
+  /// The name in each slot, unless those are the inputs' own.
+  static constexpr const char* kSlots = "slots";
+  /// After a restart: the position to start from, and the `Ledger` of what to pass over.
+  static constexpr const char* kStart = "start";
+  static constexpr const char* kDelivered = "delivered";
 
-  Value save(bool shared) const override;
-  /// The draws that are read again decide where old weights end, so none may be made early.
-  bool allows_reading_ahead() const override { return !history.undecided(); }
+  /// `own` has the weights by input.
+  MixLane(const Mixture& own, const Value& saved);
 
-  const WeightHistory::Weights& weights;
-  WeightHistory history;
+  /// By slot.
+  Mixture mixture;
+  /// The input in each slot, unless its source has been removed.
+  std::vector<std::optional<std::size_t>> inputs;
+  Ledger delivered;
   /// The samples drawn from each input that the `SourceCounter` has not taken yet.
   std::vector<std::uint64_t> drawn;
 };
 
-class MixNode final : public Node, public Streamed, public Adjustable {
+/// The fields of a mix's position. The counts of ledger.h may follow.
+struct MixPosition {
+  static MixPosition decode(const Value& position);
+  Value encode() const;
+
+  /// Those that found their source at its end are included.
+  std::uint64_t draws = 0;
+  /// The slots that have ended.
+  List ended{};
+  /// By slot. Sources that were added later are missing.
+  List marks{};
+  std::vector<std::uint64_t> counts{};
+};
+
+CursorPtr open_mix(const Context& context, MixStop stop);
+
+class MixNode final : public Node, public Streamed, public Adjustable, public Naming {
  public:
-  MixNode(const Inputs& inputs, const std::vector<double>& weights, MixStop stop,
-          const std::vector<std::string>& names);
+  MixNode(const Inputs& inputs, const Mixture& mixture, MixStop stop);
 
   /// One for each input, or none.
   const std::vector<std::string>& names() const noexcept { return names_; }
 
-  std::unique_ptr<Cursor> open(const Context& context) const override;
-  Value settings() const override { return WeightHistory::encode_weights(weights_); }
-  std::unique_ptr<LaneState> load(const List& saved) const override;
-  bool adjust(const Value& old_settings, std::span<SavedLane> lanes, bool shared,
-              bool whole) const override;
+  CursorPtr open(const Context& context) const override { return open_mix(context, stop_); }
+
+  Value settings() const override { return mixture_.encode(); }
+  std::string fixed_signature() const override;
+  std::vector<Change> changes_from(const Value& old_settings) const override;
+  std::unique_ptr<LaneState> load(const Value& saved) const override;
+  void adjust(const Value& old_settings, SavedLanes& saved) const override;
+  std::vector<Builder> forerunners(std::string_view text, bool cut_off) const override;
+
+  std::span<const std::string> input_names() const override { return mixture_.names; }
+  std::optional<Value> restart(const Value& state, const Value& position,
+                               const Ledger& ledger) const override;
 
  private:
-  std::vector<double> weights_;
+  Mixture decode(const Value& settings) const;
+
+  /// It has no names if two are equal.
+  Mixture mixture_;
   MixStop stop_;
   std::vector<std::string> names_;
 };

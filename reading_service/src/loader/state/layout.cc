@@ -22,7 +22,7 @@ std::string obstacle(const engine::Plan& plan, const Layout& layout, const Posit
   const schedule::StepRule& rule = layout.rule;
   const engine::Length length = plan.length(layout.lanes);
   if (rule.uneven != Uneven::kBalance || rule.world == 1 || rule.drop_last || length.endless() ||
-      layout.splits) {
+      layout.splits || !start.absent.is_none()) {
     return {};
   }
   if (!length.known()) {

@@ -2,12 +2,16 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <iterator>
+
 #include "feedline/core/errors.h"
 #include "feedline/core/internal/digest.h"
 #include "feedline/core/json.h"
 #include "feedline/core/object.h"
-#include "feedline/pipes/internal/adjustable.h"
 #include "feedline/pipes/internal/exclusions.h"
+#include "loader/state/course.h"
+#include "loader/state/ledgers.h"
 
 namespace feedline::loading {
 namespace {
@@ -17,16 +21,6 @@ using engine::fields_of;
 using Kind = Value::Kind;
 
 constexpr std::uint64_t kMostLanes = std::uint64_t{1} << 24U;
-
-/// Short and plain ASCII whatever the text, but still different for different texts.
-std::string abridged(const std::string& text) {
-  constexpr std::size_t kLongest = 200;
-  std::string result = text.substr(0, kLongest);
-  for (char& character : result) {
-    if (character < ' ' || character > '~') character = '?';
-  }
-  return result == text ? result : fmt::format("{}... ({})", result, Digest().add_text(text).hex());
-}
 
 const Value& field(const Dict& state, const char* name) {
   const Value* value = state.find(name);
@@ -43,11 +37,12 @@ std::uint64_t count_field(const Dict& state, const char* name) {
   return count_of(value);
 }
 
-void expect_same(const Dict& state, const char* name, const std::string& own, const char* what) {
+void expect_same(const Dict& state, const char* name, const std::string& own, const char* what,
+                 const char* advice) {
   const Value& saved = field(state, name);
   if (saved == Value(abridged(own))) return;
-  throw StateError(fmt::format("the state was saved {}.\n  saved: {}\n  now:   '{}'", what,
-                               to_string(saved), abridged(own)));
+  throw StateError(fmt::format("the state was saved {}.\n  saved: {}\n  now:   '{}'{}", what,
+                               to_string(saved), abridged(own), advice));
 }
 
 Value encode_lanes(const std::vector<LanePosition>& lanes) {
@@ -57,8 +52,10 @@ Value encode_lanes(const std::vector<LanePosition>& lanes) {
     const bool rereads = lane.mark.skip > 0 || lane.begun > 0;
     const engine::Mark mark = rereads ? lane.mark : engine::Mark{lane.mark.from};
     List entry{lane.lane, lane.taken, lane.dry ? Value() : mark.encode(), lane.states, lane.begun};
-    if (lane.begun == 0) entry.resize(lane.dry || lane.states.is_none() ? 3 : 4);
-    if (!lane.dry && !lane.gates.is_none()) {
+    // A ledger may let a dry lane start again.
+    const bool is_over = lane.dry && !lane.account.ledger;
+    if (lane.begun == 0) entry.resize(is_over || lane.states.is_none() ? 3 : 4);
+    if (!is_over && !lane.gates.is_none()) {
       entry = {entry[0], entry[1], entry[2], lane.states, lane.begun, lane.gates};
     }
     encoded.emplace_back(std::move(entry));
@@ -87,17 +84,7 @@ std::vector<LanePosition> decode_lanes(const Value& encoded, const State& state)
   return lanes;
 }
 
-void adjust(const engine::Plan& plan, const Value& old_settings, std::uint64_t lane_count,
-            std::vector<LanePosition>& lanes) {
-  std::vector<std::pair<Value*, bool>> states;
-  states.reserve(lanes.size());
-  for (LanePosition& lane : lanes) states.emplace_back(&lane.states, lane.dry);
-  if (!engine::adjust_lane_states(plan, old_settings, lane_count, states)) return;
-  // What had been read ahead is drawn anew.
-  for (LanePosition& lane : lanes) lane.mark.forget_beyond();
-}
-
-void decode_stream(const engine::Plan& plan, const Dict& fields, State& state) {
+void decode_stream(const Dict& fields, State& state) {
   Position& position = state.position;
   if (fields.find("rank") != nullptr) {
     position.owner = {count_field(fields, "rank"), count_field(fields, "world_size")};
@@ -107,7 +94,7 @@ void decode_stream(const engine::Plan& plan, const Dict& fields, State& state) {
   }
   if (const Value* lanes = fields.find("positions")) {
     std::vector<LanePosition> decoded = decode_lanes(*lanes, state);
-    if (!plan.adjustables().empty()) adjust(plan, field(fields, "weights"), state.lanes, decoded);
+    if (const Value* ledgers = fields.find("ledgers")) decode_ledgers(*ledgers, decoded);
     position.lanes = std::make_shared<std::vector<LanePosition>>(std::move(decoded));
   }
   if (fields.find("began_under") != nullptr) position.version = 1;
@@ -133,8 +120,18 @@ Dict details_of(const engine::Plan& plan, const State& state) {
   if (plan.options().skip_errors) fields.append("skips_errors", true);
   if (position.version != kStateVersion) fields.append("began_under", position.version);
   if (position.lanes) fields.append("positions", encode_lanes(*position.lanes));
-  if (position.lanes && !plan.adjustables().empty()) {
-    fields.append("weights", engine::settings_of(plan));
+  if (!plan.adjustables().empty()) {
+    List parts;
+    for (const SavedPart& part : saved_parts(plan)) parts.push_back(part.encode());
+    if (!position.absent.is_none()) {
+      std::ranges::copy(position.absent.as_list(), std::back_inserter(parts));
+    }
+    fields.append("parts", std::move(parts));
+  }
+  if (position.lanes) {
+    if (!plan.options().first_streams.empty()) fields.append("renumbered", true);
+    Value ledgers = encode_ledgers(plan, *position.lanes, state.lanes);
+    if (!ledgers.is_none()) fields.append("ledgers", std::move(ledgers));
   }
   if (position.owner) {
     fields.append("rank", position.owner->rank);
@@ -155,23 +152,57 @@ Dict details_in(const Dict& state) {
   }
 }
 
-State decode_fields(const engine::Plan& plan, const Dict& fields) {
+/// Nothing if the plan has no adjustable stages. Throws StateError if it cannot go on from there.
+std::optional<Course> find_course(const Pipe& pipe, const engine::Plan& plan, const Dict& fields,
+                                  const Dict& details) {
+  const Value* encoded = details.find("parts");
+  const bool infers = encoded == nullptr && !plan.adjustables().empty();
+  SavedParts parts =
+      infers ? infer_parts(pipe, plan, fields, details.find("weights")) : SavedParts();
+  for (const Value& part : encoded != nullptr ? encoded->as_list() : List()) {
+    parts.push_back(SavedPart::decode(part));
+  }
+  if (auto course = parts.empty() ? std::nullopt : Course::compare(plan, std::move(parts))) {
+    return course;
+  }
+  const char* advice =
+      infers && field(fields, "version") == Value(1)
+          ? "\nA state of version 1 says little about its sources. To change them or seq_len with "
+            "strict=False, load it into the pipe as it was, and save it again. Give a source a "
+            "weight of 0 before you remove it."
+          : "";
+  expect_same(fields, "pipe", plan.signature(), "from another pipe", advice);
+  expect_same(fields, "data", plan.data(), "from other data, or the files have changed", advice);
+  if (plan.adjustables().empty()) return std::nullopt;
+  throw StateError("the state is damaged: its parts are not those of its pipe");
+}
+
+/// With `renumbers`, stages may have had other random streams than the plan gives them.
+void follow(const Course& course, bool strict, bool renumbers, State& state) {
+  state.changes = course.check(strict);
+  if (!state.position.lanes) return;
+  if (renumbers) state.first_streams = course.first_streams();
+  course.carry_over(state.position, state.lanes, strict);
+}
+
+State decode_fields(const Pipe& pipe, const engine::Plan& plan, const Dict& fields, bool strict) {
   const Value& version = field(fields, "version");
   if (!version.is(Kind::kInt) || version.as_int() < 1 || version.as_int() > kStateVersion) {
     throw StateError(
         fmt::format("the state has format version {}, and this release reads versions 1 to {}",
                     to_string(version), kStateVersion));
   }
-  expect_same(fields, "pipe", plan.signature(), "from another pipe");
-  expect_same(fields, "data", plan.data(), "from other data, or the files have changed");
+  const bool is_same = field(fields, "pipe") == Value(abridged(plan.signature()));
+  const Dict details = details_in(fields);
+  const std::optional<Course> course = find_course(pipe, plan, fields, details);
   State state{{.seed = static_cast<std::uint64_t>(field(fields, "seed").as_int()),
                .epoch = count_field(fields, "epoch"),
                .samples = count_field(fields, "samples"),
                .batches = count_field(fields, "batches")}};
   if (!state.position.at_start()) state.position.version = version.as_int();
-  const Dict details = details_in(fields);
   state.lanes = count_field(fields, "lanes");
-  if (state.lanes > 0) decode_stream(plan, details, state);
+  if (state.lanes > 0) decode_stream(details, state);
+  if (course) follow(*course, strict, details.find("renumbered") != nullptr || !is_same, state);
 
   const engine::Stage& body = plan[plan.body()];
   const Position& position = state.position;
@@ -210,6 +241,15 @@ State decode_fields(const engine::Plan& plan, const Dict& fields) {
 
 }  // namespace
 
+std::string abridged(const std::string& text) {
+  constexpr std::size_t kLongest = 200;
+  std::string result = text.substr(0, kLongest);
+  for (char& character : result) {
+    if (character < ' ' || character > '~') character = '?';
+  }
+  return result == text ? result : fmt::format("{}... ({})", result, Digest().add_text(text).hex());
+}
+
 /// Every state has the same keys, with no dict below them: torch.distributed.checkpoint loads only
 /// what it finds in a fresh loader's state.
 Value encode_state(const engine::Plan& plan, const State& state) {
@@ -238,10 +278,10 @@ bool began_under_first_release(const engine::Plan& first, const Value& value) {
   return pipe != nullptr && *pipe == Value(abridged(first.signature()));
 }
 
-State decode_state(const engine::Plan& plan, const Value& value) {
+State decode_state(const Pipe& pipe, const engine::Plan& plan, const Value& value, bool strict) {
   try {
     const Dict fields = unpacked(value).as_dict();
-    State state = decode_fields(plan, fields);
+    State state = decode_fields(pipe, plan, fields, strict);
     const Dict details = details_in(fields);
     if (const Value* excluded = details.find("excluded")) state.excluded = *excluded;
     return state;

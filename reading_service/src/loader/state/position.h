@@ -3,9 +3,11 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "feedline/pipes/internal/input.h"
+#include "feedline/pipes/internal/ledger.h"
 
 namespace feedline::loading {
 
@@ -15,12 +17,13 @@ struct LanePosition {
   engine::Mark mark{};
   /// Nothing follows, so there is no need to read up to the mark.
   bool dry = false;
-  /// As in lane_state.h.
+  /// As in adjustable.h.
   Value states{};
   /// How many members of the next group have been delivered, where steps split groups.
   std::uint64_t begun = 0;
   /// As in gates.h.
   Value gates{};
+  engine::Account account{};
 };
 
 /// The positions of all lanes, or null, used like a pointer to their list. After a step that moved
@@ -83,6 +86,8 @@ struct Position {
   std::int64_t version = kStateVersion;
   /// How many of the excluded records were added inside this epoch. They are the list's last.
   std::uint64_t excluded_inside = 0;
+  /// None, or the parts of the pipe that were removed in this epoch, each a `SavedPart`.
+  Value absent{};
 };
 
 /// What a saved state holds. `lanes` is kept from epoch to epoch, and is 0 for an indexed pipe.
@@ -93,6 +98,10 @@ struct State {
   bool spent = false;
   /// The list of excluded records, as `Exclusions` encodes it. Only `decode_state` sets it.
   Value excluded = List{};
+  /// As in `PlanOptions`.
+  std::vector<std::uint32_t> first_streams{};
+  /// How the pipe differs from the one that the state was saved from, in words.
+  std::string changes{};
 };
 
 /// The format that docs/reference/states.md describes.
@@ -102,7 +111,11 @@ Value encode_state(const engine::Plan& plan, const State& state);
 /// `first` is the plan with `PlanOptions::first_release`, whose signature is its own.
 bool began_under_first_release(const engine::Plan& first, const Value& value);
 
-/// Throws StateError, saying what differs, unless `value` is a state of this pipe and data.
-State decode_state(const engine::Plan& plan, const Value& value);
+/// Throws StateError, saying what differs, unless `value` is a state of this pipe and data, or of
+/// one that it can go on from. `plan` is the pipe's, with its own random streams.
+State decode_state(const Pipe& pipe, const engine::Plan& plan, const Value& value, bool strict);
+
+/// Short and plain ASCII whatever the text, but still different for different texts.
+std::string abridged(const std::string& text);
 
 }  // namespace feedline::loading

@@ -58,6 +58,7 @@ LaneReport read_report(WireReader& in, const schedule::LaneCount& before, std::u
   if (report.end == End::kFailed) report.failure = in.text();
   report.states = in.value();
   report.gates = in.value();
+  report.receipts = in.value().take_list();
   return report;
 }
 
@@ -72,7 +73,7 @@ void LaneExchange::post(const std::vector<LaneReport>& reports, std::uint64_t sa
     out.value(report.trail.encode()).value(report.start);
     for (const std::uint64_t size : report.sizes) out.number(size);
     if (report.end == End::kFailed) out.text(report.failure);
-    out.value(report.states).value(report.gates);
+    out.value(report.states).value(report.gates).value(report.receipts);
   }
   peers_.channel->send_to_all({peers_.run, Topic::kReport, round_}, std::move(out).finish());
 }

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "loader/state/ledgers.h"
+
 namespace feedline::loading {
 namespace {
 
@@ -66,22 +68,30 @@ std::vector<LanePosition> starting_lanes(const engine::Plan& plan, const Layout&
 LaneProgress::LaneProgress(const engine::Plan& plan, const Layout& layout, const Position& start,
                            const engine::BudgetPtr& budget)
     : hold_(hold_for_lanes(budget, layout)) {
-  for (LanePosition& lane : starting_lanes(plan, layout, start)) {
+  std::vector<LanePosition> lanes = starting_lanes(plan, layout, start);
+  open_accounts(plan, start, layout.lanes, lanes);
+  if (shares_ledger(plan, layout.lanes)) oldest_.emplace();
+  for (LanePosition& lane : lanes) {
     if (layout.splits) sizes_.emplace_back();
     counts_.push_back({lane.taken, lane.taken, lane.dry ? End::kDry : End::kOpen});
-    entries_.push_back(
-        {lane.lane, {{lane.taken, std::move(lane.mark)}}, lane.states, lane.begun, lane.gates});
+    entries_.push_back({lane.lane,
+                        {{lane.taken, std::move(lane.mark), lane.account}},
+                        lane.states,
+                        lane.begun,
+                        lane.gates});
   }
 }
 
 std::uint64_t LaneProgress::unchecked(std::size_t index) const {
-  return entries_[index].marks.front().second.trail.size();
+  return entries_[index].marks.front().mark.trail.size();
 }
 
 void LaneProgress::record(std::size_t index, LaneReport report) {
   last_ = {};
   if (counts_[index].end == End::kOpen) {
-    engine::Mark& last = entries_[index].marks.back().second;
+    engine::Account& account = entries_[index].marks.back().account;
+    if (account.ledger) account.receipts = std::move(report.receipts);
+    engine::Mark& last = entries_[index].marks.back().mark;
     last.trail = report.trail;
     if (last.from.is_none()) last.from = report.start;
     if (!report.start.is_none() && report.mark.from.is_none()) report.mark.from = report.start;
@@ -93,8 +103,16 @@ void LaneProgress::record(std::size_t index, LaneReport report) {
   entries_[index].failure = std::move(report.failure);
   entries_[index].states = std::move(report.states);
   entries_[index].gates = std::move(report.gates);
-  if (report.end == End::kOpen)
-    entries_[index].marks.emplace_back(report.known, std::move(report.mark));
+  if (oldest_ && index == 0) find_oldest();
+  if (report.end != End::kOpen) return;
+  auto& marks = entries_[index].marks;
+  engine::Account account = marks.back().account.at(report.mark, oldest_ ? &*oldest_ : nullptr);
+  marks.push_back({report.known, std::move(report.mark), std::move(account)});
+}
+
+void LaneProgress::find_oldest() {
+  const auto position_of = [](const Entry& entry) { return entry.marks.front().account.position; };
+  oldest_ = position_of(*std::ranges::min_element(entries_, engine::is_earlier, position_of));
 }
 
 void LaneProgress::take(const schedule::Deal& deal) {
@@ -115,7 +133,7 @@ void LaneProgress::take(std::size_t index, std::uint64_t count) {
   for (std::uint64_t i = 0; i < count && !sizes_.empty(); ++i) sizes_[index].pop_front();
   const std::uint64_t taken = counts_[index].taken += count;
   auto& marks = entries_[index].marks;
-  while (marks.size() > 1 && marks[1].first <= taken) marks.pop_front();
+  while (marks.size() > 1 && marks[1].at <= taken) marks.pop_front();
 }
 
 LanePositions LaneProgress::positions() {
@@ -136,10 +154,11 @@ std::shared_ptr<LanePositions::All> LaneProgress::positions_at(
   positions->reserve(indexes.size());
   for (const std::size_t index : indexes) {
     const schedule::LaneCount& count = counts_[index];
-    const auto& [at, mark] = entries_[index].marks.front();
+    const auto& [at, mark, account] = entries_[index].marks.front();
     positions->push_back({entries_[index].lane, count.taken, mark.plus(count.taken - at),
                           count.end == End::kDry && count.stock() == 0, entries_[index].states,
-                          entries_[index].begun, entries_[index].gates});
+                          entries_[index].begun, entries_[index].gates, account});
+    positions->back().account.count = count.taken - at;
   }
   return positions;
 }

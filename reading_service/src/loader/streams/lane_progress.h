@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -42,10 +43,17 @@ class LaneProgress {
   LanePositions positions();
 
  private:
+  /// A reported mark, with the sample that it stands before.
+  struct Checkpoint {
+    std::uint64_t at = 0;
+    engine::Mark mark{};
+    engine::Account account{};
+  };
+
   struct Entry {
     std::uint64_t lane = 0;
-    /// The reported marks that may still be needed, with the sample that each stands before.
-    std::deque<std::pair<std::uint64_t, engine::Mark>> marks;
+    /// Those that may still be needed.
+    std::deque<Checkpoint> marks;
     Value states{};
     std::uint64_t begun = 0;
     Value gates{};
@@ -53,6 +61,7 @@ class LaneProgress {
   };
 
   void take(std::size_t index, std::uint64_t count);
+  void find_oldest();
 
   std::shared_ptr<LanePositions::All> positions_at(const std::vector<std::size_t>& indexes) const;
 
@@ -65,6 +74,8 @@ class LaneProgress {
   engine::Hold hold_;
   std::vector<schedule::LaneCount> counts_;
   std::vector<Entry> entries_;
+  /// Set if the lanes share a ledger: a position of its root that none of them stands before.
+  std::optional<Value> oldest_;
   std::vector<schedule::GroupSizes> sizes_;
 };
 

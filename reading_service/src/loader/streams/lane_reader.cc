@@ -23,13 +23,12 @@ LaneReader::LaneReader(const engine::Context& context, const LanePosition& start
       window_bytes_(window_bytes),
       known_(start.taken),
       splits_(splits),
+      keeps_receipts_(engine::ledger_root(*run_->plan) != engine::kNoStage),
       begun_(start.begun) {
   try {
-    engine::load_lane_states(*run_, lane_.index, start.states);
     if (run_->gates) run_->gates->load(lane_.index, start.gates);
     // Even a dry lane is opened, as a source that lanes share waits for all of them to join.
-    engine::CursorPtr cursor = context.open();
-    if (run_->gates) cursor = run_->gates->guard_lane(context, std::move(cursor));
+    engine::CursorPtr cursor = engine::open_lane(context, start.states, start.mark);
     if (start.mark.from.is_none() && start.taken == 0) report_.start = cursor->save();
     input_.emplace(context.run(), context.stage(), std::move(cursor));
     input_->restore(start.mark);
@@ -87,6 +86,7 @@ void LaneReader::reread() {
     known_ -= held_.size();
     held_.clear();
     report_.sizes.clear();
+    report_.receipts.clear();
     throw;
   }
 }
@@ -100,12 +100,16 @@ void LaneReader::read_one() {
     engine::split_off(*sample, begun_);
   }
   if (splits_) report_.sizes.push_back(engine::count_members(*sample));
+  if (keeps_receipts_) {
+    const engine::Receipt receipt = std::move(sample->receipt);
+    report_.receipts.push_back(receipt.empty() ? Value() : *receipt);
+  }
   ++known_;
   hold_.add(held_.emplace_back(std::move(*sample)).bytes());
 }
 
 LaneReport LaneReader::report() {
-  report_.states = engine::save_lane_states(*run_, lane_.index, lane_.count);
+  report_.states = engine::save_lane_states(*run_, lane_.index);
   if (run_->gates) report_.gates = run_->gates->save(lane_.index);
   try {
     if (input_) report_.trail = input_->mark(~std::uint64_t{0}).trail;

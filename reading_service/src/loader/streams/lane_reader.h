@@ -26,6 +26,8 @@ struct LaneReport {
   /// Of the groups that are new in this report, where those may be split.
   std::vector<std::uint64_t> sizes{};
   Value gates{};
+  /// Of the samples that are new in this report, if the plan has a ledger root.
+  List receipts{};
 };
 
 /// How far to read a lane, in samples from its start.
@@ -76,6 +78,7 @@ class LaneReader {
   std::size_t window_bytes_;
   std::uint64_t known_;
   bool splits_;
+  bool keeps_receipts_;
   std::uint64_t begun_;  // members that the first group has lost
   bool is_first_ = true;
   LaneReport report_;
