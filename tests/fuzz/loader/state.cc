@@ -29,6 +29,8 @@ std::vector<Pipe> stateful_pipes() {
   }
   const Pipe documents = numbers.map([](const Value& x) { return List(x.as_int() % 7, x); });
   const std::string records = file_of(tf_record_of("") + tf_record_of(""), "0.tfrecord").path;
+  const std::string line = std::string(40, 'x') + "\n";
+  const std::string long_lines = file_of(line + line + line + line + line, "3.txt").path;
   return {range(20).shuffle().sharding_filter().batch(3),
           numbers.shuffle({.buffer_size = 6}).sharding_filter({.lanes = 3}).batch(2),
           text_lines(texts).shuffle({.buffer_size = 4}).sharding_filter({.lanes = 2}),
@@ -52,7 +54,8 @@ std::vector<Pipe> stateful_pipes() {
               {{6, {1, 4}}})
               .sharding_filter({.lanes = 2})
               .map_batches([](Value batch) { return batch; }, 3)
-              .pack(5, {.mode = PackMode::kBestFit, .buffer_size = 2})};
+              .pack(5, {.mode = PackMode::kBestFit, .buffer_size = 2}),
+          text_lines({texts[0], long_lines}).sharding_filter({.lanes = 2}).cycle(2)};
 }
 
 const std::vector<Pipe>& pipes_with_states() {
