@@ -9,6 +9,7 @@
 
 #include "feedline/core/internal/digest.h"
 #include "feedline/io/internal/folder_index.h"
+#include "feedline/io/internal/parquet.h"
 #include "feedline/io/internal/paths.h"
 #include "feedline/io/internal/text_index.h"
 #include "feedline/io/internal/webdataset.h"
@@ -106,6 +107,19 @@ TEST_F(EarlierIndex, ATextIndexOfVersion1IsUsed) {
     EXPECT_EQ(index.read(index.locate(n), *open_file(csv)), stream->parse(record));
     EXPECT_EQ(index.locate(n).line, record.number);
   }
+}
+
+TEST_F(EarlierIndex, AParquetIndexOfVersion1IsUsed) {
+  const FileInfo file = find_paths({folder / "data/table.parquet"}).front();
+  restamp(load("parquet1").text(), file.path);
+  const std::string installed = install(file);
+
+  const ParquetIndex index = ParquetIndex::open({file}).front();
+  EXPECT_EQ(fs::hard_link_count(installed), 2U);
+  fs::remove_all(folder / "feedline");
+  const ParquetIndex fresh = ParquetIndex::open({file}).front();
+  EXPECT_EQ(index.rows(), fresh.rows());
+  EXPECT_EQ(RowGroup(index, file, 1, {}).footer(), RowGroup(fresh, file, 1, {}).footer());
 }
 
 TEST_F(EarlierIndex, AZipIndexOfVersion1IsUsed) {
