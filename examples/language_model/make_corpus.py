@@ -33,7 +33,7 @@ def read_library(modules: int) -> dict[str, list[str]]:
 
 def garbage() -> str:
     """What a crawler makes of a binary file."""
-    return "".join(map(chr, random.Random(0).choices([*range(1, 9), *range(14, 32)], k=500)))
+    return random.Random(0).randbytes(200).decode("latin-1")
 
 
 def write_shards(folder: Path, texts: list[str]) -> None:

@@ -15,6 +15,7 @@ torchrun --nproc-per-node 3 examples/language_model/train.py corpus/ --steps 400
 
 import argparse
 import copy
+import math
 import os
 import zlib
 from pathlib import Path
@@ -28,7 +29,7 @@ from tokenizers import Tokenizer
 import feedline as fl
 
 WEIGHTS = {"prose": 0.7, "code": 0.3, "comments": 0.3}
-SPIKE = 2.0  # how far a row's loss must be above the step's median
+SPIKE = 1.5  # how far a row's loss must be above the step's median
 ROWS = 12  # in a step, over all ranks
 LANES = 12
 
@@ -91,11 +92,12 @@ def say(text: str) -> None:
         print(text, flush=True)
 
 
-def find_culprit(step: dict[str, Any]) -> dict[str, Any] | None:
+def find_culprit(step: dict[str, Any], vocabulary: int) -> dict[str, Any] | None:
     """If the loss of a row has spiked, the record that adds most to it."""
     losses = step["losses"].mean(1)
     row = int(losses.argmax())
-    if losses[row] < losses.median() + SPIKE:
+    # A blind guess has the loss log(vocabulary).
+    if losses[row] < max(losses.median() + SPIKE, math.log(vocabulary)):
         return None
     # A row has one record for each of its segments, which count from 1.
     by_segment = torch.bincount(step["segments"][row, 1:], step["losses"][row])
@@ -138,7 +140,7 @@ def train(options: argparse.Namespace) -> None:
             say(
                 f"step {step}  loss {whole['losses'].mean():.4f}  batch {checksum(whole['tokens'])}"
             )
-            if culprit := find_culprit(whole):
+            if culprit := find_culprit(whole, tokenizer.get_vocab_size()):
                 say(f"Back to step {saved['step']}, without {culprit}")
                 saved = restore(saved, exclude=[culprit])
                 step, batches = saved["step"], iter(loader)

@@ -85,10 +85,10 @@ def test_the_example_is_killed_on_four_ranks_and_resumes_on_three(example, corpu
 
 @pytest.mark.timeout(600)
 def test_the_example_leaves_out_a_bad_document_and_then_changes_course(example, tmp_path):
-    example("language_model/make_corpus").main([str(tmp_path), "--modules=8", "--plant"])
+    example("language_model/make_corpus").main([str(tmp_path), "--modules=15", "--plant"])
     train = example("language_model/train")
     command = python(train.__file__, tmp_path, "--save-every=10")
-    statuses, output = run(job(2, [*command, "--steps=60"]), timeout=300)
+    statuses, output = run(job(2, [*command, "--steps=40"]), timeout=300)
     assert statuses == [0, 0]
     planted = {"source": "prose", "file": "003.jsonl.zst", "record": 5}
     assert re.findall(r"Back to step \d+, without (.*)", output) == [str(planted)]
@@ -96,7 +96,7 @@ def test_the_example_leaves_out_a_bad_document_and_then_changes_course(example, 
 
     changes = ["--sources", "comments", "prose", "code", "--seq-len=256"]
     statuses, output = run(
-        job(3, [*command, *changes, "--change-course", "--steps=66"]), timeout=300
+        job(3, [*command, *changes, "--change-course", "--steps=46"]), timeout=300
     )
     assert statuses == [0, 0, 0]
     assert "source 'comments' was added; the seq_len of pack was 128 and is 256" in output
