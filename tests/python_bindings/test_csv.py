@@ -247,3 +247,10 @@ def test_a_row_of_millions_of_fields_is_one_bad_sample(tmp_path):
     assert len(list(fl.Csv(path, max_record_bytes=1 << 30))) == 3
     with pytest.raises(fl.DataError, match=r"line 1 .*fields.*max_record_bytes"):
         read(tmp_path, "a," * 5_000_000 + "\n1\n")
+
+
+def test_a_heading_over_the_last_columns_is_a_doubt(tmp_path):
+    contents = "Details,Values,,\nname,price,stock,note\nAl,1.5,3,x\nBo,2,4,y\n"
+    with pytest.raises(fl.DataError, match=r"could be the header.*skip_lines=1"):
+        read(tmp_path, contents)
+    assert [row["price"] for row in read(tmp_path, contents, skip_lines=1)] == ["1.5", "2"]

@@ -157,9 +157,10 @@ RecordReaderPtr read_csv(const FileInfo& file, const CsvOptions& options) {
 }
 
 TextFormat text_format(const CsvOptions& options) {
-  const Value settings = List{"CSV", options.delimiter ? Value(*options.delimiter) : Value(),
-                              options.skip_lines ? Value(*options.skip_lines) : Value(),
-                              options.fieldnames ? options.fieldnames->size() : 0, options.quoting};
+  const Value settings = List{
+      "CSV", options.delimiter ? Value(static_cast<unsigned char>(*options.delimiter)) : Value(),
+      options.skip_lines ? Value(*options.skip_lines) : Value(),
+      options.fieldnames ? options.fieldnames->size() : 0, options.quoting};
   return {
       .settings = to_json(settings),
       .encoding = options.encoding,

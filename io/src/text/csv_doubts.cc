@@ -43,7 +43,7 @@ bool starts_with_values(Rows table) {
 /// A spreadsheet may have headings for groups of columns above their names. Such a row has gaps or
 /// repeats, and is followed by one of words in a table of numbers.
 bool starts_with_headings(Rows table) {
-  const bool has_gap = table[0].starts_filled && table[0].filled < table[0].used;
+  const bool has_gap = table[0].starts_filled && table[0].filled < table[0].width;
   return table.size() >= 3 && (has_gap || table[0].repeats) && table[1].filled == table[0].width &&
          table[1].numbers == 0 && table[2].numbers > 0;
 }
