@@ -13,7 +13,8 @@ void deal(const Layout& layout, std::uint64_t size, const engine::KeptPositions&
   const std::uint64_t first = kept.position();
   const std::uint64_t own = rule.share(size, rank);
   const std::size_t before = refs.size();
-  for (std::uint64_t i = 0; i < own; ++i) refs.push_back({first + rank + i * rule.world});
+  refs.resize(before + own);
+  for (std::uint64_t i = 0; i < own; ++i) refs[before + i].index = first + rank + i * rule.world;
   for (std::uint64_t i = own; rule.uneven == Uneven::kMask && i < rule.batch; ++i) {
     refs.push_back({first + (rank + i * rule.world) % size});
   }
