@@ -201,6 +201,24 @@ def test_what_names_no_record_is_refused_and_changes_nothing(tmp_path, record, m
     assert len(list(loader)) == 7
 
 
+def test_the_list_follows_a_source_by_name_through_changes_of_a_mix():
+    starts = {"a": 100, "b": 200, "c": 300}
+    state, seen = None, []
+    for order, exclude in [("ab", []), ("ab", [20, 39]), ("ca", []), ("bca", [38])]:
+        sources = {
+            name: SOURCES["stream"](range(starts[name], starts[name] + 40)).shuffle(buffer_size=10)
+            for name in order
+        }
+        pipe = fl.mix(sources, dict.fromkeys(order, 1)).sharding_filter(lanes=2)
+        loader = fl.DataLoader(pipe.map_batches(list, 3).batch(4))
+        if state:
+            loader.load_state_dict(state, strict=False, exclude=names(*exclude, source="b"))
+        seen += flat(itertools.islice(loader, None if order == "bca" else 2))
+        state = through_json(loader.state_dict())
+    everything = flat(range(start, start + 40) for start in starts.values())
+    assert sorted(seen) == sorted(flat(loader)) == without(everything, [220, 238, 239])
+
+
 def test_one_dict_in_place_of_a_list_is_refused():
     loader = fl.DataLoader(fl.Range(3))
     with pytest.raises(TypeError, match="a list of records"):
