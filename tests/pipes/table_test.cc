@@ -98,8 +98,8 @@ TEST(Table, DatesAreTheirIntegersAndUnionsAreRefused) {
   CountingStream dates(1, "tdD");
   EXPECT_EQ(table(dates.get())[7]["n"], Value(7));
   CountingStream unions(1, "+us:0");
-  EXPECT_THAT([&] { table(unions.get()); },
-              testing::ThrowsMessage<DataError>(testing::HasSubstr("column 'n' holds a union")));
+  EXPECT_THAT([&] { table(unions.get()); }, ::testing::ThrowsMessage<DataError>(
+                                                ::testing::HasSubstr("column 'n' holds a union")));
   EXPECT_EQ(unions.alive, 0);
 }
 
@@ -107,7 +107,7 @@ TEST(Table, AStreamThatFailsSaysWhyAndKeepsNothing) {
   CountingStream stream(3);
   stream.fails_at = 2;
   EXPECT_THAT([&] { table(stream.get()); },
-              testing::ThrowsMessage<DataError>(testing::HasSubstr("the disk is gone")));
+              ::testing::ThrowsMessage<DataError>(::testing::HasSubstr("the disk is gone")));
   EXPECT_EQ(stream.alive, 0);
   EXPECT_THROW(table(stream.get()), std::invalid_argument);
 }
