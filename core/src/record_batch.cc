@@ -35,8 +35,9 @@ ColumnArrayPtr listed_column(List cells) {
 }
 
 RecordBatch::RecordBatch(List names, std::vector<ColumnArrayPtr> columns, std::size_t size,
-                         std::shared_ptr<const void> owner)
+                         std::shared_ptr<const void> owner, Check check)
     : owner_(std::move(owner)),
+      check_(std::move(check)),
       names_(std::move(names)),
       columns_(std::move(columns)),
       size_(size) {
@@ -81,6 +82,7 @@ Dict RecordBatch::fields(std::size_t number) const {
   for (std::size_t i = 0; i < columns_.size(); ++i) {
     result.append(names_[i], columns_[i]->at(number));
   }
+  verify();
   return result;
 }
 
@@ -146,6 +148,7 @@ std::optional<Tensor> RowSelection::stack(std::size_t column, Allocator& allocat
   }
   for (const auto& [batch, picks] : groups_) {
     if (!batch->column(column).gather(picks, *spec, result.storage().data())) return std::nullopt;
+    batch->verify();
   }
   return result;
 }
@@ -155,6 +158,7 @@ List RowSelection::cells(std::size_t column) const {
   for (const auto& [batch, picks] : groups_) {
     const ColumnArray& cells = batch->column(column);
     for (const Pick& pick : picks) result[pick.place] = cells.at(pick.row);
+    batch->verify();
   }
   return result;
 }

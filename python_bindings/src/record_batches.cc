@@ -49,7 +49,7 @@ T& contents_of(nb::handle capsule, const char* name) {
 
 }  // namespace
 
-RecordBatchPtr BatchImporter::import(nb::handle batch) const {
+RecordBatchPtr BatchImporter::import(nb::handle batch, RecordBatch::Check check) const {
   const auto foreign = [&](std::size_t index, ColumnArrayPtr stored) -> ColumnArrayPtr {
     static PackageAttribute cells("_values.arrow", "cells");
     static PackageAttribute validate("_values.arrow", "validate");
@@ -64,7 +64,7 @@ RecordBatchPtr BatchImporter::import(nb::handle batch) const {
   };
   const nb::object capsules = batch.attr("__arrow_c_array__")();
   return importer_.import(contents_of<ArrowSchema>(capsules[0], "arrow_schema"),
-                          contents_of<ArrowArray>(capsules[1], "arrow_array"), foreign);
+                          contents_of<ArrowArray>(capsules[1], "arrow_array"), foreign, std::move(check));
 }
 
 }  // namespace feedline::python

@@ -36,7 +36,7 @@ class BatchImporter {
       : importer_(typed), conversion_(conversion) {}
 
   /// Throws DataError.
-  RecordBatchPtr import(nb::handle batch) const;
+  RecordBatchPtr import(nb::handle batch, RecordBatch::Check check = {}) const;
 
  private:
   io::ArrowImporter importer_;

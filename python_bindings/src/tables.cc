@@ -2,9 +2,14 @@
 
 #include <nanobind/stl/string.h>
 
+#include <bit>
+#include <cstdint>
+#include <memory>
+
 #include "bindings.h"
 #include "convert.h"
 #include "feedline/core/errors.h"
+#include "feedline/io/internal/mapped_files.h"
 #include "feedline/pipes/internal/table_source.h"
 #include "file_arguments.h"
 #include "record_batches.h"
@@ -19,10 +24,28 @@ void under_gil(const std::function<void()>& calls) {
   calls();
 }
 
-RecordBatches import_all(const BatchImporter& importer, nb::handle batches) {
+RecordBatches import_all(const BatchImporter& importer, nb::handle batches, const RecordBatch::Check& check = {}) {
   RecordBatches imported;
-  for (const nb::handle batch : batches) imported.push_back(importer.import(batch));
+  for (const nb::handle batch : batches) imported.push_back(importer.import(batch, check));
   return imported;
+}
+
+/// Lets a map's batches share its guard, and drop it without the GIL.
+struct SharedGuard {
+  SharedGuard(std::uintptr_t address, std::size_t size)
+      : guard(std::make_shared<io::MapGuard>(std::bit_cast<void*>(address), size)) {}
+
+  std::shared_ptr<const io::MapGuard> guard;
+};
+
+RecordBatch::Check check_of(const SharedGuard& shared, const io::FileInfo& file) {
+  return [guard = shared.guard, name = std::make_shared<const std::string>(file.name)] {
+    if (!guard->is_lost()) return;
+    throw DataError(
+        "the file has changed since the pipe was built, or its storage has failed: a part of it "
+        "went away while it was read",
+        *name);
+  };
 }
 
 /// Hands all of a remote file to `write`, piece by piece.
@@ -49,8 +72,10 @@ Pipe make_arrow(const EncodedPaths& paths, nb::handle reader, bool typed) {
         io::is_url(file.path) ? nb::cpp_function([&](nb::handle write) { download(file, write); })
                               : nb::bytes(file.path.data(), file.path.size());
     try {
-      const auto import = [&] { return import_all(importer, read(to_str(file.name), source)); };
-      batches.push_back(with_data_errors(import));
+      batches.push_back(with_data_errors([&] {
+        const nb::object found = read(to_str(file.name), source);
+        return import_all(importer, found[1], check_of(nb::cast<SharedGuard>(found[0]), file));
+      }));
     } catch (const DataError& error) {
       throw error.at(file.name);
     }
@@ -74,6 +99,7 @@ Pipe make_table(nb::handle data, bool typed) {
 }
 
 const Binding tables_binding([](nb::module_& module) {
+  nb::class_<SharedGuard>(module, "MapGuard").def(nb::init<std::uintptr_t, std::size_t>());
   module.def("arrow", make_arrow);
   module.def("table", make_table);
 });

@@ -28,7 +28,7 @@ struct Owned {
 }  // namespace
 
 RecordBatchPtr ArrowImporter::import(const ArrowSchema& schema, ArrowArray& array,
-                                     const Foreign& foreign) const {
+                                     const Foreign& foreign, RecordBatch::Check check) const {
   const auto owner = std::make_shared<Owned<ArrowArray>>(array);
   const ArrowArray& batch = owner->held;
   if (std::string_view(schema.format) != "+s" || batch.n_children != schema.n_children ||
@@ -62,7 +62,7 @@ RecordBatchPtr ArrowImporter::import(const ArrowSchema& schema, ArrowArray& arra
     columns.push_back(std::move(column));
   }
   return std::make_shared<RecordBatch>(std::move(names), std::move(columns),
-                                       static_cast<std::size_t>(batch.length), owner);
+                                       static_cast<std::size_t>(batch.length), owner, std::move(check));
 }
 
 std::vector<RecordBatchPtr> ArrowImporter::import(ArrowArrayStream& stream) const {

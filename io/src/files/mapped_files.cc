@@ -14,6 +14,16 @@
 #include "files/local.h"
 
 namespace feedline::io {
+
+/// The handler can take no lock, so slots are used again and never freed.
+struct MapGuard::Slot {
+  std::atomic<void*> start = nullptr;
+  std::atomic<std::size_t> size = 0;
+  std::atomic<bool> lost = false;
+  std::atomic<bool> taken = true;
+  Slot* older = nullptr;
+};
+
 namespace {
 
 /// A process may have about 65,000 maps in all.
@@ -23,9 +33,26 @@ constexpr std::size_t kMostMaps = 4096;
 thread_local sigjmp_buf* volatile way_out = nullptr;
 struct sigaction earlier_action{};
 
+std::atomic<MapGuard::Slot*> newest_slot = nullptr;
+
+/// Returns false unless `address` lies in a guarded map, which now reads as zeros.
+bool blank_guarded_map(const void* address) {
+  for (MapGuard::Slot* slot = newest_slot; slot != nullptr; slot = slot->older) {
+    void* const start = slot->start;
+    const std::size_t size = slot->size;
+    const std::uintptr_t offset =
+        reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(start);
+    if (start == nullptr || offset >= size || slot->start != start) continue;
+    slot->lost = true;
+    return mmap(start, size, PROT_READ, MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == start;
+  }
+  return false;
+}
+
 void on_bus_error(int signal, siginfo_t* info, void* context) {
   const bool is_fault = info->si_code > 0;
   if (is_fault && way_out != nullptr) siglongjmp(*way_out, 1);
+  if (is_fault && blank_guarded_map(info->si_addr)) return;
   if (earlier_action.sa_handler == SIG_IGN && !is_fault) return;
   if (earlier_action.sa_handler == SIG_DFL || earlier_action.sa_handler == SIG_IGN) {
     std::signal(signal, SIG_DFL);
@@ -181,5 +208,25 @@ void MappedFiles::gather(std::size_t index, std::span<const Read> reads, std::si
   }
   file->verify();
 }
+
+MapGuard::MapGuard(void* start, std::size_t size) : slot_(newest_slot) {
+  catches_bus_errors();
+  while (slot_ != nullptr && (slot_->taken || slot_->taken.exchange(true))) slot_ = slot_->older;
+  if (slot_ == nullptr) {
+    slot_ = new Slot{.older = newest_slot};
+    while (!newest_slot.compare_exchange_weak(slot_->older, slot_)) {
+    }
+  }
+  slot_->lost = false;
+  slot_->size = size;
+  slot_->start = start;
+}
+
+MapGuard::~MapGuard() {
+  slot_->start = nullptr;
+  slot_->taken = false;
+}
+
+bool MapGuard::is_lost() const noexcept { return slot_->lost; }
 
 }  // namespace feedline::io

@@ -7,12 +7,15 @@ from typing import Any
 
 import pyarrow
 
+from feedline import _native
 from feedline._errors import DataError
 from feedline._values.arrow import check_alike, chosen, reading
 from feedline._values.unnamed_file import UnnamedFile
 
 #: A local path, or a function that hands a remote file's bytes to its argument.
 Source = bytes | Callable[[Callable[[bytes], object]], None]
+#: A file's batches, and the guard of the map that they lie in.
+Mapped = tuple[_native.MapGuard, list[Any]]
 
 
 class MappedFile:
@@ -21,6 +24,8 @@ class MappedFile:
     def __init__(self, path: bytes | os.PathLike[str]) -> None:
         with pyarrow.memory_map(os.fsencode(path)) as file:
             self._bytes = file.read_buffer()
+        #: While it lives, a file that is cut short reads as zeros, and ends no process.
+        self.guard = _native.MapGuard(self._bytes.address, self._bytes.size)
         self._source = pyarrow.BufferReader(self._bytes)
         self._is_stream = self._bytes[:6].to_pybytes() != b"ARROW1"
         open_reader = pyarrow.ipc.open_stream if self._is_stream else pyarrow.ipc.open_file
@@ -67,19 +72,19 @@ class ArrowFiles:
         self._columns = columns
         self._copies: dict[int, UnnamedFile] = {}
 
-    def opener(self) -> Callable[[str, Source], Iterator[Any]]:
-        """A function to call with each file's name and source in turn. It gives the batches."""
+    def opener(self) -> Callable[[str, Source], Mapped]:
+        """A function to call with each file's name and source in turn."""
         places = itertools.count()
         first: list[Any] = []
 
-        def batches(name: str, source: Source) -> Iterator[Any]:
+        def batches(name: str, source: Source) -> Mapped:
             place = next(places)
             with reading():
                 file = self._open(place, source)
                 if not first:
                     first.extend((chosen(file.schema, self._columns), name))
                 check_alike(file.schema, *first, exact=self._columns is None)
-                yield from self._mapped(place, file, first[0].names)
+                return self._mapped(place, file, first[0].names)
 
         return batches
 
@@ -92,12 +97,12 @@ class ArrowFiles:
                 source(sink.write)
         return MappedFile(self._copies[place].path)
 
-    def _mapped(self, place: int, file: MappedFile, names: list[str]) -> Iterator[Any]:
+    def _mapped(self, place: int, file: MappedFile, names: list[str]) -> Mapped:
         batches = file.batches(names)
-        if (batch := next(batches, None)) is None:
-            return iter(())
-        if file.holds(batch):
-            return itertools.chain([batch], batches)
-        copy = written(batch.schema, itertools.chain([batch], batches), in_memory=False)
-        self._copies[place] = copy
-        return MappedFile(copy.path).batches(names)
+        if (batch := next(batches, None)) is None or file.holds(batch):
+            return file.guard, [] if batch is None else [batch, *batches]
+        self._copies[place] = written(
+            batch.schema, itertools.chain([batch], batches), in_memory=False
+        )
+        copy = MappedFile(self._copies[place].path)
+        return copy.guard, list(copy.batches(names))

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -60,10 +61,13 @@ ColumnArrayPtr listed_column(List cells);
 /// Named columns of one length. Immutable.
 class RecordBatch : public std::enable_shared_from_this<RecordBatch> {
  public:
+  /// For memory that can go bad, as a file's map can: throws DataError if it has.
+  using Check = std::function<void()>;
+
   /// `owner` keeps the columns' memory alive. Throws DataError if a name comes twice, or there are
   /// more rows than a Pick can name.
   RecordBatch(List names, std::vector<ColumnArrayPtr> columns, std::size_t size,
-              std::shared_ptr<const void> owner = nullptr);
+              std::shared_ptr<const void> owner = nullptr, Check check = {});
 
   std::size_t size() const noexcept { return size_; }
   const List& names() const noexcept { return names_; }
@@ -82,11 +86,17 @@ class RecordBatch : public std::enable_shared_from_this<RecordBatch> {
     return footprint - fixed_footprint_ + fixed_bytes_;
   }
 
-  /// The fields of a row that has passed `measure`.
+  /// The fields of a row that has passed `measure`. Throws as `verify` does.
   Dict fields(std::size_t number) const;
+
+  /// Throws DataError if the cells that have been read so far cannot be trusted.
+  void verify() const {
+    if (check_) check_();
+  }
 
  private:
   std::shared_ptr<const void> owner_;
+  Check check_;
   List names_;
   std::vector<ColumnArrayPtr> columns_;
   std::size_t size_;

@@ -50,4 +50,23 @@ class MappedFiles {
   mutable std::vector<std::atomic<void*>> maps_;
 };
 
+/// Guards a map that any code may read at any time, so that no read can be left half way. If a page
+/// has gone, the SIGBUS handler puts zeros in place of the whole map. So a reader must bear with
+/// zeros, and ask `is_lost` before it trusts what it has read. Thread-safe.
+class MapGuard {
+ public:
+  /// The map must be read-only, start on a page, and outlive the guard.
+  MapGuard(void* start, std::size_t size);
+  ~MapGuard();
+  MapGuard(const MapGuard&) = delete;
+  MapGuard& operator=(const MapGuard&) = delete;
+
+  bool is_lost() const noexcept;
+
+  struct Slot;
+
+ private:
+  Slot* slot_;
+};
+
 }  // namespace feedline::io
