@@ -78,7 +78,8 @@ class Arrow(FileSource):
 class Table(Pipe):
     """Each row of a table in memory, as a dict, by position. Indexed.
 
-    It keeps one copy of the data, which all its workers share. Later changes to `data` do not show.
+    It keeps one copy of the data for all ranks and workers on a machine. Later changes to `data`
+    do not show.
 
     Args:
         data: A pandas or Polars DataFrame, an Arrow table, a Hugging Face Dataset, or a dict of

@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import re
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from PIL import Image
 import feedline as fl
 from support.files import public
 from support.images import encode
-from support.loaders import SERVICES
+from support.loaders import SERVICES, run_python
 from support.tables import every_type, exact, write_arrow
 
 PUBLIC = ["binary", "binary_view", "dictionary", "lz4", "nested", "null", "primitive", "zstd"]
@@ -102,6 +103,24 @@ def test_a_file_that_is_cut_while_it_is_mapped_is_an_error(tmp_path, source):
         os.truncate(path, 0)
     with pytest.raises(fl.DataError, match=r"a\.(npy|arrow), row \d+.*has changed"):
         list(loader_of(pipe))
+
+
+@pytest.mark.parametrize("collated", [False, True])
+def test_a_file_that_is_cut_under_rows_on_their_way_is_an_error(tmp_path, collated):
+    columns = {"n": range(1, 9999), "s": ["text"] * 9998}
+    path = write_arrow(tmp_path / "a.arrow", pa.table(columns))
+    result = run_python(f"""
+        import os, feedline as fl
+
+        def cut(_):
+            os.truncate({str(path)!r}, 0)
+
+        # The rows are references by the time that their other halves cut the file.
+        pairs = fl.Arrow({str(path)!r}).zip(fl.Range(9).map(cut))
+        print(next(iter(pairs.batch(9).collate() if {collated} else pairs)))
+    """)
+    assert result.returncode == 1
+    assert re.search(r"DataError: .*a\.arrow.*went away while it was read", result.stderr)
 
 
 @pytest.fixture
@@ -235,3 +254,22 @@ def test_workers_map_the_ranks_copy(tmp_path):
         pipe.header(4).map(unnamed_maps), reading_service=SERVICES["workers"]()
     ) as loader:
         assert [copies <= inodes for inodes in loader] == [True] * 4
+
+
+def test_ranks_keep_one_copy_of_equal_tables_only():
+    def table(changed=()):
+        column = np.arange(200_000) + offset
+        column[list(changed)] = -1
+        return fl.Table({"n": column})
+
+    offset = os.getpid()
+    first = table()
+    result = run_python(f"""
+        import numpy as np, feedline as fl
+
+        second = fl.Table({{"n": np.arange(200_000) + {offset}}})
+        print(*(line.split()[4] for line in open("/proc/self/maps") if "feedline-table" in line))
+    """)
+    lines = Path("/proc/self/maps").read_text().splitlines()
+    assert result.stdout.strip() in [line.split()[4] for line in lines if "feedline-table" in line]
+    assert (first[50_000], table([50_000])[50_000]) == ({"n": 50_000 + offset}, {"n": -1})

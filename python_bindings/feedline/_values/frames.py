@@ -15,7 +15,7 @@ _COLUMNS = (("pandas", "Series"), ("polars", "Series"), ("pyarrow", "ChunkedArra
 
 
 class TableData:
-    """A copy of a table, in memory that workers map."""
+    """A copy of a table, in memory that workers, and ranks with an equal table, map."""
 
     def __init__(self, data: object) -> None:
         table = _as_table(data)
@@ -26,7 +26,7 @@ class TableData:
             raise ValueError(f"two columns are named {max(names, key=names.count)!r}")
         if max(column.num_chunks for column in table.columns) > 1 + len(table) // _FEWEST_ROWS:
             table = table.combine_chunks()
-        self._file = written(table.schema, table.to_batches(), in_memory=True)
+        self._file = written(table.schema, table.to_batches(), in_memory=True).shared()
         #: Set when the first pipe is made of it.
         self.fingerprint: str | None = None
 
