@@ -21,7 +21,13 @@ constexpr std::uint64_t kWidestGap = 1024;
 bool is_chosen(const ThriftStruct& column, const std::vector<std::string>& names) {
   if (names.empty() || !column.has(footer::kPath)) return true;
   const std::vector<std::string_view> path = column.items(footer::kPath);
-  return path.empty() || std::ranges::find(names, path.front()) != names.end();
+  // For the name "a.b", pyarrow also decodes the field b of a struct a.
+  std::string dotted;
+  for (const std::string_view name : path) {
+    if (std::ranges::find(names, dotted += name) != names.end()) return true;
+    dotted += '.';
+  }
+  return path.empty();
 }
 
 }  // namespace

@@ -111,3 +111,8 @@ def test_a_file_with_other_columns_is_named(tmp_path, odd, complaint):
     with fl.DataLoader(pipe, on_error="skip") as loader:
         assert (numbers_of(loader), loader.stats().skipped) == ([0, 2], 1)
     assert numbers_of(fl.Parquet(tmp_path, ["n"])) == [0, 1, 1, 2]
+
+
+def test_a_name_with_a_dot_is_not_the_field_of_a_struct(tmp_path):
+    path = write(tmp_path / "a.parquet", parquet({"a": [{"b": 1}], "c": ["x" * 999], "a.b": [2]}))
+    assert list(fl.Parquet(path, ["a.b"])) == [{"a.b": 2}]
