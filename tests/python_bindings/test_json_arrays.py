@@ -136,6 +136,12 @@ def test_json_lines_yields_nothing_of_a_document_and_names_json(tmp_path, name, 
         first_sample()
 
 
+def test_json_lines_knows_an_array_whose_first_item_is_very_long(tmp_path):
+    path = write(tmp_path / "a.json", '[{"text": "' + "x" * 600_000 + '"},\n{"text": "y"}\n]')
+    with pytest.raises(fl.DataError, match=r"line 1\b.*with Json\b"):
+        skipping(fl.JsonLines(path))
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(("name", "values"), [("a.json", [ROWS, [], ROWS]), ("a.jsonl", [[1, 2]])])
 def test_lines_that_are_arrays_stay_json_lines(tmp_path, name, values):

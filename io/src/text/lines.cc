@@ -133,6 +133,8 @@ class JsonLineReader final : public LineReader {
   /// A file's only line could be one sample, or an array of all of them. Writers of JSON lines end
   /// the line, and rarely name the file ".json".
   void check_first_array(const Record& record) {
+    // `start` sees no end of a very long line.
+    if (holds_objects_ && trim(record.bytes.view()).ends_with("},")) refuse(record);
     const std::string extension = format_extension(name_);
     if ((extension != "json" && !holds_objects_) || !was_last_record()) return;
     const bool named_as_lines = extension == "jsonl" || extension == "ndjson";
@@ -143,6 +145,10 @@ class JsonLineReader final : public LineReader {
           name_));
       return;
     }
+    refuse(record);
+  }
+
+  [[noreturn]] void refuse(const Record& record) {
     lines_ = record.number - 1;
     throw array_is_no_json_lines();
   }
