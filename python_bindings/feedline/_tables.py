@@ -72,6 +72,11 @@ class Arrow(FileSource):
         _need_pyarrow("Arrow")
         from feedline._values.arrow_files import ArrowFiles
 
+        if hasattr(paths, "cache_files"):
+            raise TypeError(
+                "Arrow takes paths, not a dataset. Pass the folder that its save_to_disk wrote, or "
+                "give the dataset to Table or SequenceWrapper."
+            )
         super().__init__("arrow", _paths(paths), ArrowFiles(_columns(columns)), bool(typed))
 
 

@@ -64,7 +64,8 @@ RecordBatchPtr BatchImporter::import(nb::handle batch, RecordBatch::Check check)
   };
   const nb::object capsules = batch.attr("__arrow_c_array__")();
   return importer_.import(contents_of<ArrowSchema>(capsules[0], "arrow_schema"),
-                          contents_of<ArrowArray>(capsules[1], "arrow_array"), foreign, std::move(check));
+                          contents_of<ArrowArray>(capsules[1], "arrow_array"), foreign,
+                          std::move(check));
 }
 
 }  // namespace feedline::python

@@ -24,7 +24,8 @@ void under_gil(const std::function<void()>& calls) {
   calls();
 }
 
-RecordBatches import_all(const BatchImporter& importer, nb::handle batches, const RecordBatch::Check& check = {}) {
+RecordBatches import_all(const BatchImporter& importer, nb::handle batches,
+                         const RecordBatch::Check& check = {}) {
   RecordBatches imported;
   for (const nb::handle batch : batches) imported.push_back(importer.import(batch, check));
   return imported;

@@ -70,6 +70,21 @@ def test_a_file_with_other_columns_is_named(tmp_path, other, problem):
         fl.Arrow(tmp_path)
 
 
+@pytest.mark.parametrize("cells", [(None, 1, "a"), ([], [1], ["a"])])
+def test_a_first_file_of_nulls_does_not_let_the_others_differ(tmp_path, cells):
+    for place, cell in enumerate(cells):
+        write_arrow(tmp_path / f"{place}.arrow", pa.table({"n": [cell]}))
+    with pytest.raises(fl.DataError, match=r"2\.arrow.*string.*but in .*1\.arrow .*int64"):
+        fl.Arrow(tmp_path)
+
+
+def test_the_wrong_source_names_the_right_one(datasets):
+    with pytest.raises(fl.DataError, match="Read it with Parquet"):
+        fl.Arrow(public("parquet/binary.parquet"))
+    with pytest.raises(TypeError, match="save_to_disk"):
+        fl.Arrow(datasets.Dataset.from_dict({"n": [1]}))
+
+
 def test_files_that_are_not_one_whole_table_are_named(tmp_path):
     whole = write_arrow(tmp_path / "a.arrow", pa.table({"n": range(99)})).read_bytes()
     for contents in (b"", b"n\n1\n", whole[:-50], whole + whole):
@@ -212,6 +227,26 @@ def test_every_kind_of_table_gives_its_rows_by_position(tmp_path, datasets):
 def test_what_is_no_table_is_refused(data, error, words):
     with pytest.raises(error, match=words):
         fl.Table(data)
+
+
+def test_cells_that_pyarrow_would_change_or_refuse_are_kept():
+    import pandas as pd
+    import torch
+
+    columns = {
+        "digest": np.array([b"a\0b", b"c"]),
+        "gaps": pd.Series([[1.0, np.nan], np.nan]),
+        "lists": pd.Series([[np.nan], [2.0]]),
+        "swapped": np.array([1, 2], ">i4"),
+        "tokens": [torch.tensor([1, 2]), torch.tensor([3])],
+        "label": list(torch.tensor([4, 5])),
+        "image": pd.Series(list(np.arange(4).reshape(2, 1, 2))),
+    }
+    rows = [
+        [b"a\0b", [1.0, np.nan], [np.nan], 1, [1, 2], 4, [[0, 1]]],
+        [b"c", None, [2.0], 2, [3], 5, [[2, 3]]],
+    ]
+    assert exact([list(row.values()) for row in fl.Table(columns)]) == exact(rows)
 
 
 def test_a_table_keeps_its_data_and_pickles_with_it():

@@ -62,7 +62,8 @@ RecordBatchPtr ArrowImporter::import(const ArrowSchema& schema, ArrowArray& arra
     columns.push_back(std::move(column));
   }
   return std::make_shared<RecordBatch>(std::move(names), std::move(columns),
-                                       static_cast<std::size_t>(batch.length), owner, std::move(check));
+                                       static_cast<std::size_t>(batch.length), owner,
+                                       std::move(check));
 }
 
 std::vector<RecordBatchPtr> ArrowImporter::import(ArrowArrayStream& stream) const {

@@ -59,21 +59,38 @@ def chosen(schema: Any, columns: list[str] | None) -> Any:
     return pyarrow.schema([schema.field(name) for name in columns]) if columns else schema
 
 
-def check_alike(schema: Any, expected: Any, first: str, *, exact: bool) -> None:
-    """Raises DataError unless `schema` gives rows like those of `expected`, from the file `first`.
+class Schemas:
+    """Checks that the files of one source give rows alike."""
 
-    Unless `exact`, it may have more columns.
-    """
-    if schema.equals(expected):
-        return
-    for field, other in zip(chosen(schema, expected.names), expected, strict=False):
-        if not _alike(field.type, other.type):
-            raise DataError(f"column {field.name!r} is {field.type}, but in {first} {other.type}")
-    if exact and (extra := [name for name in schema.names if name not in expected.names]):
-        raise DataError(
-            f"the file has a column {extra[0]!r}, which {first} lacks. Name those that all files "
-            "have in `columns`"
-        )
+    def __init__(self, expected: Any, first: str, *, exact: bool) -> None:
+        """`expected` is from the file `first`. Unless `exact`, others may have more columns."""
+        self.names: list[str] = expected.names
+        self._expected = expected
+        self._first = first
+        self._exact = exact
+        #: Each column's types, with a file that has each. The first may be only that of nulls.
+        self._types = [[(field.type, first)] for field in expected]
+
+    def admit(self, schema: Any, file: str) -> None:
+        """Raises DataError unless `schema` is like all those before it."""
+        if schema.equals(self._expected):
+            return
+        fields = chosen(schema, self.names) if self.names else []
+        columns = list(zip(fields, self._types, strict=True))
+        for field, known in columns:
+            for other, where in known:
+                if not _alike(field.type, other):
+                    raise DataError(
+                        f"column {field.name!r} is {field.type}, but in {where} {other}"
+                    )
+        if self._exact and (extra := [name for name in schema.names if name not in self.names]):
+            raise DataError(
+                f"the file has a column {extra[0]!r}, which {self._first} lacks. Name those that "
+                "all files have in `columns`"
+            )
+        for field, known in columns:
+            if all(field.type != other for other, _ in known):
+                known.append((field.type, file))
 
 
 def _alike(a: Any, b: Any) -> bool:

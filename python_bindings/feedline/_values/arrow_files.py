@@ -9,7 +9,7 @@ import pyarrow
 
 from feedline import _native
 from feedline._errors import DataError
-from feedline._values.arrow import check_alike, chosen, reading
+from feedline._values.arrow import Schemas, chosen, reading
 from feedline._values.unnamed_file import UnnamedFile
 
 #: A local path, or a function that hands a remote file's bytes to its argument.
@@ -26,6 +26,8 @@ class MappedFile:
             self._bytes = file.read_buffer()
         #: While it lives, a file that is cut short reads as zeros, and ends no process.
         self.guard = _native.MapGuard(self._bytes.address, self._bytes.size)
+        if self._bytes[:4].to_pybytes() == b"PAR1":
+            raise DataError("it is a Parquet file. Read it with Parquet")
         self._source = pyarrow.BufferReader(self._bytes)
         self._is_stream = self._bytes[:6].to_pybytes() != b"ARROW1"
         open_reader = pyarrow.ipc.open_stream if self._is_stream else pyarrow.ipc.open_file
@@ -75,16 +77,18 @@ class ArrowFiles:
     def opener(self) -> Callable[[str, Source], Mapped]:
         """A function to call with each file's name and source in turn."""
         places = itertools.count()
-        first: list[Any] = []
+        schemas: Schemas | None = None
 
         def batches(name: str, source: Source) -> Mapped:
+            nonlocal schemas
             place = next(places)
             with reading():
                 file = self._open(place, source)
-                if not first:
-                    first.extend((chosen(file.schema, self._columns), name))
-                check_alike(file.schema, *first, exact=self._columns is None)
-                return self._mapped(place, file, first[0].names)
+                if schemas is None:
+                    expected = chosen(file.schema, self._columns)
+                    schemas = Schemas(expected, name, exact=self._columns is None)
+                schemas.admit(file.schema, name)
+                return self._mapped(place, file, schemas.names)
 
         return batches
 

@@ -86,16 +86,49 @@ def _as_array(column: Any) -> Any:
         raise TypeError(f"it is a {type(column).__name__}, not a sequence of cells")
     if _is(column, "polars", "Series"):
         return column.to_arrow()
-    if _is(column, "torch", "Tensor"):
-        column = column.detach().cpu().numpy()
-    # pyarrow would take pandas's NaN for a null.
     if _is(column, "pandas", "Series") and _is(column.dtype, "numpy", "dtype"):
-        column = column.to_numpy() if column.dtype.kind == "f" else column
-    if not _is(column, "numpy", "ndarray") or column.ndim < 2:
+        # pyarrow would take pandas's NaN for a null, also inside a list.
+        missing = column.isna().to_numpy() if column.dtype.kind == "O" else None
+        if missing is not None and missing.any():
+            return pyarrow.array(column.to_numpy(), mask=missing)
+        column = column.to_numpy()
+    column = _stacked(_as_numpy(column))
+    if not _is(column, "numpy", "ndarray"):
         return pyarrow.array(column)
+    if column.ndim < 2:
+        # pyarrow would end a string at its first NUL.
+        is_text = column.dtype.kind in "SU"
+        return pyarrow.array(column.tolist() if is_text else column)
     if math.prod(column.shape[1:]) == 0:
         raise ValueError(f"its rows are empty: it has shape {column.shape}")
-    array = pyarrow.array(column.reshape(-1))
+    array = _as_array(column.reshape(-1))
     for extent in reversed(column.shape[1:]):
         array = pyarrow.FixedSizeListArray.from_arrays(array, extent)
     return array
+
+
+def _as_numpy(value: Any) -> Any:
+    """A tensor or an array as an array that pyarrow takes. Anything else stays as it is."""
+    if _is(value, "torch", "Tensor"):
+        return value.detach().cpu().numpy()
+    if _is(value, "numpy", "ndarray") and not value.dtype.isnative:
+        return value.astype(value.dtype.newbyteorder("="))
+    return value
+
+
+def _stacked(column: Any) -> Any:
+    """Prepares a column of tensors or arrays, of which pyarrow takes only NumPy's vectors."""
+    holds_objects = (
+        _is(column, "numpy", "ndarray") and column.dtype.kind == "O" and column.ndim == 1
+    )
+    if not (holds_objects or isinstance(column, list | tuple)) or len(column) == 0:
+        return column
+    first = column[0]
+    if not _is(first, "torch", "Tensor") and not (
+        _is(first, "numpy", "ndarray") and first.ndim != 1
+    ):
+        return column
+    import numpy
+
+    cells = [_as_numpy(cell) for cell in column]
+    return cells if first.ndim == 1 else numpy.stack(cells)

@@ -22,8 +22,7 @@ class Decoder:
         self._files = files
         self._columns = columns
         self._partitions = partitions(files, paths, columns)
-        #: The first file that was admitted, and its schema cut to the columns that are read.
-        self._first = ""
+        #: Set by the first file that is admitted, for the columns that are read.
         self._expected: Any = None
         #: For each schema that was admitted, whether its files have just those columns, in order.
         self._as_expected: dict[bytes, bool] = {}
@@ -35,21 +34,22 @@ class Decoder:
             with arrow.reading():
                 schema = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(empty_file)).schema_arrow
             if self._expected is None:
-                self._expect(schema)
-                self._first = self._files[place]
-            arrow.check_alike(schema, self._expected, self._first, exact=self._columns is None)
+                self._expect(schema, self._files[place])
+            self._expected.admit(schema, self._files[place])
             self._as_expected[empty_file] = schema.names == self._expected.names
         if self._as_expected[empty_file]:
             self._whole_files.add(place)
 
-    def _expect(self, schema: Any) -> None:
+    def _expect(self, schema: Any, file: str) -> None:
         """A column that is in the files takes the place of a partition with its name."""
         names = set(schema.names)
         folders = {key: values for key, values in self._partitions.items() if key not in names}
         if self._columns is not None:
             stored = [name for name in self._columns if name not in folders]
             schema = arrow.chosen(schema, stored) if stored else pyarrow.schema([])
-        self._expected = arrow.chosen(schema, None)
+        self._expected = arrow.Schemas(
+            arrow.chosen(schema, None), file, exact=self._columns is None
+        )
         self._partitions = folders
 
     def batches(self, place: int, group: _native.ParquetRowGroup, skip: int) -> Iterator[Any]:

@@ -27,8 +27,8 @@ class ArrowImporter {
 
   /// Takes over `array`, a struct of columns whose buffers are as long as its lengths and its last
   /// offsets say. Without `foreign`, every column is left as it is stored. Throws DataError.
-  RecordBatchPtr import(const ArrowSchema& schema, ArrowArray& array,
-                        const Foreign& foreign = {}, RecordBatch::Check check = {}) const;
+  RecordBatchPtr import(const ArrowSchema& schema, ArrowArray& array, const Foreign& foreign = {},
+                        RecordBatch::Check check = {}) const;
 
   /// Takes over `stream`, and reads all of it.
   std::vector<RecordBatchPtr> import(ArrowArrayStream& stream) const;
