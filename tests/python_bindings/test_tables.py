@@ -58,7 +58,7 @@ def test_columns_in_another_order_or_layout_read_alike(tmp_path):
 @pytest.mark.parametrize(
     ("other", "problem"),
     [
-        ({"n": [1]}, "has no column 's'"),
+        ({"n": [1]}, r"has no column 's', unlike .*0\.arrow.*`columns`"),
         ({"n": [1.5], "s": ["b"]}, r"column 'n' is double, but in .*0\.arrow int64"),
         ({"n": [1], "s": ["b"], "t": [1]}, "has a column 't'"),
     ],

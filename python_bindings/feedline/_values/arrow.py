@@ -75,6 +75,10 @@ class Schemas:
         """Raises DataError unless `schema` is like all those before it."""
         if schema.equals(self._expected):
             return
+        names = schema.names
+        remedy = "Name those that all files have in `columns`"
+        if self._exact and (lost := [name for name in self.names if name not in names]):
+            raise DataError(f"the file has no column {lost[0]!r}, unlike {self._first}. {remedy}")
         fields = chosen(schema, self.names) if self.names else []
         columns = list(zip(fields, self._types, strict=True))
         for field, known in columns:
@@ -83,10 +87,9 @@ class Schemas:
                     raise DataError(
                         f"column {field.name!r} is {field.type}, but in {where} {other}"
                     )
-        if self._exact and (extra := [name for name in schema.names if name not in self.names]):
+        if self._exact and (extra := [name for name in names if name not in self.names]):
             raise DataError(
-                f"the file has a column {extra[0]!r}, which {self._first} lacks. Name those that "
-                "all files have in `columns`"
+                f"the file has a column {extra[0]!r}, which {self._first} lacks. {remedy}"
             )
         for field, known in columns:
             if all(field.type != other for other, _ in known):
