@@ -21,6 +21,7 @@ PEERS = {
     "pyarrow": "pyarrow",
     "datasets": "datasets",
     "grain": "grain",
+    "spdl": "spdl",
     "tokenizers": "tokenizers",
 }
 
