@@ -13,3 +13,7 @@ target_link_libraries(feedline_io PRIVATE deps::icu deps::icu_detector)
 
 # Remote files.
 target_link_libraries(feedline_io PRIVATE deps::asio deps::curl deps::xxhash Threads::Threads)
+
+# Video and AAC, in a module that is loaded on demand.
+target_link_libraries(feedline_io PRIVATE ${CMAKE_DL_LIBS})
+add_subdirectory(ffmpeg)

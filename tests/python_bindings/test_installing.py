@@ -139,7 +139,8 @@ def test_the_wheel_names_the_licence_of_each_library(built):
     folder = root / f"feedline-{fl.__version__}.dist-info" / "licenses" / "bundled"
     rows = [row for row in (folder / "README.md").read_text().splitlines() if ".txt |" in row]
     bundled = [re.sub(r"-[0-9a-f]{8}", "", x.name) for x in (root / "feedline.libs").iterdir()]
-    assert not any(name.startswith(("libmpi", "libcuda", "libopen-")) for name in bundled)
+    left_out = ("libmpi", "libcuda", "libopen-", "libavcodec", "libavformat", "libx26")
+    assert not any(name.startswith(left_out) for name in bundled)
     for name in [*bundled, "boost", "dlpack", "nanobind"]:
         row = next(row for row in rows if name in row)
         assert "copyright" in (folder / row.split()[-2]).read_text("utf-8").lower()

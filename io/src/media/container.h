@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+
+#include "media/media_bytes.h"
+
+namespace feedline::io::media {
+
+/// How much a file says about its packets before they are read.
+enum class Container : std::uint8_t {
+  kTable,      ///< MP4, where FFmpeg lists all packets when it opens the file
+  kFragments,  ///< MP4 whose fragments FFmpeg finds only as it reaches them
+  kMatroska,   ///< also WebM. It may list its key frames
+  kOther,      ///< its timestamps are not relied on
+};
+
+/// Looks at the file's outline. Throws DataError if that shows it to be cut, which FFmpeg would
+/// take for a shorter file, or if it claims so many packets that listing them would exhaust the
+/// memory.
+Container examine(MediaBytes& bytes);
+
+}  // namespace feedline::io::media

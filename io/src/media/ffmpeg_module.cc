@@ -1,0 +1,51 @@
+#include "media/ffmpeg_module.h"
+
+#include <dlfcn.h>
+#include <fmt/core.h>
+
+#include <filesystem>
+
+#include "feedline/core/errors.h"
+
+namespace feedline::io {
+namespace media {
+namespace {
+
+const FfmpegModule& load_ffmpeg() {
+  Dl_info self{};
+  dladdr(reinterpret_cast<void*>(&load_ffmpeg), &self);
+  const auto path = std::filesystem::path(self.dli_fname).replace_filename("libfeedline_ffmpeg.so");
+  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  const void* module = library != nullptr ? dlsym(library, "feedline_ffmpeg_module") : nullptr;
+  if (module != nullptr) return *static_cast<const FfmpegModule*>(module);
+  throw DataError(
+      fmt::format("video and AAC need Feedline's FFmpeg module, which cannot be loaded ({}). "
+                  "Install FFmpeg (sudo apt-get install libavcodec-dev libavformat-dev "
+                  "libswscale-dev). If Feedline was built without it, or for another release of "
+                  "it, then install Feedline again from source",
+                  dlerror()))
+      .unskippable();
+}
+
+}  // namespace
+
+const FfmpegModule& ffmpeg_module() {
+  static const FfmpegModule& module = load_ffmpeg();
+  return module;
+}
+
+}  // namespace media
+
+SoundTrackInfo sound_track_info(std::string_view bytes) {
+  const media::FfmpegModule& module = media::ffmpeg_module();
+  media::MediaBytes source(bytes);
+  return module.sound_info(source, media::examine(source));
+}
+
+void decode_sound_track(std::string_view bytes, const SoundSink& take) {
+  const media::FfmpegModule& module = media::ffmpeg_module();
+  media::MediaBytes source(bytes);
+  module.decode_sound(source, media::examine(source), take);
+}
+
+}  // namespace feedline::io
