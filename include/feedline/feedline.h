@@ -15,6 +15,7 @@
 #include "feedline/pipes/table.h"
 #include "feedline/pipes/text.h"
 #include "feedline/pipes/vision.h"
+#include "feedline/reading_service/benchmark.h"
 #include "feedline/reading_service/data_loader.h"
 #include "feedline/reading_service/distributed.h"
 #include "feedline/reading_service/multi_processing.h"

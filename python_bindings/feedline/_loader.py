@@ -267,14 +267,17 @@ class DataLoader:
 
         `{rank}` in the path stands for this rank, and is added if there are several.
         """
-        name = os.fsdecode(path)
-        if self.world_size > 1 and "{rank}" not in name:
-            name = ".rank{rank}".join(os.path.splitext(name))  # noqa: PTH122
-        self._native.start_trace(os.fsencode(name.replace("{rank}", str(self.rank))))
+        self._native.start_trace(self._trace_file(path))
         try:
             yield
         finally:
             self._native.stop_trace()
+
+    def _trace_file(self, path: str | os.PathLike[str]) -> bytes:
+        name = os.fsdecode(path)
+        if self.world_size > 1 and "{rank}" not in name:
+            name = ".rank{rank}".join(os.path.splitext(name))  # noqa: PTH122
+        return os.fsencode(name.replace("{rank}", str(self.rank)))
 
     def explain(self) -> str:
         """The plan in words: what is indexed, what was fused, and what runs where."""

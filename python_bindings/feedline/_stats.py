@@ -83,18 +83,16 @@ class Stats(Record):
     advice: str
     """What to change about the bottleneck, in words."""
     _table: str
-    _after_start_up: Stats | None = None
 
     @classmethod
     def _from_native(cls, fields: dict[str, Any]) -> Stats:
         stages = tuple(StageStats(**row) for row in fields["stages"])
-        later = fields["_after_start_up"] and cls._from_native(fields["_after_start_up"])
-        return cls(**{**fields, "stages": stages, "_after_start_up": later})
+        return cls(**{**fields, "stages": stages})
 
     def to_dict(self) -> dict[str, Any]:
         """The fields as plain JSON data."""
         fields = dataclasses.asdict(self)
-        del fields["_table"], fields["_after_start_up"]
+        del fields["_table"]
         return {**fields, "stages": list(fields["stages"])}
 
     def __repr__(self) -> str:

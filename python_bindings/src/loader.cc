@@ -5,6 +5,7 @@
 #include "convert.h"
 #include "cuda_tensors.h"
 #include "feedline/reading_service/data_loader.h"
+#include "feedline/reading_service/internal/measuring.h"
 #include "stats.h"
 
 namespace feedline::python {
@@ -95,6 +96,24 @@ void construct(PythonLoader* self, const Pipe& pipe, const Service& service, std
                                  .patience = patience});
 }
 
+/// Each batch becomes Python objects, as in a loop over the loader.
+nb::object measure_loader(const PythonLoader& loader, double seconds, nb::handle report,
+                          const std::optional<nb::bytes>& trace) {
+  Measuring how{.seconds = seconds};
+  how.consume = [&](const Value& batch) {
+    call_python([&] {
+      to_python(batch, loader.tensors);
+      if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    });
+  };
+  how.report = [&](double elapsed, std::uint64_t samples) {
+    call_python([&] { report(elapsed, samples); });
+  };
+  if (trace) how.trace.emplace(trace->c_str(), trace->size());
+  const Value fields = released([&] { return fields_of(measure(*loader.operator->(), how)); });
+  return to_python(fields, Framework::kNumpy);
+}
+
 void bind_types(nb::module_& module) {
   nb::enum_<Uneven>(module, "Uneven")
       .value("balance", Uneven::kBalance)
@@ -146,6 +165,7 @@ void bind_loader(nb::module_& module) {
              return to_python(released([&] { return fields_of(loader->stats()); }),
                               Framework::kNumpy);
            })
+      .def("measure", measure_loader, nb::arg(), nb::arg(), nb::arg().none())
       .def("shutdown", forward<&DataLoader::shutdown>, Released())
       .def("explain",
            [](const PythonLoader& loader) {

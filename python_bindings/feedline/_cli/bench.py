@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import copy
+import itertools
 import os
 
 from rich.filesize import decimal
@@ -118,8 +119,9 @@ def _print_sweep(results: dict[Setting | None, Benchmark], best: Setting | None)
 
 def _print(title: str, result: Benchmark, images: str) -> None:
     say((title, "bold"))
-    for name, value in result._summary():
-        say((f"  {name:<13}", "dim"), value)
+    for line in itertools.takewhile(bool, str(result).splitlines()):
+        name, _, value = line.partition("  ")
+        say((f"  {name:<13}", "dim"), value.lstrip())
     if images:
         say((f"  {'Images':<13}", "dim"), images)
     say()

@@ -27,6 +27,10 @@ class Loader {
   /// The iterator that holds `ticket` is gone.
   void drop(std::uint64_t ticket) noexcept;
 
+  Pipe pipe() const { return snapshot().planned.pipe; }
+  engine::PlanPtr plan() const { return snapshot().planned.plan; }
+  const LoaderOptions& options() const noexcept { return options_; }
+  std::uint64_t seed() const { return snapshot().epoch.upcoming().seed; }
   std::uint64_t epoch() const { return snapshot().epoch.upcoming().epoch; }
   Ranks ranks() const { return session_.ranks(*snapshot().planned.plan); }
   std::uint64_t size() const;

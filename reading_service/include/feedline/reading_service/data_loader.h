@@ -184,6 +184,9 @@ class DataLoader {
   void shutdown();
 
  private:
+  /// Internal.
+  friend const Loader& loader_behind(const DataLoader& loader) { return *loader.loader_; }
+
   std::shared_ptr<Loader> loader_;
 };
 
