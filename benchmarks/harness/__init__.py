@@ -13,6 +13,7 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "feed
 CORES = len(os.sched_getaffinity(0))
 
 Environment = Literal["feedline", "peers", "dali", "tensorflow"]
+Kind = Literal["ours", "peer", "limit"]
 
 
 @dataclass(frozen=True)
@@ -25,16 +26,18 @@ class Contender:
     environment: Environment = "feedline"
     #: Modules that are imported before any clock starts. Their versions are reported.
     imports: Sequence[str] = ()
-    #: The rate is measured after the first batch, and after this many units.
+    #: The least units that it delivers before its rate is measured.
     warmup: int = 0
     #: Makes this contender's data from the workload's.
     data_from: Callable[[Path], Path] = lambda root: root
     #: Takes the data, and runs in the contender's process before any clock starts.
     before: Callable[[Path], object] = lambda _: None
+    #: Whether it does only the dearest part of the work, and so shows what no loader can exceed.
+    is_limit: bool = False
 
     @property
-    def is_peer(self) -> bool:
-        return "feedline" not in self.imports
+    def kind(self) -> Kind:
+        return "limit" if self.is_limit else "ours" if "feedline" in self.imports else "peer"
 
     def but(self, **settings: object) -> "Contender":
         """This contender, with keyword arguments for `run`."""
@@ -55,6 +58,8 @@ class Workload:
     variants: Sequence[Contender] = ()
     #: Whether the time to the first batch and the memory are also reported as ratios.
     compares_costs: bool = False
+    #: How long each rate is measured. It should span several of any contender's bursts.
+    seconds: float = 1.5
 
     def named(self, name: str) -> Contender:
         return next(one for one in [*self.contenders, *self.variants] if one.name == name)
@@ -71,3 +76,12 @@ def cached(name: str, make: Callable[[Path], None]) -> Path:
         make(draft)
         draft.rename(folder)
     return folder
+
+
+def in_page_cache(path: Path) -> Path:
+    """Returns a file or a folder, once all of it has been read."""
+    for name in filter(Path.is_file, [path, *path.rglob("*")]):
+        with name.open("rb") as file:
+            while file.read(1 << 20):
+                pass
+    return path

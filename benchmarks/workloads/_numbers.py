@@ -24,6 +24,15 @@ def with_feedline(_: Path, fn: Map = None, **options: Any) -> Iterator[int]:
             yield from map(len, loader)
 
 
+def with_plain_loop(_: Path, fn: Callable[[int], int]) -> Iterator[int]:
+    import numpy as np
+
+    while True:
+        order = np.random.default_rng().permutation(COUNT)
+        for first in range(0, COUNT, BATCH):
+            yield len(list(map(fn, order[first : first + BATCH].tolist())))
+
+
 def with_nodes(_: Path, fn: Map = None) -> Iterator[int]:
     from torch.utils.data import DistributedSampler
     from torchdata import nodes

@@ -4,7 +4,7 @@ import random
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from harness import CORES, cached
+from harness import CORES, cached, in_page_cache
 
 COUNT = 4000
 SOURCES = {
@@ -59,7 +59,4 @@ def _make(root: Path) -> None:
 
 def photos() -> Path:
     """Returns the corpus, which has a folder for each class, once it is in the page cache."""
-    root = cached("photos", _make)
-    for path in root.glob("*/*.jpg"):
-        path.read_bytes()
-    return root
+    return in_page_cache(cached("photos", _make))

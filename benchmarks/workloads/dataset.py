@@ -1,5 +1,6 @@
 import random
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,6 @@ from workloads._images import MEAN, STD
 from workloads._photos import photos
 
 IMPORTS = ("torch", "PIL.Image")
-WARMUP = 2 * CORES * BATCH
 
 
 class Photos:
@@ -46,15 +46,33 @@ def run(load: Callable[[Any], Iterator[Any]], root: Path) -> Iterator[int]:
         yield len(images)
 
 
+def with_drop_in(dataset: Any) -> Iterator[Any]:
+    from feedline.torch import DataLoader
+
+    loader = DataLoader(dataset, BATCH, shuffle=True, num_workers=CORES)
+    while True:
+        yield from loader
+
+
+def contender(name: str, load: Callable[[Any], Iterator[Any]], *imports: str) -> Contender:
+    # One default worker may start well before another, so each gets time for a batch.
+    return Contender(name, partial(run, load), imports=(*imports, *IMPORTS), warmup=CORES * BATCH)
+
+
+OURS = contender("Feedline", with_feedline, "feedline")
+
 WORKLOAD = Workload(
     "one Dataset with Pillow transforms, in a worker process for each core, batches of 64",
     unit="images",
     data=photos,
+    seconds=2,
     contenders=[
-        Contender(name, partial(run, load), imports=imports, warmup=WARMUP)
-        for name, load, imports in [
-            ("Feedline", with_feedline, ("feedline", *IMPORTS)),
-            ("DataLoader", with_dataloader, IMPORTS),
-        ]
+        OURS,
+        # The earlier loader gives one batch, and shuts down as its generator is freed.
+        replace(OURS, name="Feedline, second loader", before=lambda root: next(OURS.run(root))),
+        contender("Feedline, forked workers", partial(with_feedline, context="fork"), "feedline"),
+        contender("feedline.torch.DataLoader", with_drop_in, "feedline", "feedline.torch"),
+        contender("DataLoader", with_dataloader),
     ],
+    compares_costs=True,
 )

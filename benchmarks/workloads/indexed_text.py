@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from harness import CORES, Contender, Workload, cached
+from harness import CORES, Contender, Workload, cached, in_page_cache
 from workloads import text
 from workloads._feedline import loader_of, settings_of
 from workloads._tenfold import tenfold
@@ -64,7 +64,7 @@ OURS = Contender("Feedline", feedline, imports=["feedline", "numpy"], before=doc
 WORKLOAD = Workload(
     "plain JSON lines through an index, 2 KB documents, fully shuffled, batches of 256",
     unit="documents",
-    data=lambda: cached("plain-text", unpack_corpus),
+    data=lambda: in_page_cache(cached("plain-text", unpack_corpus)),
     contenders=[
         OURS,
         Contender("datasets", datasets_iter, "peers", ["datasets"], before=arrow_cache),

@@ -5,8 +5,9 @@ from typing import Any
 from harness import Contender, Workload
 from workloads import _images
 from workloads._feedline import loader_of, settings_of
-from workloads._images import ALBUMENTATIONS, DALI, FEEDLINE, MEAN, STD, TORCHVISION
+from workloads._images import DALI, FEEDLINE, MEAN, STD, TORCHVISION
 from workloads._photos import photos
+from workloads._spdl import with_albumentations
 
 BATCH = 32
 #: DINO's views: the side, the crop's share of the area, and the chance of a blur.
@@ -77,7 +78,7 @@ def dataloader(root: Path) -> Iterator[int]:
     return _images.epoch_of(dataset, batch=BATCH)
 
 
-def albumentations(root: Path) -> Iterator[int]:
+def albumentations(root: Path) -> Any:
     import albumentations as a
     from albumentations.pytorch import ToTensorV2
     from torchvision import datasets
@@ -96,12 +97,11 @@ def albumentations(root: Path) -> Iterator[int]:
         )
         for side, scale, blur in VIEWS
     ]
-    dataset = datasets.ImageFolder(
+    return datasets.ImageFolder(
         root,
         lambda image: [view(image=image)["image"] for view in views],
         loader=_images.read_with_opencv,
     )
-    return _images.epoch_of(dataset, batch=BATCH)
 
 
 OURS = Contender("Feedline", feedline, imports=FEEDLINE)
@@ -110,11 +110,12 @@ WORKLOAD = Workload(
     "JPEG, 2 views of 224 and 8 of 96 with flip, jitter, grey and blur, float32, batches of 32",
     unit="images",
     data=photos,
+    seconds=2.5,
     contenders=[
         OURS,
         Contender("DALI on CPU", dali, "dali", DALI),
         Contender("DataLoader, Pillow", dataloader, "peers", TORCHVISION),
-        Contender("DataLoader, Albumentations", albumentations, "peers", ALBUMENTATIONS),
+        *with_albumentations(albumentations, BATCH),
     ],
     variants=settings_of(OURS),
 )

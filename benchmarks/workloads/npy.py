@@ -3,7 +3,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from harness import Contender, Workload, cached
+from harness import Contender, Workload, cached, in_page_cache
 from workloads._feedline import loader_of, settings_of
 
 ROWS = 1 << 21
@@ -16,11 +16,7 @@ def rows_file(rows: int = ROWS) -> Path:
 
         np.save(folder / "0.npy", np.random.default_rng(0).random((rows, 16), np.float32))
 
-    path = cached(f"npy-{rows}", write) / "0.npy"
-    with path.open("rb") as file:
-        while file.read(1 << 20):  # into the page cache
-            pass
-    return path
+    return in_page_cache(cached(f"npy-{rows}", write) / "0.npy")
 
 
 def feedline(path: Path, table: bool = False, **options: Any) -> Iterator[int]:
@@ -46,13 +42,13 @@ def fancy_indexing(path: Path, mapped: bool = False, take: bool = False) -> Iter
 
 
 OURS = Contender("Feedline", feedline, imports=["feedline", "torch", "numpy"])
-PEER = Contender("NumPy, in memory", fancy_indexing, "peers", ["torch", "numpy"])
+PEER = Contender("NumPy, fancy indexing", fancy_indexing, "peers", ["torch", "numpy"])
 
 WORKLOAD = Workload(
     "shuffled rows of 16 floats from a .npy file, as tensors, in batches of 4,096",
     unit="rows",
     data=rows_file,
-    contenders=[OURS, PEER],
+    contenders=[OURS, PEER, replace(PEER.but(take=True), name="NumPy, take")],
     variants=[
         *settings_of(OURS),
         OURS.but(table=True),
@@ -60,6 +56,5 @@ WORKLOAD = Workload(
             OURS, name="Feedline, ten times the rows", data_from=lambda _: rows_file(10 * ROWS)
         ),
         PEER.but(mapped=True),
-        PEER.but(take=True),
     ],
 )

@@ -1,4 +1,3 @@
-import io
 import itertools
 import json
 import os
@@ -8,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from harness import CORES, Contender, Workload, cached
-from workloads import text
+from workloads import _grain, text
 
 SEQ_LEN = 2048
 ROWS = 12
@@ -46,12 +45,6 @@ def tokenize(texts: list[str]) -> list[list[int]]:
     return [encoding.ids for encoding in tokenizer().encode_batch_fast(texts)]
 
 
-def lines_of(path: Path) -> io.BufferedReader:
-    import zstandard
-
-    return io.BufferedReader(zstandard.open(path), 1 << 18)
-
-
 def one_thread_for_each(workers: int) -> None:
     if workers:
         os.environ["TOKENIZERS_PARALLELISM"] = "false"
@@ -82,7 +75,7 @@ def feedline(
 def tokenizer_alone(root: Path, texts: int = TEXTS) -> Iterator[int]:
     """The texts are in memory before the rate is measured. Each counts with its end token."""
     files = sorted(root.iterdir())[:4]
-    documents = [json.loads(line)["text"] for path in files for line in lines_of(path)]
+    documents = [json.loads(line)["text"] for path in files for line in text.lines_of(path)]
     for first in itertools.cycle(range(0, len(documents), texts)):
         yield sum(len(ids) + 1 for ids in tokenize(documents[first : first + texts]))
 
@@ -112,49 +105,23 @@ def hugging_face(root: Path, workers: int) -> Iterator[int]:
 
 
 def grain_streaming(root: Path, workers: int) -> Iterator[int]:
-    """Grain has no source for JSON lines, so files are interleaved as its own streams are."""
     import grain
     import numpy as np
-    import orjson
-
-    class Lines(grain.DatasetIterator):  # type: ignore[misc]
-        def __init__(self, path: Path) -> None:
-            super().__init__()
-            self.lines, self.count = lines_of(path), 0
-
-        def __next__(self) -> str:
-            self.count += 1
-            return str(orjson.loads(next(self.lines))["text"])
-
-        def get_state(self) -> dict[str, int]:
-            return {"count": self.count}
-
-        def set_state(self, state: dict[str, int]) -> None:
-            self.count += sum(1 for _ in itertools.islice(self.lines, state["count"] - self.count))
-
-    class File(grain.IterDataset):  # type: ignore[misc]
-        def __init__(self, path: Path) -> None:
-            super().__init__()
-            self.path = path
-
-        def __iter__(self) -> Lines:
-            return Lines(self.path)
 
     class Tokenize(grain.experimental.FlatMapTransform):  # type: ignore[misc]
         max_fan_out = TEXTS
 
-        def flat_map(self, texts: list[str]) -> list[dict[str, Any]]:
+        def flat_map(self, documents: list[dict[str, Any]]) -> list[dict[str, Any]]:
+            texts = [document["text"] for document in documents]
             return [{"tokens": np.array([*ids, EOS])} for ids in tokenize(texts)]
 
     one_thread_for_each(workers)
-    files = grain.MapDataset.source(sorted(root.iterdir())).shuffle(seed=0).repeat().map(File)
-    stream = grain.experimental.InterleaveIterDataset(files, cycle_length=4)
-    stream = grain.experimental.WindowShuffleIterDataset(stream, window_size=text.BUFFER, seed=0)
+    stream = text.grain_stream(root)
     stream = grain.experimental.FlatMapIterDataset(stream.batch(TEXTS, batch_fn=list), Tokenize())
     stream = grain.experimental.ConcatThenSplitIterDataset(
         stream, length_struct={"tokens": SEQ_LEN}
     )
-    for batch in stream.batch(ROWS).mp_prefetch(grain.MultiprocessingOptions(workers)):
+    for batch in _grain.batches_of(stream.batch(ROWS), workers):
         yield batch["tokens"].size
 
 
@@ -164,12 +131,15 @@ def peer(name: str, run: Any, *imports: str) -> Contender:
 
 OURS = Contender("Feedline", feedline, imports=["feedline", "tokenizers"], warmup=WARMUP)
 # It runs in Feedline's environment, so that both have the same build of the tokenizer.
-ALONE = Contender("The tokenizer alone", tokenizer_alone, imports=["tokenizers"], warmup=WARMUP)
+ALONE = Contender(
+    "The tokenizer alone", tokenizer_alone, imports=["tokenizers"], warmup=WARMUP, is_limit=True
+)
 
 WORKLOAD = Workload(
     "JSON lines in zstd, shuffled, GPT-2's tokenizer, packed into batches of 12 rows of 2,048",
     unit="tokens",
     data=corpus,
+    seconds=8,
     contenders=[
         OURS,
         ALONE,

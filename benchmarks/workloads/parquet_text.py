@@ -3,8 +3,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from harness import Contender, Workload, cached
-from workloads import text
+from harness import CORES, Contender, Workload, cached, in_page_cache
+from workloads import _grain, text
 from workloads._feedline import loader_of, settings_of
 from workloads._tenfold import tenfold
 
@@ -48,16 +48,26 @@ def streaming(root: Path) -> Iterator[int]:
         yield from (len(batch["text"]) for batch in shuffled.iter(text.BATCH))
 
 
+def grain(root: Path, workers: int = CORES) -> Iterator[int]:
+    from grain.experimental import ParquetIterDataset
+
+    rows = _grain.shuffled(root, lambda path: ParquetIterDataset(str(path)), text.BUFFER)
+    yield from map(len, _grain.batches_of(rows.batch(text.BATCH, batch_fn=list), workers))
+
+
+GRAIN = Contender("Grain", grain, "peers", ["grain", "pyarrow.parquet"])
 OURS = Contender("Feedline", feedline, imports=["feedline", "pyarrow.parquet"])
 
 WORKLOAD = Workload(
     "Parquet, 2 KB documents, a shuffle buffer of 10,000, batches of 256",
     unit="documents",
-    data=lambda: cached("parquet-text", write_corpus),
+    data=lambda: in_page_cache(cached("parquet-text", write_corpus)),
     contenders=[
         OURS,
         Contender("pyarrow, not shuffled", in_order, "peers", ["pyarrow", "pyarrow.parquet"]),
         Contender("datasets, streaming", streaming, "peers", ["datasets"]),
+        GRAIN,
+        replace(GRAIN.but(workers=0), name="Grain, no workers"),
     ],
     variants=[
         *settings_of(OURS),

@@ -8,6 +8,7 @@ from workloads import _images
 from workloads._feedline import settings_of
 from workloads._images import DALI, FEEDLINE, TORCHVISION
 from workloads._photos import photos
+from workloads._spdl import SPDL, random_crop_and_flip, with_spdl
 
 
 def geometry_of(v: Any) -> list[Any]:
@@ -42,6 +43,19 @@ def dataloader(root: Path, **options: Any) -> Iterator[int]:
     return _images.with_dataloader(root, geometry_of(v2), shuffle=True, **options)
 
 
+def spdl(root: Path) -> Iterator[int]:
+    import torch
+    from torchvision.transforms import v2
+
+    torch.set_num_threads(1)  # Each of SPDL's threads has one core.
+    rand_augment = v2.RandAugment(2, 9)
+
+    def augment(image: Any) -> Any:
+        return rand_augment(torch.from_numpy(image).contiguous()).numpy()
+
+    return with_spdl(root, random_crop_and_flip, shuffle=True, augment=augment)
+
+
 def timm(root: Path) -> Iterator[int]:
     from timm.data import create_transform
     from torchvision import datasets
@@ -59,6 +73,7 @@ WORKLOAD = Workload(
     contenders=[
         OURS,
         Contender("DALI on CPU", dali, "dali", DALI),
+        Contender("SPDL", spdl, "peers", (*SPDL, *TORCHVISION)),
         Contender("DataLoader, decode_jpeg", dataloader, "peers", TORCHVISION),
         Contender("DataLoader, Pillow", partial(dataloader, pillow=True), "peers", TORCHVISION),
         Contender("DataLoader, timm", timm, "peers", (*TORCHVISION, "timm", "timm.data")),

@@ -3,9 +3,10 @@ import subprocess
 import sys
 import tarfile
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 
-from harness import Contender, Workload, cached
+from harness import Contender, Workload, cached, in_page_cache
 from workloads._images import BATCH, FEEDLINE, MEAN, STD
 from workloads._photos import photos
 
@@ -23,10 +24,7 @@ def shards() -> Path:
                 for number in range(shard, len(images), SHARDS):
                     tar.add(images[number], f"{number:06}.jpg")
 
-    root = cached("remote", make)
-    for path in root.iterdir():
-        path.read_bytes()
-    return root
+    return in_page_cache(cached("remote", make))
 
 
 def train_from(root: Path | str) -> Iterator[int]:
@@ -44,21 +42,28 @@ def train_from(root: Path | str) -> Iterator[int]:
             yield len(batch["jpg"])
 
 
-def over_http(root: Path) -> Iterator[int]:
+@cache
+def server_of(root: Path) -> tuple[subprocess.Popen[bytes], str]:
+    """A server, which ends with this process, and its address."""
     os.environ["no_proxy"] = "127.0.0.1"
     os.environ.pop("FEEDLINE_DOWNLOAD_CACHE", None)
     command = [sys.executable, "-m", "workloads._slow_server", str(root), str(LATENCY)]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
-        assert server.stdout
-        yield from train_from(f"http://127.0.0.1:{int(server.stdout.readline())}")
+    server = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    assert server.stdout
+    return server, f"http://127.0.0.1:{int(server.stdout.readline())}"
+
+
+def over_http(root: Path) -> Iterator[int]:
+    return train_from(server_of(root)[1])
 
 
 WORKLOAD = Workload(
     f"the train workload from {SHARDS} shards, with {LATENCY * 1000:.0f} ms added to each request",
     unit="images",
     data=shards,
+    seconds=3,
     contenders=[
-        Contender("Over HTTP", over_http, imports=FEEDLINE),
+        Contender("Over HTTP", over_http, imports=FEEDLINE, before=server_of),
         Contender("From local files", train_from, imports=FEEDLINE),
     ],
 )

@@ -3,11 +3,12 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from harness import Contender, Workload, cached
+from harness import Contender, Workload, cached, in_page_cache
 from workloads import _images
 from workloads._feedline import loader_of, settings_of
-from workloads._images import ALBUMENTATIONS, DALI, FEEDLINE, MEAN, STD, TORCHVISION
+from workloads._images import DALI, FEEDLINE, MEAN, STD, TORCHVISION
 from workloads._photos import photos
+from workloads._spdl import with_albumentations
 
 BATCH, SIDE, COUNT = 16, 512, 2000
 #: The longer side becomes `LONGER` times a factor from `SCALES`.
@@ -28,13 +29,6 @@ def _make(root: Path) -> None:
             corners = [(draw.randrange(mask.width), draw.randrange(mask.height)) for _ in range(5)]
             ImageDraw.Draw(mask).polygon(corners, draw.randrange(1, 21))
         mask.save(root / "masks" / "all" / f"{photo.stem}.png")
-
-
-def photos_and_masks() -> Path:
-    root = cached("segmentation", _make)
-    for path in root.glob("*/all/*"):
-        path.read_bytes()
-    return root
 
 
 def files_of(root: Path, kind: str) -> list[str]:
@@ -121,7 +115,7 @@ def dataloader(root: Path) -> Iterator[int]:
     return _images.epoch_of(Pairs(root, load), batch=BATCH)
 
 
-def albumentations(root: Path) -> Iterator[int]:
+def albumentations(root: Path) -> Any:
     import albumentations as a
     import cv2
     from albumentations.pytorch import ToTensorV2
@@ -142,7 +136,7 @@ def albumentations(root: Path) -> Iterator[int]:
         sample = recipe(image=_images.read_with_opencv(image), mask=classes)
         return sample["image"], sample["mask"]
 
-    return _images.epoch_of(Pairs(root, load), batch=BATCH)
+    return Pairs(root, load)
 
 
 OURS = Contender("Feedline", feedline, imports=FEEDLINE)
@@ -150,12 +144,12 @@ OURS = Contender("Feedline", feedline, imports=FEEDLINE)
 WORKLOAD = Workload(
     "JPEG and PNG mask, scaled, cropped to 512, flipped, jittered, float32, batches of 16",
     unit="images",
-    data=photos_and_masks,
+    data=lambda: in_page_cache(cached("segmentation", _make)),
     contenders=[
         OURS,
         Contender("DALI on CPU", dali, "dali", DALI),
         Contender("DataLoader, Pillow", dataloader, "peers", TORCHVISION),
-        Contender("DataLoader, Albumentations", albumentations, "peers", ALBUMENTATIONS),
+        *with_albumentations(albumentations, BATCH),
     ],
     variants=settings_of(OURS),
 )

@@ -3,7 +3,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from harness import Contender, Workload, cached
+from harness import Contender, Workload, cached, in_page_cache
 from workloads._feedline import loader_of, settings_of
 from workloads._tenfold import tenfold
 
@@ -67,7 +67,7 @@ PEER = Contender(
 WORKLOAD = Workload(
     "Parquet of 13 float32 and 27 int64 columns, shuffled, to tensors in batches of 4,096",
     unit="rows",
-    data=lambda: cached("table", write_table),
+    data=lambda: in_page_cache(cached("table", write_table)),
     contenders=[OURS, PEER],
     variants=[
         *settings_of(OURS),

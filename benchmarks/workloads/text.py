@@ -1,3 +1,4 @@
+import io
 import itertools
 import json
 import random
@@ -7,7 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from harness import CORES, Contender, Workload, cached
+from harness import CORES, Contender, Workload, cached, in_page_cache
+from workloads import _grain
 from workloads._feedline import loader_of, settings_of
 from workloads._tenfold import tenfold
 
@@ -50,11 +52,28 @@ def feedline(root: Path, **options: Any) -> Iterator[int]:
             yield from map(len, loader)
 
 
-def dataloader(root: Path, workers: int) -> Iterator[int]:
-    import io
-
-    import orjson
+def lines_of(path: Path) -> io.BufferedReader:
     import zstandard
+
+    return io.BufferedReader(zstandard.open(path), 1 << 18)
+
+
+def documents_of(path: Path) -> Iterator[Any]:
+    import orjson
+
+    return map(orjson.loads, lines_of(path))
+
+
+def grain_stream(root: Path, **options: int) -> Any:
+    return _grain.shuffled(root, partial(_grain.file_of, read=documents_of), BUFFER, **options)
+
+
+def grain(root: Path, workers: int, **options: int) -> Iterator[int]:
+    stream = grain_stream(root, **options).batch(BATCH, batch_fn=list)
+    yield from map(len, _grain.batches_of(stream, workers))
+
+
+def dataloader(root: Path, workers: int) -> Iterator[int]:
     from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
     class Documents(IterableDataset[Any]):
@@ -62,14 +81,13 @@ def dataloader(root: Path, workers: int) -> Iterator[int]:
             worker = get_worker_info()
             buffer: list[Any] = []
             for path in sorted(root.iterdir())[worker.id if worker else 0 :: workers or 1]:
-                with io.BufferedReader(zstandard.open(path), 1 << 18) as lines:
-                    for document in map(orjson.loads, lines):
-                        if len(buffer) < BUFFER:
-                            buffer.append(document)
-                        else:
-                            slot = int(random.random() * BUFFER)
-                            yield buffer[slot]
-                            buffer[slot] = document
+                for document in documents_of(path):
+                    if len(buffer) < BUFFER:
+                        buffer.append(document)
+                    else:
+                        slot = int(random.random() * BUFFER)
+                        yield buffer[slot]
+                        buffer[slot] = document
             random.shuffle(buffer)
             yield from buffer
 
@@ -82,18 +100,22 @@ def dataloader(root: Path, workers: int) -> Iterator[int]:
 
 OURS = Contender("Feedline", feedline, imports=["feedline"])
 PEER = ("torch", "orjson", "zstandard")
+GRAIN = Contender("Grain", partial(grain, workers=CORES), "peers", ("grain", "orjson", "zstandard"))
 
 WORKLOAD = Workload(
     "JSON lines in zstd, 2 KB documents, a shuffle buffer of 10,000, batches of 256",
     unit="documents",
-    data=lambda: cached("text", write_corpus),
+    data=lambda: in_page_cache(cached("text", write_corpus)),
     contenders=[
         OURS,
         Contender("DataLoader, orjson", partial(dataloader, workers=CORES), "peers", PEER),
         Contender("DataLoader, orjson, no workers", partial(dataloader, workers=0), "peers", PEER),
+        GRAIN,
+        replace(GRAIN.but(workers=0), name="Grain, no workers"),
     ],
     variants=[
         *settings_of(OURS),
         replace(OURS, name="Feedline, ten times the files", data_from=tenfold),
+        *(GRAIN.but(ahead=count) for count in (0, 1, BATCH)),
     ],
 )

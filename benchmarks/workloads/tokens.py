@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from harness import CORES, Contender, Workload, cached
+from harness import CORES, Contender, Workload, cached, in_page_cache
 from workloads._feedline import loader_of, settings_of
 
 TOKENS = 2**27
@@ -16,14 +16,6 @@ def write_tokens(folder: Path) -> None:
     import numpy as np
 
     np.random.default_rng(0).integers(50_257, size=TOKENS, dtype=np.uint16).tofile(folder / "0.bin")
-
-
-def token_file() -> Path:
-    path = cached("tokens", write_tokens) / "0.bin"
-    with path.open("rb") as file:
-        while file.read(1 << 20):  # into the page cache
-            pass
-    return path
 
 
 def feedline(path: Path, mapped: bool = True, **options: Any) -> Iterator[int]:
@@ -82,7 +74,7 @@ PEER = ("torch", "numpy")
 WORKLOAD = Workload(
     "shuffled windows of 2,048 tokens from a uint16 file, as int64 tensors, in batches of 32",
     unit="tokens",
-    data=token_file,
+    data=lambda: in_page_cache(cached("tokens", write_tokens) / "0.bin"),
     contenders=[
         OURS,
         Contender("DataLoader", partial(dataloader, workers=CORES), "peers", PEER),

@@ -7,8 +7,9 @@ from typing import Any
 from harness import CORES, Contender, Workload
 from workloads import _images
 from workloads._feedline import settings_of
-from workloads._images import DALI, FEEDLINE, TENSORFLOW, TORCHVISION
+from workloads._images import DALI, FEEDLINE, MEAN, STD, TENSORFLOW, TORCHVISION
 from workloads._photos import COUNT, photos
+from workloads._spdl import SPDL, random_crop_and_flip, with_albumentations, with_spdl
 from workloads._tenfold import tenfold
 
 
@@ -39,6 +40,18 @@ def dataloader(root: Path, **options: Any) -> Iterator[int]:
     return _images.with_dataloader(root, geometry, shuffle=True, **options)
 
 
+def albumentations(root: Path) -> Any:
+    import albumentations as a
+    from albumentations.pytorch import ToTensorV2
+    from torchvision import datasets
+
+    geometry = [a.RandomResizedCrop((224, 224)), a.HorizontalFlip()]
+    recipe = a.Compose([*geometry, a.Normalize(MEAN, STD), ToTensorV2()])
+    return datasets.ImageFolder(
+        root, lambda image: recipe(image=image)["image"], loader=_images.read_with_opencv
+    )
+
+
 def tf_data(root: Path) -> Iterator[int]:
     import tensorflow as tf
 
@@ -60,9 +73,12 @@ def tf_data(root: Path) -> Iterator[int]:
 
 OURS = Contender("Feedline", feedline, imports=FEEDLINE)
 LATER = Contender(
-    "Feedline, later epochs", partial(feedline, epochs=3), "feedline", FEEDLINE, COUNT
+    "Feedline, later epochs", partial(feedline, epochs=4), "feedline", FEEDLINE, COUNT
 )
 ON_CPU = Contender("DALI on CPU", dali, "dali", DALI)
+IN_SPDL = Contender(
+    "SPDL", partial(with_spdl, filters=random_crop_and_flip, shuffle=True), "peers", SPDL
+)
 DATALOADER = Contender("DataLoader, decode_jpeg", dataloader, "peers", TORCHVISION)
 
 WORKLOAD = Workload(
@@ -71,9 +87,12 @@ WORKLOAD = Workload(
     data=photos,
     contenders=[
         OURS,
+        replace(OURS.but(seek_points=False), name="Feedline, no seek points"),
         LATER,
         ON_CPU,
         Contender("tf.data", tf_data, "tensorflow", TENSORFLOW),
+        IN_SPDL,
+        *with_albumentations(albumentations),
         DATALOADER,
         Contender("DataLoader, Pillow", partial(dataloader, pillow=True), "peers", TORCHVISION),
     ],
@@ -87,6 +106,7 @@ WORKLOAD = Workload(
             OURS.but(seek_points=False), name="Feedline, ten times the files", data_from=tenfold
         ),
         *(ON_CPU.but(threads=count) for count in (CORES, 2 * CORES)),
+        *(IN_SPDL.but(threads=count) for count in (CORES, 2 * CORES)),
         *(DATALOADER.but(workers=count) for count in (CORES, 2 * CORES)),
     ],
 )

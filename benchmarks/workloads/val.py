@@ -8,6 +8,7 @@ from workloads import _images
 from workloads._feedline import settings_of
 from workloads._images import DALI, FEEDLINE, TENSORFLOW, TORCHVISION
 from workloads._photos import photos
+from workloads._spdl import SPDL, with_spdl
 
 
 def feedline(root: Path, **options: Any) -> Iterator[int]:
@@ -17,12 +18,14 @@ def feedline(root: Path, **options: Any) -> Iterator[int]:
 
 
 def dali(root: Path, **options: Any) -> Iterator[int]:
-    from nvidia.dali import fn, types
+    from nvidia.dali import fn, math, types
 
     def geometry(files: Any) -> tuple[Any, dict[str, Any]]:
-        images = fn.decoders.image(files)
-        images = fn.resize(images, resize_shorter=256, interp_type=types.INTERP_LINEAR)
-        return images, {"crop": (224, 224)}
+        """Decodes only the part that the centre crop of the resized image shows."""
+        shape = fn.peek_image_shape(files)
+        side = fn.cast(math.min(shape[0], shape[1]) * 224 // 256, dtype=types.FLOAT)
+        crops = fn.decoders.image_crop(files, crop_h=side, crop_w=side)
+        return fn.resize(crops, size=[224, 224], interp_type=types.INTERP_LINEAR), {}
 
     return _images.with_dali(root, geometry, shuffle=False, **options)
 
@@ -47,6 +50,14 @@ def tf_data(root: Path) -> Iterator[int]:
     return _images.with_tf_data(root, geometry, shuffle=False)
 
 
+def spdl(root: Path) -> Iterator[int]:
+    def centre(width: int, height: int) -> str:
+        side = min(width, height) * 224 // 256
+        return f"crop={side}:{side}"
+
+    return with_spdl(root, centre, shuffle=False)
+
+
 OURS = Contender("Feedline", feedline, imports=FEEDLINE)
 
 WORKLOAD = Workload(
@@ -57,6 +68,7 @@ WORKLOAD = Workload(
         OURS,
         Contender("DALI on CPU", dali, "dali", DALI),
         Contender("tf.data", tf_data, "tensorflow", TENSORFLOW),
+        Contender("SPDL", spdl, "peers", SPDL),
         Contender("DataLoader, decode_jpeg", dataloader, "peers", TORCHVISION),
         Contender("DataLoader, Pillow", partial(dataloader, pillow=True), "peers", TORCHVISION),
     ],
