@@ -1,6 +1,7 @@
 """The peers' Python environments, which are made in the user's cache when first needed."""
 
 import functools
+import importlib.metadata
 import shutil
 import subprocess
 import sys
@@ -25,6 +26,9 @@ PEERS = {
     "tokenizers": "tokenizers",
 }
 
+#: Packages that do much of the work for Feedline and its peers alike, so both get one version.
+SHARED = ("pyarrow", "tokenizers")
+
 
 def _lacking(python: Path, modules: list[str]) -> list[str]:
     if not python.exists():
@@ -39,6 +43,14 @@ def _make_venv(requirements: dict[str, str], python: Path) -> None:
     if lacking := _lacking(python, list(requirements)):
         packages = [requirements[module] for module in lacking]
         subprocess.run([python, "-m", "pip", "install", *packages], check=True)
+
+
+def _match_shared(python: Path) -> None:
+    probe = f"from importlib.metadata import version; print(*map(version, {SHARED}))"
+    theirs = subprocess.check_output([python, "-c", probe], text=True).split()
+    for package, version in zip(SHARED, theirs, strict=True):
+        if version != (ours := importlib.metadata.version(package)):
+            subprocess.run([python, "-m", "pip", "install", f"{package}=={ours}"], check=True)
 
 
 def _make_dali(python: Path) -> None:
@@ -63,4 +75,6 @@ def python_of(environment: Environment) -> Path:
         _make_dali(python)
     else:
         _make_venv(PEERS if environment == "peers" else {"tensorflow": "tensorflow"}, python)
+    if environment == "peers":
+        _match_shared(python)
     return python

@@ -42,7 +42,8 @@ def tokenizer() -> Any:
 
 def tokenize(texts: list[str]) -> list[list[int]]:
     """What every contender calls. The fast form leaves out the offsets, which nobody needs here."""
-    return [encoding.ids for encoding in tokenizer().encode_batch_fast(texts)]
+    encode = getattr(tokenizer(), "encode_batch_fast", tokenizer().encode_batch)  # Gone in 1.0.
+    return [encoding.ids for encoding in encode(texts)]
 
 
 def one_thread_for_each(workers: int) -> None:
