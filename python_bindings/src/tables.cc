@@ -1,5 +1,6 @@
 // `Arrow` and `Table`. pyarrow maps the record batches, and the engine reads their rows.
 
+#include <fcntl.h>
 #include <nanobind/stl/string.h>
 
 #include <bit>
@@ -9,6 +10,7 @@
 #include "bindings.h"
 #include "convert.h"
 #include "feedline/core/errors.h"
+#include "feedline/io/internal/machine_file.h"
 #include "feedline/io/internal/mapped_files.h"
 #include "feedline/pipes/internal/table_source.h"
 #include "file_arguments.h"
@@ -101,6 +103,15 @@ Pipe make_table(nb::handle data, bool typed) {
 
 const Binding tables_binding([](nb::module_& module) {
   nb::class_<SharedGuard>(module, "MapGuard").def(nb::init<std::uintptr_t, std::size_t>());
+  nb::class_<io::MachineFile>(module, "MachineFile")
+      .def("__init__",
+           [](io::MachineFile* self, const std::string& label, const std::string& key, int own,
+              nb::handle suits) {
+             new (self) io::MachineFile(
+                 label, key, [&] { return io::Descriptor(fcntl(own, F_DUPFD_CLOEXEC, 0)); },
+                 [&](int other) { return nb::cast<bool>(suits(other)); });
+           })
+      .def_prop_ro("descriptor", &io::MachineFile::descriptor);
   module.def("arrow", make_arrow);
   module.def("table", make_table);
 });
