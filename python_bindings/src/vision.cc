@@ -82,9 +82,13 @@ void bind_enums(nb::module_& module) {
 
 void bind_geometry(nb::module_& module) {
   module.def("vision_call", call, nb::arg("transform"), nb::arg("image").none());
-  module.def("vision_decode", [](Mode mode, bool orient, std::int64_t pixels, std::int64_t cache) {
-    return vision::decode({mode, orient, pixels, cache});
-  });
+  module.def(
+      "vision_decode",
+      [](Mode mode, bool orient, std::int64_t pixels, std::optional<std::int64_t> cache) {
+        return vision::decode({mode, orient, pixels, cache});
+      },
+      nb::arg("mode"), nb::arg("orient"), nb::arg("max_pixels"),
+      nb::arg("seek_cache_bytes").none());
   module.def(
       "vision_resize",
       [](const std::vector<int>& sides, std::optional<int> max_size, Interpolation interpolation,

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "engine/current_task.h"
 #include "engine/expansion.h"
 #include "engine/group.h"
 #include "feedline/io/internal/file.h"
@@ -9,6 +10,8 @@
 
 namespace feedline::engine {
 namespace {
+
+thread_local const Task* task_of_thread = nullptr;
 
 /// A pass is a random number, so the sum is unique for all practical purposes. Returns how many
 /// samples are good, which saves the statistics a walk of their own.
@@ -34,6 +37,8 @@ Samples cut_steps(const std::vector<StepSpec>& steps, Samples& samples) {
 }
 
 }  // namespace
+
+const Task* current_task() noexcept { return task_of_thread; }
 
 /// Each takes its inputs from the top of the task's stack, and leaves its result there.
 struct RunningTask::Operation {
@@ -115,6 +120,7 @@ void RunningTask::advance() noexcept {
     progress_->source.store(kNoStage, std::memory_order_relaxed);
     progress_->stage.store(id, std::memory_order_relaxed);
   }
+  const Task* const outer = std::exchange(task_of_thread, &task_);
   try {
     if (task_.cancellation) task_.cancellation->check();
     const std::int64_t before = memory_.grown;
@@ -130,6 +136,7 @@ void RunningTask::advance() noexcept {
     result_.error = std::current_exception();
     position_ = stages_.size();
   }
+  task_of_thread = outer;
   if (progress_ != nullptr) progress_->stage.store(kNoStage, std::memory_order_relaxed);
   ready_at_ = steady_seconds();
   span.busy = ready_at_ - span.start;

@@ -12,6 +12,10 @@ from feedline.vision import _arguments as parse
 from feedline.vision._transform import _Transform
 
 
+class _Unset(int):
+    """A default that can be told from the same number given by the user."""
+
+
 @dataclass(frozen=True)
 class Decode(_Transform):
     """Turns the bytes of an image file into an image. A bad file is a `DataError`.
@@ -20,22 +24,24 @@ class Decode(_Transform):
     gives a palette's indexes, and all bits of a deeper image.
 
     `mode` is "RGB", "RGB_ALPHA", "GRAY", "GRAY_ALPHA" or "UNCHANGED", or Pillow's name for one of
-    them. An image of over `max_pixels` is refused before it is decoded. Up to
-    `seek_cache_bytes` go to places inside each JPEG, about 3 KB an image, which speed up later
-    epochs and change no pixel.
+    them. An image of over `max_pixels` is refused before it is decoded.
+
+    Up to `seek_cache_bytes` go to places inside each JPEG, about 1 KB an image, which speed up
+    later epochs and change no pixel. A job's ranks and workers on a machine share them. If the
+    argument is left out, each rank gives them an eighth of its loader's `memory_limit`, and the
+    64 MiB apply only outside a loader.
     """
 
     mode: str | enum.Enum = "RGB"
     apply_exif_orientation: bool = False
     _: KW_ONLY
     max_pixels: int = 250_000_000
-    seek_cache_bytes: int = 64 * 2**20
+    seek_cache_bytes: int = _Unset(64 * 2**20)
 
     def _build(self) -> _native.Function:
         mode = parse.image_mode(self.mode)
-        return _native.vision_decode(
-            mode, self.apply_exif_orientation, self.max_pixels, self.seek_cache_bytes
-        )
+        cache = None if isinstance(self.seek_cache_bytes, _Unset) else self.seek_cache_bytes
+        return _native.vision_decode(mode, self.apply_exif_orientation, self.max_pixels, cache)
 
 
 @dataclass(frozen=True)

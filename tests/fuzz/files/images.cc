@@ -1,8 +1,10 @@
 // EXIF blocks, and the fast JPEG decoder against libjpeg-turbo.
 
+#include <unistd.h>
+
+#include "feedline/io/internal/seek_cache.h"
 #include "fuzz/target.h"
 #include "images/exif.h"
-#include "images/huffman/seek_cache.h"
 #include "io/images/jpeg_pixels.h"
 #include "support/jpeg_files.h"
 
@@ -44,7 +46,8 @@ bool run_jpeg(std::string_view input) {
     return false;
   }
   if (std::int64_t{header.height} * header.width > 40'000) return false;
-  io::SeekCache cache(std::size_t{1} << 20U);
+  // Fuzzers that run side by side must not share it.
+  io::SeekCache cache((std::size_t{1} << 20U) + getpid());
   bool decoded = false;
   for (int crop = 0; crop < 2; ++crop) {
     const io::Region region = io::random_region(rng, header.height, header.width);

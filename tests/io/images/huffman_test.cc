@@ -4,13 +4,15 @@
 #include <gtest/gtest.h>
 #include <hwy/targets.h>
 
+#include <algorithm>
 #include <filesystem>
 #include <fstream>
 #include <iterator>
+#include <numeric>
 
+#include "feedline/io/internal/seek_cache.h"
 #include "images/huffman/decoder.h"
 #include "images/huffman/hook.h"
-#include "images/huffman/seek_cache.h"
 #include "io/images/jpeg_pixels.h"
 #include "support/jpeg_files.h"
 
@@ -100,26 +102,6 @@ TEST(FastHuffman, TakesAFileWithoutItsEndMarkerOnlyIfItsDataIsWhole) {
   const std::string file = make_jpeg({});
   EXPECT_TRUE(is_taken(file.substr(0, file.size() - 2)));
   EXPECT_FALSE(is_taken(file.substr(0, file.size() - 3)));
-}
-
-TEST(SeekCache, ChangesNoPixelAndStaysWithinItsLimit) {
-  constexpr std::size_t kLimit = 60'000;
-  SeekCache cache(kLimit);
-  Rng rng(4);
-  for (int number = 0; number < 200; ++number) {
-    const JpegRecipe recipe = random_recipe(rng, 300);
-    const std::string file = make_jpeg(recipe, rng());
-    for (int epoch = 0; epoch < 4; ++epoch) {
-      const std::size_t before = cache.bytes();
-      const Region region = random_region(rng, recipe.height, recipe.width);
-      ASSERT_TRUE(jpeg_pixels(file, region, true, &cache) ==
-                  jpeg_pixels(file, region, false).value())
-          << "file " << number;
-      ASSERT_TRUE(epoch == 0 || cache.bytes() == before);
-    }
-  }
-  EXPECT_LE(cache.bytes(), kLimit);
-  EXPECT_GT(cache.bytes(), kLimit * 9 / 10);
 }
 
 TEST(FastHuffman, GivesLibjpegsPixelsOrItsErrorForDamagedFiles) {

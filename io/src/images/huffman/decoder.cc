@@ -6,15 +6,11 @@
 #include <new>
 #include <utility>
 
-#include "feedline/core/internal/digest.h"
+#include "feedline/io/internal/seek_cache.h"
 #include "images/huffman/hook.h"
-#include "images/huffman/seek_cache.h"
 
 namespace feedline::io::huffman {
 namespace {
-
-/// Cached points are about this many blocks apart, which makes 3 KB for a photograph of 500 x 375.
-constexpr std::size_t kBlocksPerCachedPoint = 36;
 
 bool is_one_baseline_scan(const jpeg_decompress_struct& jpeg) {
   return jpeg.progressive_mode == 0 && jpeg.arith_code == 0 && jpeg.data_precision == 8 &&
@@ -45,16 +41,14 @@ std::unique_ptr<Decoder> Decoder::open(jpeg_decompress_struct& jpeg, std::string
   if (!scan || scan->interval_ends.size() != count_intervals(jpeg)) return nullptr;
   std::unique_ptr<Decoder> decoder(new Decoder(jpeg, std::move(*scan)));
 
-  const std::uint64_t key = cache != nullptr ? Digest().add_text(file).value() : 0;
-  const SeekTable* known = cache != nullptr ? cache->find(key) : nullptr;
-  if (known != nullptr && known->fits(jpeg, decoder->scan_)) {
-    decoder->plan_runs(*known, in_mcus(jpeg, region));
-    return decoder;
+  const SeekCache::Key key = cache != nullptr ? SeekCache::key_of(file) : SeekCache::Key();
+  const std::optional<std::string> known = cache != nullptr ? cache->find(key) : std::nullopt;
+  auto table = known ? SeekTable::unpack(*known, jpeg, decoder->scan_) : std::nullopt;
+  if (!table) {
+    table = SeekTable::survey(jpeg, decoder->automaton(), decoder->scan_);
+    if (!table) return nullptr;
+    if (cache != nullptr) cache->offer(key, table->packed(jpeg));
   }
-  const auto table = SeekTable::survey(jpeg, decoder->automaton(), decoder->scan_);
-  if (!table) return nullptr;
-  if (cache != nullptr)
-    cache->offer(key, table->thinned(kBlocksPerCachedPoint / jpeg.blocks_in_MCU));
   decoder->plan_runs(*table, in_mcus(jpeg, region));
   return decoder;
 }

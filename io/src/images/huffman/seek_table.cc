@@ -1,5 +1,8 @@
 #include "images/huffman/seek_table.h"
 
+#include <protozero/buffer_string.hpp>
+#include <protozero/varint.hpp>
+
 #include <algorithm>
 #include <span>
 
@@ -24,6 +27,14 @@ void add_up_dc(const Automaton<Step>& automaton, const Scan& scan, const std::ui
     }
     starts += automaton.blocks_per_mcu;
   }
+}
+
+/// How many MCUs apart packed points are. A crop is decoded from the point to its left, so five in
+/// a row waste a tenth of the width, whatever that is.
+std::size_t packed_stride(const jpeg_decompress_struct& jpeg) {
+  constexpr std::size_t kPerRow = 5;
+  constexpr std::size_t kFewestBlocks = 24;
+  return std::max((jpeg.MCUs_per_row + kPerRow - 1) / kPerRow, kFewestBlocks / jpeg.blocks_in_MCU);
 }
 
 }  // namespace
@@ -55,21 +66,54 @@ std::optional<SeekTable> SeekTable::survey(const jpeg_decompress_struct& jpeg,
   return table;
 }
 
-SeekTable SeekTable::thinned(std::size_t step) const {
-  SeekTable thin{.columns = columns, .stride = stride * step, .points = {}};
-  const std::size_t rows = points.size() / per_row();
-  thin.points.reserve(rows * thin.per_row());
-  for (std::size_t row = 0; row < rows; ++row) {
-    for (std::size_t column = 0; column < columns; column += thin.stride) {
-      thin.points.push_back(at(row, column));
+// A position is stored as its distance from the point before, and a DC as its difference from the
+// point above.
+std::string SeekTable::packed(const jpeg_decompress_struct& jpeg) const {
+  const std::size_t step = packed_stride(jpeg);
+  std::string bytes;
+  std::uint32_t position = 0;
+  for (std::size_t row = 0; row < jpeg.MCU_rows_in_scan; ++row) {
+    for (std::size_t column = 0; column < columns; column += step) {
+      const SeekPoint& point = at(row, column);
+      const SeekPoint above = row > 0 ? at(row - 1, column) : SeekPoint();
+      protozero::add_varint_to_buffer(&bytes, point.position - position);
+      position = point.position;
+      for (int c = 0; c < jpeg.comps_in_scan; ++c) {
+        protozero::add_varint_to_buffer(&bytes,
+                                        protozero::encode_zigzag32(point.dc[c] - above.dc[c]));
+      }
     }
   }
-  return thin;
+  return bytes;
 }
 
-bool SeekTable::fits(const jpeg_decompress_struct& jpeg, const Scan& scan) const {
-  return columns == jpeg.MCUs_per_row && points.size() == jpeg.MCU_rows_in_scan * per_row() &&
-         points.back().position < scan.interval_ends.back();
+std::optional<SeekTable> SeekTable::unpack(std::string_view bytes,
+                                           const jpeg_decompress_struct& jpeg, const Scan& scan) {
+  SeekTable table{.columns = jpeg.MCUs_per_row, .stride = packed_stride(jpeg), .points = {}};
+  const std::size_t per_row = table.per_row();
+  table.points.resize(jpeg.MCU_rows_in_scan * per_row);
+  const char* next = bytes.data();
+  const char* const end = next + bytes.size();
+  const auto number = [&] {
+    return static_cast<std::uint32_t>(protozero::decode_varint(&next, end));
+  };
+  try {
+    std::uint32_t position = 0;
+    for (std::size_t i = 0; i < table.points.size(); ++i) {
+      SeekPoint& point = table.points[i];
+      if (i >= per_row) point = table.points[i - per_row];
+      point.position = position += number();
+      if (position >= scan.interval_ends.back()) return std::nullopt;
+      for (int c = 0; c < jpeg.comps_in_scan; ++c) {
+        const auto change = static_cast<JCOEF>(protozero::decode_zigzag32(number()));
+        point.dc[c] = static_cast<JCOEF>(point.dc[c] + change);
+      }
+    }
+  } catch (const protozero::exception&) {
+    return std::nullopt;
+  }
+  if (next != end) return std::nullopt;
+  return table;
 }
 
 }  // namespace feedline::io::huffman

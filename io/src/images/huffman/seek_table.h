@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string>
+#include <string_view>
 #include <vector>
 
 #include "images/huffman/automaton.h"
@@ -23,11 +25,12 @@ struct SeekTable {
   static std::optional<SeekTable> survey(const jpeg_decompress_struct& jpeg,
                                          const Automaton<Step>& automaton, const Scan& scan);
 
-  /// Every `step`th of each row's points.
-  SeekTable thinned(std::size_t step) const;
+  /// A few points of each row of a survey's table, in about five bytes each.
+  std::string packed(const jpeg_decompress_struct& jpeg) const;
 
-  /// Whether every point is inside `scan`, and every row of `jpeg` has its points.
-  bool fits(const jpeg_decompress_struct& jpeg, const Scan& scan) const;
+  /// Gives nothing unless `bytes` hold the points for `jpeg`, and each is inside `scan`.
+  static std::optional<SeekTable> unpack(std::string_view bytes, const jpeg_decompress_struct& jpeg,
+                                         const Scan& scan);
 
   std::size_t per_row() const { return (columns + stride - 1) / stride; }
   const SeekPoint& at(std::size_t row, std::size_t column) const {

@@ -22,8 +22,10 @@ struct DecodeOptions {
   bool apply_exif_orientation = false;
   /// A larger image is a DataError, before any of it is decoded.
   std::int64_t max_pixels = io::kDefaultMaxPixels;
-  /// Memory for places inside each JPEG, about 3 KB an image, which make later epochs faster.
-  std::int64_t seek_cache_bytes = std::int64_t{64} << 20U;
+  /// Memory for places inside each JPEG, about 1 KB an image, which make later epochs faster. A
+  /// job's processes on a machine share it. By default each rank gives an eighth of its
+  /// `memory_limit`.
+  std::optional<std::int64_t> seek_cache_bytes{};
 };
 
 struct Size {

@@ -1,4 +1,4 @@
-// The memory of one `in_memory_cache`.
+// The memory of one cache, such as an `in_memory_cache`.
 #pragma once
 
 #include <fmt/format.h>
@@ -16,18 +16,21 @@ namespace feedline::engine {
 class CacheRoom {
  public:
   /// Whether `bytes` more may be kept. If so, they are counted.
-  bool admit(const BudgetPtr& budget, std::size_t bytes) {
-    std::unique_lock lock(mutex_);
+  bool admit_quietly(const BudgetPtr& budget, std::size_t bytes) {
+    const std::lock_guard lock(mutex_);
     if (budget_ != budget) {
       const std::size_t kept = hold_.bytes();
       hold_ = Hold::kept(budget_ = budget);
       hold_.set(kept);
     }
-    if (budget->may_keep(bytes)) {
-      hold_.add(bytes);
-      return true;
-    }
-    lock.unlock();
+    if (!budget->may_keep(bytes)) return false;
+    hold_.add(bytes);
+    return true;
+  }
+
+  /// The same, with a warning at the first refusal.
+  bool admit(const BudgetPtr& budget, std::size_t bytes) {
+    if (admit_quietly(budget, bytes)) return true;
     warn_once(budget->limit());
     return false;
   }

@@ -10,10 +10,7 @@
 
 namespace feedline::io {
 
-/// Remembers where the parts of each JPEG start, so that decoding the same bytes again is faster.
-/// It holds no pixels and never changes them. Thread-safe.
 class SeekCache;
-std::shared_ptr<SeekCache> make_seek_cache(std::size_t max_bytes);
 
 struct ImageOptions {
   ImageMode mode = ImageMode::kRgb;
