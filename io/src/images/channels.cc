@@ -39,6 +39,50 @@ void split_colors(const std::uint8_t* pixels, std::size_t stored, std::size_t wi
   }
 }
 
+/// libjpeg multiplies by fractions of 16 bits and rounds. This gets its results in lanes of 16
+/// bits.
+template <class Tag>
+HWY_INLINE void convert_ycc(Tag tag, const YccRow& row, std::size_t x, std::uint8_t* out,
+                            std::size_t plane_size) {
+  const hn::Rebind<std::uint8_t, Tag> bytes;
+  const hn::RebindToUnsigned<Tag> words;
+  const auto load = [&](std::size_t c)
+                        HWY_ATTR { return hn::PromoteTo(tag, hn::LoadU(bytes, row[c] + x)); };
+  const auto y = load(0);
+  const auto cb = load(1) - hn::Set(tag, 128);
+  const auto cr = load(2) - hn::Set(tag, 128);
+  const auto rounded = [&](auto value, std::int16_t fraction) HWY_ATTR {
+    const auto twice = hn::MulHigh(value + value, hn::Set(tag, fraction));
+    return hn::ShiftRight<1>(twice + hn::Set(tag, 1));
+  };
+  // Green rounds the sum of two products. Their low halves are even, so averaging loses nothing.
+  const auto by_cb = hn::Set(tag, -22554);
+  const auto by_cr = hn::Set(tag, 65536 - 46802);
+  const auto low = hn::AverageRound(hn::BitCast(words, cb * by_cb), hn::BitCast(words, cr * by_cr));
+  const auto carry = hn::ShiftRight<14>(hn::AverageRound(low, hn::Set(words, 16383)));
+  const auto green = hn::MulHigh(cb, by_cb) + hn::MulHigh(cr, by_cr) + hn::BitCast(tag, carry) - cr;
+  const auto store = [&](std::size_t c, auto change) HWY_ATTR {
+    hn::StoreU(hn::DemoteTo(bytes, y + change), bytes, out + c * plane_size + x);
+  };
+  store(0, cr + rounded(cr, 91881 - 65536));
+  store(1, green);
+  store(2, cb + cb + rounded(cb, 116130 - 2 * 65536));
+}
+
+void convert_ycc_row(YccRow row, std::size_t width, std::uint8_t* out, std::size_t plane_size) {
+  const hn::ScalableTag<std::int16_t> tag;
+  const std::size_t lanes = hn::Lanes(tag);
+  if (width < lanes) {
+    for (std::size_t x = 0; x < width; ++x) {
+      convert_ycc(hn::CappedTag<std::int16_t, 1>(), row, x, out, plane_size);
+    }
+    return;
+  }
+  for (std::size_t next = 0; next < width; next += lanes) {
+    convert_ycc(tag, row, HWY_MIN(next, width - lanes), out, plane_size);
+  }
+}
+
 }  // namespace feedline::io::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -47,6 +91,7 @@ namespace feedline::io {
 namespace {
 
 HWY_EXPORT(split_colors);
+HWY_EXPORT(convert_ycc_row);
 
 void copy_channel(const std::uint8_t* first, std::size_t step, std::size_t width,
                   std::uint8_t* out) {
@@ -66,6 +111,10 @@ void weigh_colors(const std::uint8_t* pixel, std::size_t step, std::size_t width
 }
 
 }  // namespace
+
+void ycc_to_planes(YccRow row, std::size_t width, std::uint8_t* out, std::size_t plane_size) {
+  HWY_DYNAMIC_DISPATCH(convert_ycc_row)(row, width, out, plane_size);
+}
 
 void split_channels(const std::uint8_t* pixels, int stored, std::size_t width, std::uint8_t* out,
                     int wanted, std::size_t plane_size) {

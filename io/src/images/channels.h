@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -9,5 +10,11 @@ namespace feedline::io {
 /// Colour becomes grey by Pillow's formula, alpha is dropped unblended, and is opaque if missing.
 void split_channels(const std::uint8_t* pixels, int stored, std::size_t width, std::uint8_t* out,
                     int wanted, std::size_t plane_size);
+
+/// A row of each of a JPEG's components Y, Cb and Cr.
+using YccRow = std::array<const std::uint8_t*, 3>;
+
+/// Writes a row of red, of green and of blue, `plane_size` apart. The levels are libjpeg's.
+void ycc_to_planes(YccRow row, std::size_t width, std::uint8_t* out, std::size_t plane_size);
 
 }  // namespace feedline::io

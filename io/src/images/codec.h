@@ -35,6 +35,10 @@ class ImageCodec {
 
   /// Gives `sink` the rows of `region` from the top, and checks the other pixels. Called once.
   virtual void read_rows(const Region& region, const RowSink& sink) = 0;
+
+  /// Instead of `read_rows`, writes `region` to `out` as planes of red, green and blue. Does
+  /// nothing and returns false unless the codec has a quick way to that.
+  virtual bool read_planes(const Region& /*region*/, std::uint8_t* /*out*/) { return false; }
 };
 
 /// `bytes` must outlive the codec.

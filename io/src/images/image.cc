@@ -127,6 +127,7 @@ void EncodedImage::decode(const Region& region, std::uint8_t* out) {
   const auto width = static_cast<std::size_t>(stored.width);
   const std::size_t plane_size = width * stored.height;
   const auto read_planes = [&](std::uint8_t* row) {
+    if (channels_ == 3 && codec_->read_planes(stored, row)) return;
     codec_->read_rows(stored, [&](const std::uint8_t* pixels) {
       split_channels(pixels, stored_channels_, width, row, channels_, plane_size);
       row += width;

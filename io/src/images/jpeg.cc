@@ -8,6 +8,7 @@
 
 #include "feedline/core/errors.h"
 #include "feedline/io/internal/scratch.h"
+#include "images/channels.h"
 #include "images/codec.h"
 #include "images/exif.h"
 #include "images/huffman/decoder.h"
@@ -76,12 +77,7 @@ class JpegCodec final : public ImageCodec {
   }
 
   void read_rows(const Region& region, const RowSink& sink) override {
-    guarded([&] { jpeg_start_decompress(&jpeg_); });
-    if (ended_unmarked_ && !has_all_scans()) cut();
-    const Region needed = with_margin(region);
-    if (fast_huffman_) huffman_ = huffman::Decoder::open(jpeg_, bytes_, needed, cache_);
-    if (huffman_) huffman::install(jpeg_, decompress_row);
-    const int first_column = crop_columns(needed);
+    const int first_column = start(region);
     const auto pixel_size = static_cast<std::size_t>(jpeg_.output_components);
     const Scratch scratch(kMisalignment + pixel_size * jpeg_.output_width);
     std::uint8_t* row = scratch.as<std::uint8_t>() + kMisalignment;
@@ -96,7 +92,44 @@ class JpegCodec final : public ImageCodec {
     if (!huffman_) check_rest(row);
   }
 
+  bool read_planes(const Region& region, std::uint8_t* out) override {
+    if (!fast_huffman_ || jpeg_.jpeg_color_space != JCS_YCbCr) return false;
+    const int first_column = start(region);
+    huffman::install(jpeg_, convert_colors);
+    // Only the conversion of colours would write to the rows that libjpeg is given.
+    std::array<JSAMPROW, MAX_SAMP_FACTOR * DCTSIZE> no_rows{};
+    skip_to(region.top, nullptr);
+    const auto width = static_cast<std::size_t>(region.width);
+    planes_ = {out, region.left - first_column, width, width * region.height};
+    guarded([&] {
+      for (std::size_t left = region.height; left > 0;) {
+        left -= jpeg_read_scanlines(&jpeg_, no_rows.data(), std::min(left, no_rows.size()));
+      }
+    });
+    planes_ = {};
+    if (!huffman_) check_rest(nullptr);
+    return true;
+  }
+
  private:
+  /// Where the next row's colours go.
+  struct Planes {
+    std::uint8_t* row = nullptr;  ///< null while rows are passed over
+    int left = 0;                 ///< how many of libjpeg's columns come before the region
+    std::size_t width = 0;
+    std::size_t size = 0;
+  };
+
+  /// Returns the first column of the rows that libjpeg will give.
+  int start(const Region& region) {
+    guarded([&] { jpeg_start_decompress(&jpeg_); });
+    if (ended_unmarked_ && !has_all_scans()) cut();
+    const Region needed = with_margin(region);
+    if (fast_huffman_) huffman_ = huffman::Decoder::open(jpeg_, bytes_, needed, cache_);
+    if (huffman_) huffman::install(jpeg_, decompress_row);
+    return crop_columns(needed);
+  }
+
   /// Whether rows and columns can be left out. A progressive image is smoothed across blocks, and
   /// a lossless one, whose scan does not end at the last coefficient, has none.
   bool can_crop() const { return jpeg_.progressive_mode == 0 && jpeg_.Se == DCTSIZE2 - 1; }
@@ -208,6 +241,14 @@ class JpegCodec final : public ImageCodec {
                                                            : JPEG_SCAN_COMPLETED;
   }
 
+  static void convert_colors(j_decompress_ptr jpeg, JSAMPIMAGE in, JDIMENSION y,
+                             JSAMPARRAY /*rows*/, int count) {
+    auto& [row, left, width, size] = static_cast<JpegCodec*>(jpeg->client_data)->planes_;
+    for (; row != nullptr && count > 0; --count, ++y, row += width) {
+      ycc_to_planes({in[0][y] + left, in[1][y] + left, in[2][y] + left}, width, row, size);
+    }
+  }
+
   static void count_scans(j_common_ptr jpeg) {
     if (reinterpret_cast<j_decompress_ptr>(jpeg)->input_scan_number > kMaxScans) fail(jpeg);
   }
@@ -219,6 +260,7 @@ class JpegCodec final : public ImageCodec {
   bool may_end_unmarked_ = false;
   bool ended_unmarked_ = false;
   std::unique_ptr<huffman::Decoder> huffman_;
+  Planes planes_;
   jpeg_decompress_struct jpeg_{};
   jpeg_error_mgr errors_{};
   jpeg_progress_mgr progress_{};

@@ -11,6 +11,7 @@
 #include <numeric>
 
 #include "feedline/io/internal/seek_cache.h"
+#include "images/channels.h"
 #include "images/huffman/decoder.h"
 #include "images/huffman/hook.h"
 #include "io/images/jpeg_pixels.h"
@@ -93,6 +94,35 @@ TEST(FastHuffman, TakesEveryBaselineFileAndGivesLibjpegsPixels) {
                                  random_region(rng, recipe.height, recipe.width)}) {
       ASSERT_TRUE(jpeg_pixels(file, region, true) == jpeg_pixels(file, region, false).value())
           << "file " << number;
+    }
+  }
+  hwy::SetSupportedTargetsForTest(0);
+}
+
+TEST(FastColors, RoundAsLibjpegDoesForEveryChroma) {
+  std::array<std::uint8_t, 256> luma{};
+  std::array<std::uint8_t, 256> blue{};
+  std::array<std::uint8_t, 256> red{};
+  std::array<std::uint8_t, std::size_t{3} * 256> planes{};
+  std::iota(red.begin(), red.end(), 0);
+  for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
+    hwy::SetSupportedTargetsForTest(target);
+    // Each change of a level is unclipped for one of these.
+    for (const int y : {0, 255}) {
+      for (int cb = -128; cb < 128; ++cb) {
+        luma.fill(y);
+        blue.fill(cb + 128);
+        ycc_to_planes({luma.data(), blue.data(), red.data()}, 256, planes.data(), 256);
+        const auto level = [&](int change) {
+          return std::clamp(y + ((change + 32768) >> 16), 0, 255);
+        };
+        for (int x = 0, cr = -128; x < 256; ++x, ++cr) {
+          ASSERT_TRUE(planes[x] == level(91881 * cr) &&
+                      planes[256 + x] == level(-22554 * cb - 46802 * cr) &&
+                      planes[512 + x] == level(116130 * cb))
+              << hwy::TargetName(target) << ": " << y << ", " << cb << ", " << cr;
+        }
+      }
     }
   }
   hwy::SetSupportedTargetsForTest(0);

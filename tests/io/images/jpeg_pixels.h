@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "feedline/core/errors.h"
 #include "feedline/core/random.h"
@@ -23,6 +24,15 @@ inline std::optional<std::string> jpeg_pixels(std::string_view file, const Regio
     const auto codec = jpeg_codec(file, fast_huffman, cache);
     const std::ptrdiff_t channels = codec->read_header().channels;
     std::string pixels;
+    const std::size_t area = static_cast<std::size_t>(region.height) * region.width;
+    std::vector<std::uint8_t> planes(3 * area);
+    // A third of the regions take the other way.
+    if ((region.top + region.left) % 3 != 1 && codec->read_planes(region, planes.data())) {
+      for (std::size_t i = 0; i < planes.size(); ++i) {
+        pixels += static_cast<char>(planes[i % 3 * area + i / 3]);
+      }
+      return pixels;
+    }
     codec->read_rows(region, [&](const std::uint8_t* row) {
       pixels.append(reinterpret_cast<const char*>(row), channels * region.width);
     });

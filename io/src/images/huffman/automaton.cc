@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <bit>
-#include <bitset>
+#include <memory>
 
 namespace feedline::io::huffman {
 namespace {
@@ -25,24 +25,26 @@ constexpr auto kZigzag = [] {
 }  // namespace
 
 template <class Entry>
-Automaton<Entry>::Automaton(const jpeg_decompress_struct& jpeg)
-    : blocks_per_mcu(jpeg.blocks_in_MCU) {
-  std::bitset<NUM_HUFF_TBLS> has_dc;
-  std::bitset<NUM_HUFF_TBLS> has_ac;
+const Automaton<Entry>& Automaton<Entry>::of(const jpeg_decompress_struct& jpeg) {
+  thread_local const auto own = std::make_unique_for_overwrite<Automaton>();
+  own->set_up(jpeg);
+  return *own;
+}
+
+template <class Entry>
+void Automaton<Entry>::set_up(const jpeg_decompress_struct& jpeg) {
+  blocks_per_mcu = jpeg.blocks_in_MCU;
   for (std::size_t block = 0; block < blocks_per_mcu; ++block) {
     const jpeg_component_info& component = *jpeg.cur_comp_info[jpeg.MCU_membership[block]];
     Tables& dc = tables_[component.dc_tbl_no];
     Tables& ac = tables_[component.ac_tbl_no];
-    if (!has_dc[component.dc_tbl_no]) {
-      dc.dc_codes = Codebook(*jpeg.dc_huff_tbl_ptrs[component.dc_tbl_no], true);
+    if (dc.dc_codes.assign(*jpeg.dc_huff_tbl_ptrs[component.dc_tbl_no], true)) {
       Entry::fill_singles(dc.dc_codes, dc.dc.data());
     }
-    if (!has_ac[component.ac_tbl_no]) {
-      ac.ac_codes = Codebook(*jpeg.ac_huff_tbl_ptrs[component.ac_tbl_no], false);
+    if (ac.ac_codes.assign(*jpeg.ac_huff_tbl_ptrs[component.ac_tbl_no], false)) {
       Entry::fill_singles(ac.ac_codes, ac.singles.data());
       Entry::fill_several(ac.ac_codes, ac.several.data());
     }
-    has_dc[component.dc_tbl_no] = has_ac[component.ac_tbl_no] = true;
     define_states(block, dc, ac);
   }
 }

@@ -22,14 +22,15 @@ constexpr std::size_t state_before(std::size_t block) { return block * kStatesPe
 ///
 ///     cursor += wrap[state] + lookup(state, window).move;
 ///
-/// `Entry` is Hop or Step. It is large, and meant to be built in scratch memory.
+/// `Entry` is Hop or Step.
 template <class Entry>
 struct Automaton {
   static constexpr std::size_t kStates = D_MAX_BLOCKS_IN_MCU * kStatesPerBlock;
   static_assert(kStates <= 1U << kStateBits);
 
-  /// `jpeg` must have started a baseline scan, which checks its tables, and outlive this object.
-  explicit Automaton(const jpeg_decompress_struct& jpeg);
+  /// This thread's automaton, set up for `jpeg` until the next call. Tables that the last image had
+  /// too are kept. `jpeg` must have started a baseline scan, which checks its tables.
+  static const Automaton& of(const jpeg_decompress_struct& jpeg);
 
   const Entry& lookup(std::size_t state, std::uint64_t window) const {
     return table[state][window >> shift[state]];
@@ -57,6 +58,7 @@ struct Automaton {
     Codebook dc_codes;
   };
 
+  void set_up(const jpeg_decompress_struct& jpeg);
   void define_states(std::size_t block, const Tables& dc, const Tables& ac);
 
   std::array<Tables, NUM_HUFF_TBLS> tables_;

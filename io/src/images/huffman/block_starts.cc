@@ -5,7 +5,6 @@
 #include "images/huffman/block_starts.h"
 
 #include <algorithm>
-#include <new>
 #include <vector>
 
 #include "images/huffman/walk.h"
@@ -112,8 +111,7 @@ bool find_block_starts(const jpeg_decompress_struct& jpeg, const Scan& scan, std
   const auto end_of = [&](std::size_t i) {
     return guesses ? static_cast<std::uint32_t>(ends[0] * (i + 1) / walks) : ends[i];
   };
-  const Scratch automaton(sizeof(Automaton<Hop>));
-  Surveyor surveyor(*new (automaton.as<void>()) Automaton<Hop>(jpeg), scan, interval, walks);
+  Surveyor surveyor(Automaton<Hop>::of(jpeg), scan, interval, walks);
   for (std::size_t i = 0; i < walks; ++i) surveyor.add(i == 0 ? 0 : end_of(i - 1), end_of(i));
   surveyor.run();
   if (guesses) surveyor.join();

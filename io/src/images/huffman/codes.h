@@ -39,10 +39,8 @@ struct Code {
 /// A Huffman table, arranged to find a code of any length.
 class Codebook {
  public:
-  Codebook() = default;
-
-  /// libjpeg must have checked `table`, which must outlive this object.
-  Codebook(const JHUFF_TBL& table, bool is_dc);
+  /// Takes the codes of `table`, which libjpeg must have checked. Returns whether they are new.
+  bool assign(const JHUFF_TBL& table, bool is_dc);
 
   /// The code that `window` starts with, found the slow way.
   std::optional<Code> search(std::uint64_t window) const;
@@ -50,10 +48,10 @@ class Codebook {
   /// Calls `visit` for the codes of up to `longest` bits, in the order of their words.
   template <class Visit>
   void for_each(unsigned longest, const Visit& visit) const {
-    const std::uint8_t* symbol = table_->huffval;
+    const std::uint8_t* symbol = table_.huffval;
     unsigned word = 0;
     for (unsigned length = 1; length <= longest; ++length, word *= 2) {
-      for (unsigned i = 0; i < table_->bits[length]; ++i) {
+      for (unsigned i = 0; i < table_.bits[length]; ++i) {
         visit(Code{word++, length, *symbol++, is_dc_});
       }
     }
@@ -63,11 +61,12 @@ class Codebook {
   static constexpr unsigned kLongestCode = 16;
 
   // For each length, from 1 on:
-  std::array<std::int32_t, kLongestCode> ends_;  ///< 16 bits below this start with no longer code
-  std::array<std::int32_t, kLongestCode> offsets_;  ///< from a code to its place in the symbols
+  std::array<std::int32_t, kLongestCode> ends_{};  ///< 16 bits below this start with no longer code
+  std::array<std::int32_t, kLongestCode> offsets_{};  ///< from a code to its place in the symbols
 
-  const JHUFF_TBL* table_;
-  bool is_dc_;
+  JHUFF_TBL table_{};
+  bool is_dc_ = false;
+  bool assigned_ = false;
 };
 
 }  // namespace feedline::io::huffman

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <new>
 #include <utility>
 
 #include "feedline/io/internal/seek_cache.h"
@@ -45,7 +44,7 @@ std::unique_ptr<Decoder> Decoder::open(jpeg_decompress_struct& jpeg, std::string
   const std::optional<std::string> known = cache != nullptr ? cache->find(key) : std::nullopt;
   auto table = known ? SeekTable::unpack(*known, jpeg, decoder->scan_) : std::nullopt;
   if (!table) {
-    table = SeekTable::survey(jpeg, decoder->automaton(), decoder->scan_);
+    table = SeekTable::survey(jpeg, decoder->automaton_, decoder->scan_);
     if (!table) return nullptr;
     if (cache != nullptr) cache->offer(key, table->packed(jpeg));
   }
@@ -54,9 +53,7 @@ std::unique_ptr<Decoder> Decoder::open(jpeg_decompress_struct& jpeg, std::string
 }
 
 Decoder::Decoder(jpeg_decompress_struct& jpeg, Scan scan)
-    : jpeg_(jpeg), scan_(std::move(scan)), automaton_(sizeof(Automaton<Step>)) {
-  new (automaton_.as<void>()) Automaton<Step>(jpeg);
-}
+    : jpeg_(jpeg), scan_(std::move(scan)), automaton_(Automaton<Step>::of(jpeg)) {}
 
 void Decoder::plan_runs(const SeekTable& table, const Region& mcus) {
   const std::size_t interval = restart_interval(jpeg_);
@@ -89,7 +86,25 @@ void Decoder::harvest_next_runs() noexcept {
                 .out = slot(i),
                 .out_end = slot(i) + 1 + blocks};
   }
-  walk(automaton(), scan_, std::span(walks).first(count));
+  walk(automaton_, scan_, std::span(walks).first(count));
+  for (std::size_t i = 0; i < count; ++i) add_up_dc(run_ + i);
+}
+
+// It has a pass of its own, since an inverse DCT that reads a block just after a part of it was
+// written waits for all work before it.
+void Decoder::add_up_dc(std::size_t run) noexcept {
+  const std::size_t per_mcu = jpeg_.blocks_in_MCU;
+  Block* first = slot(run) + 1;
+  for (int c = 0; c < jpeg_.comps_in_scan; ++c) {
+    const std::size_t blocks = jpeg_.cur_comp_info[c]->MCU_blocks;
+    JCOEF dc = runs_[run].from.dc[c];
+    for (std::size_t mcu = 0; mcu < runs_[run].count; ++mcu) {
+      for (Block& block : std::span(first + mcu * per_mcu, blocks)) {
+        block[0] = dc = static_cast<JCOEF>(dc + block[0]);
+      }
+    }
+    first += blocks;
+  }
 }
 
 void Decoder::write_row(JSAMPIMAGE planes) noexcept {
@@ -107,27 +122,28 @@ void Decoder::write_row(JSAMPIMAGE planes) noexcept {
 void Decoder::write_run(std::size_t top, JSAMPIMAGE planes) noexcept {
   const McuRun& run = runs_[run_];
   const std::size_t first_column = run.first % jpeg_.MCUs_per_row;
-  std::size_t offset = 1;  // of the component's first block in the slot
+  const std::size_t per_mcu = jpeg_.blocks_in_MCU;
+  Block* const blocks = slot(run_) + 1;
+  std::size_t offset = 0;  // of a block in its MCU
   for (int c = 0; c < jpeg_.comps_in_scan; ++c) {
     jpeg_component_info& component = *jpeg_.cur_comp_info[c];
     const InverseDct inverse_dct = inverse_dct_of(jpeg_, component);
-    JSAMPARRAY rows = planes[component.component_index] + top;
     const std::size_t width = component.MCU_width;
-    JCOEF dc = run.from.dc[c];
-    for (std::size_t mcu = 0; mcu < run.count; ++mcu) {
-      Block* block = slot(run_) + mcu * jpeg_.blocks_in_MCU + offset;
-      const std::size_t left = (first_column + mcu) * width;
-      for (std::ptrdiff_t y = 0; y < component.MCU_height; ++y) {
-        for (std::size_t x = left; x < left + width; ++x, ++block) {
-          (*block)[0] = dc = static_cast<JCOEF>(dc + (*block)[0]);
-          // A run may start before the region, and a row's last MCU may reach beyond the plane.
-          if (x < left_ * width || x >= component.width_in_blocks) continue;
-          inverse_dct(&jpeg_, &component, block->data(), rows + y * DCTSIZE,
-                      (x - left_ * width) * DCTSIZE);
+    // A run may start before the region, and a row's last MCU may reach beyond the plane.
+    const std::size_t begin = std::max(first_column, left_);
+    const std::size_t end =
+        std::min<std::size_t>((first_column + run.count) * width, component.width_in_blocks);
+    for (std::ptrdiff_t y = 0; y < component.MCU_height; ++y) {
+      JSAMPARRAY rows = planes[component.component_index] + top + y * DCTSIZE;
+      for (std::size_t x = 0; x < width; ++x, ++offset) {
+        std::size_t block = (begin - first_column) * per_mcu + offset;
+        for (std::size_t column = begin * width + x; column < end; column += width) {
+          inverse_dct(&jpeg_, &component, blocks[block].data(), rows,
+                      (column - left_ * width) * DCTSIZE);
+          block += per_mcu;
         }
       }
     }
-    offset += component.MCU_blocks;
   }
 }
 

@@ -12,7 +12,7 @@
 #include "images/libjpeg.h"
 
 /// A faster entropy decoder for baseline JPEGs. It only finds coefficients: libjpeg-turbo still
-/// parses the file and makes the pixels, which are therefore its own.
+/// parses the file and runs the inverse DCT, so the pixels are its own.
 ///
 /// A survey finds where every block starts, and thereby checks the whole scan. A harvest then
 /// decodes the blocks of the crop alone. Both run several walks at once (walk.h) on the tables of
@@ -23,7 +23,7 @@ class Decoder {
  public:
   /// `jpeg` must have started decompressing `file`, have read no row, and outlive the decoder.
   /// `region` is the pixels that matter, and `cache` may be null. Gives null unless the file is one
-  /// baseline scan with no irregularity.
+  /// baseline scan with no irregularity. The thread must be done with it before it opens another.
   static std::unique_ptr<Decoder> open(jpeg_decompress_struct& jpeg, std::string_view file,
                                        const Region& region, SeekCache* cache);
 
@@ -41,17 +41,17 @@ class Decoder {
 
   Decoder(jpeg_decompress_struct& jpeg, Scan scan);
 
-  const Automaton<Step>& automaton() const { return *automaton_.as<Automaton<Step>>(); }
   Block* slot(std::size_t run) const {
     return slots_.as<Block>() + run % Step::kWalksAtOnce * slot_size_;
   }
   void plan_runs(const SeekTable& table, const Region& mcus);
   void harvest_next_runs() noexcept;
+  void add_up_dc(std::size_t run) noexcept;
   void write_run(std::size_t top, JSAMPIMAGE planes) noexcept;
 
   jpeg_decompress_struct& jpeg_;
   Scan scan_;
-  Scratch automaton_;
+  const Automaton<Step>& automaton_;
   Scratch slots_;              ///< the blocks of the runs that are harvested at once
   std::size_t slot_size_ = 0;  ///< blocks in the longest run, and the spare ones that a walk needs
   std::vector<McuRun> runs_;

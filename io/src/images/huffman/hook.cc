@@ -4,9 +4,11 @@
 #include <cstdlib>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "feedline/core/errors.h"
 #include "feedline/core/random.h"
+#include "images/channels.h"
 #include "images/codec.h"
 
 namespace feedline::io::huffman {
@@ -14,8 +16,8 @@ namespace {
 
 using namespace std::string_view_literals;
 
-// How `jpeg_entropy_decoder`, `jpeg_d_coef_controller` and `jpeg_inverse_dct` begin in
-// libjpeg-turbo 2 and 3. Not every system installs their header.
+// How `jpeg_entropy_decoder`, `jpeg_d_coef_controller`, `jpeg_inverse_dct` and
+// `jpeg_color_deconverter` begin in libjpeg-turbo 2 and 3. Not every system installs their header.
 
 using StartPass = void (*)(j_decompress_ptr jpeg);
 
@@ -36,20 +38,29 @@ struct InverseDcts {
   std::array<InverseDct, MAX_COMPONENTS> of_component;
 };
 
+struct ColorConverter {
+  StartPass start_pass;
+  ConvertColors color_convert;
+};
+
 #if LIBJPEG_TURBO_VERSION_NUMBER >= 2000000 && LIBJPEG_TURBO_VERSION_NUMBER < 4000000
 constexpr bool kKnownLibrary = true;
 #else
 constexpr bool kKnownLibrary = false;
 #endif
 
-std::string test_pixels(bool fast_huffman) {
+std::vector<std::uint8_t> test_pixels(bool fast_huffman) {
   const std::string file = test_image();
   const Region region{.top = 37, .left = 38, .height = 20, .width = 19};
   const std::unique_ptr<ImageCodec> codec = jpeg_codec(file, fast_huffman);
   codec->read_header();
-  std::string pixels;
+  const std::size_t plane_size = static_cast<std::size_t>(region.height) * region.width;
+  std::vector<std::uint8_t> pixels(3 * plane_size);
+  std::uint8_t* out = pixels.data();
+  if (codec->read_planes(region, out)) return pixels;
   codec->read_rows(region, [&](const std::uint8_t* row) {
-    pixels.append(row, row + std::ptrdiff_t{3} * region.width);
+    split_channels(row, 3, region.width, out, 3, plane_size);
+    out += region.width;
   });
   return pixels;
 }
@@ -85,6 +96,10 @@ void install(jpeg_decompress_struct& jpeg, DecompressRow decompress_row) {
   reinterpret_cast<EntropyDecoder*>(jpeg.entropy)->decode_mcu = [](auto, auto) -> boolean {
     return TRUE;
   };
+}
+
+void install(jpeg_decompress_struct& jpeg, ConvertColors convert_colors) {
+  reinterpret_cast<ColorConverter*>(jpeg.cconvert)->color_convert = convert_colors;
 }
 
 InverseDct inverse_dct_of(const jpeg_decompress_struct& jpeg,

@@ -16,6 +16,13 @@ using DecompressRow = int (*)(j_decompress_ptr jpeg, JSAMPIMAGE planes);
 /// Makes libjpeg take its planes from `decompress_row`, and leave the coded data alone.
 void install(jpeg_decompress_struct& jpeg, DecompressRow decompress_row);
 
+/// Takes `count` rows of the components at their full size, from `first` on.
+using ConvertColors = void (*)(j_decompress_ptr jpeg, JSAMPIMAGE planes, JDIMENSION first,
+                               JSAMPARRAY rows, int count);
+
+/// Makes libjpeg call `convert_colors` instead of writing to the rows that it is given.
+void install(jpeg_decompress_struct& jpeg, ConvertColors convert_colors);
+
 /// libjpeg's way from a block of coefficients to the pixels from `column` on in eight `rows`.
 using InverseDct = void (*)(j_decompress_ptr jpeg, jpeg_component_info* component, JCOEFPTR block,
                             JSAMPARRAY rows, JDIMENSION column);
