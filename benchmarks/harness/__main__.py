@@ -1,6 +1,7 @@
 """Runs Feedline and its peers in turn, several times over, and prints and saves the results."""
 
 import argparse
+import os
 import re
 import sys
 import time
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from harness import CACHE, Contender, Workload
 from harness.environments import python_of
-from harness.machine import machine
+from harness.machine import WITHOUT_AVX512, machine
 from harness.page import write_page
 from harness.report import multiples, tables, versions
 from harness.results import Comparison, Row, save, saved
@@ -70,6 +71,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--variants", action="store_true", help="try other settings, and save nothing")
     add("--only", metavar="REGEX", help="run the first contender and these, and save nothing")
     add("--against", type=Path, metavar="PYTHON", help="also run the Feedline of this interpreter")
+    add("--without-avx512", action="store_true", help="keep Feedline's kernels to AVX2")
     add(
         "--results",
         type=Path,
@@ -99,6 +101,8 @@ def main() -> None:
     if options.against and not options.against.is_file():
         parser.error(f"--against takes a Python interpreter, and {options.against} is none")
 
+    if options.without_avx512:
+        os.environ[WITHOUT_AVX512] = "1"
     failures = []
     if names:
         print(machine())

@@ -14,6 +14,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from harness import Contender, Workload
+from harness.machine import choose_vectors
 from harness.processes import ThreadTimes, tree_bytes
 from harness.results import Result
 
@@ -110,6 +111,8 @@ def _import(name: str) -> str | None:
 
 
 def _time(contender: Contender, data: Path, seconds: float) -> Result:
+    if contender.kind == "ours":
+        choose_vectors()
     gc.disable()  # Large imports are quicker without it.
     versions = {name: version for name in contender.imports if (version := _import(name))}
     gc.enable()
