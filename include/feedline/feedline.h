@@ -14,6 +14,7 @@
 #include "feedline/pipes/sources.h"
 #include "feedline/pipes/table.h"
 #include "feedline/pipes/text.h"
+#include "feedline/pipes/video.h"
 #include "feedline/pipes/vision.h"
 #include "feedline/reading_service/benchmark.h"
 #include "feedline/reading_service/data_loader.h"

@@ -1,5 +1,9 @@
+#include <algorithm>
+#include <cstdint>
 #include <memory>
 #include <optional>
+#include <utility>
+#include <vector>
 
 #include "decoder.h"
 #include "demuxer.h"
@@ -44,6 +48,8 @@ VideoTrack::Facts facts_of(const AVFormatContext& format, const AVStream& stream
       .width = codec.width,
       .setup = {codec.extradata, static_cast<std::size_t>(codec.extradata_size)}};
   if (facts.tick == 0) throw DataError("the file is damaged: its video has no unit of time");
+  // An MP4 says so that it does not know.
+  if (stream.duration == UINT32_MAX) return facts;
   if (stream.duration > 0) {
     facts.duration = static_cast<double>(stream.duration) * facts.tick;
   } else if (format.duration > 0) {
@@ -79,6 +85,11 @@ class FfmpegVideo final : public VideoTrack {
   std::optional<Packet> read(bool data) override {
     packet_ = demuxer_.read(data);
     if (packet_ == nullptr) return std::nullopt;
+    std::size_t size = 0;
+    if (const auto* setup = av_packet_get_side_data(packet_, AV_PKT_DATA_NEW_EXTRADATA, &size)) {
+      later_setup_.assign(setup, setup + size);
+      setup_is_due_ = true;
+    }
     return Packet{.time = packet_->pts,
                   .decode_time = packet_->dts,
                   .duration = packet_->duration,
@@ -90,6 +101,7 @@ class FfmpegVideo final : public VideoTrack {
 
   void start_decoder(std::int64_t max_pixels) override {
     decoder_.emplace(demuxer_.stream(), max_pixels);
+    setup_is_due_ = true;
   }
 
   void free_decoder() noexcept override {
@@ -98,6 +110,12 @@ class FfmpegVideo final : public VideoTrack {
   }
 
   bool decode(std::int64_t tag, const Sink& take) override {
+    if (std::exchange(setup_is_due_, false) && !later_setup_.empty()) {
+      std::uint8_t* setup =
+          av_packet_new_side_data(packet_, AV_PKT_DATA_NEW_EXTRADATA, later_setup_.size());
+      if (setup == nullptr) throw std::bad_alloc();
+      std::ranges::copy(later_setup_, setup);
+    }
     packet_->pts = tag;
     packet_->dts = AV_NOPTS_VALUE;
     // Hidden frames come out too, since damage to them spreads to those that are shown.
@@ -121,6 +139,9 @@ class FfmpegVideo final : public VideoTrack {
   Pictures pictures_;
   std::optional<Decoder> decoder_;
   AVPacket* packet_ = nullptr;
+  // FFmpeg tells of a change of the codec's settings once, with a packet that may not be decoded.
+  std::vector<std::uint8_t> later_setup_;
+  bool setup_is_due_ = false;
 };
 
 }  // namespace

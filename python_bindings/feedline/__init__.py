@@ -1,6 +1,6 @@
 """Feedline: data pipelines that give every sample once, on any number of ranks."""
 
-from feedline import _native, text, vision
+from feedline import _native, text, video, vision
 from feedline._benchmark import Benchmark, benchmark
 from feedline._distributed import DistributedReadingService
 from feedline._errors import (
@@ -86,5 +86,6 @@ __all__ = [
     "mix",
     "rng",
     "text",
+    "video",
     "vision",
 ]

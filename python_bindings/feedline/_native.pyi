@@ -46,6 +46,23 @@ class Pipe:
 class Service:
     pass
 
+class ClipStart(enum.Enum):
+    RANDOM = 0
+
+    CENTER = 1
+
+    UNIFORM = 2
+
+class ClipPadding(enum.Enum):
+    NONE = 0
+
+    LAST = 1
+
+    LOOP = 2
+
+class VideoLimits:
+    def __init__(self, arg0: int, arg1: int, arg2: float, /) -> None: ...
+
 class ImageMode(enum.Enum):
     RGB = 3
 
@@ -287,6 +304,10 @@ class MachineFile:
 
     @property
     def descriptor(self) -> int: ...
+
+def video_decode(frames: int, stride: int, fps: float | None, start: ClipStart | int, pad: ClipPadding, limits: VideoLimits) -> Function: ...
+
+def video_info(arg0: object | None, arg1: VideoLimits, /) -> tuple: ...
 
 def vision_call(transform: Function, image: object | None) -> object: ...
 

@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "feedline/core/errors.h"
 #include "feedline/io/internal/sound_track.h"
@@ -67,6 +68,33 @@ std::optional<Box> box_at(MediaBytes& bytes, std::uint64_t offset, std::uint64_t
   return box.size >= box.header ? std::optional(box) : std::nullopt;
 }
 
+using Extent = std::pair<std::uint64_t, std::uint64_t>;
+
+/// Where the contents of the first box of this type lie.
+std::optional<Extent> find_box(MediaBytes& bytes, Extent within, std::string_view type) {
+  auto [offset, end] = within;
+  for (std::optional<Box> box; (box = box_at(bytes, offset, end)) && box->size <= end - offset;
+       offset += box->size) {
+    if (box->type == type) return Extent(offset + box->header, offset + box->size);
+  }
+  return std::nullopt;
+}
+
+void hide_sound_tracks(MediaBytes& bytes, Extent movie) {
+  constexpr int kMostHidden = 16;
+  // Fragments would refer to them.
+  if (find_box(bytes, movie, "mvex")) return;
+  std::optional<Extent> track;
+  for (int i = 0; i < kMostHidden && (track = find_box(bytes, movie, "trak")); ++i) {
+    const auto media = find_box(bytes, *track, "mdia");
+    const auto handler = media ? find_box(bytes, *media, "hdlr") : std::nullopt;
+    const bool is_sound = handler && text_at(bytes, handler->first + 8, 4) == "soun";
+    if (is_sound && text_at(bytes, track->first - 4, 4) == "trak")
+      bytes.overlay(track->first - 4, "skip");
+    movie.first = track->second;
+  }
+}
+
 /// How many packets the boxes from `offset` to `end` claim.
 std::uint64_t claimed_packets(MediaBytes& bytes, std::uint64_t offset, std::uint64_t end,
                               int depth = 0) {
@@ -83,7 +111,23 @@ std::uint64_t claimed_packets(MediaBytes& bytes, std::uint64_t offset, std::uint
   return count;
 }
 
-Container examine_mp4(MediaBytes& bytes) {
+/// The bytes of the fragments that a `sidx` box lists, and how many those are.
+std::pair<std::uint64_t, std::size_t> indexed_fragments(MediaBytes& bytes, std::uint64_t offset,
+                                                        const Box& box) {
+  constexpr std::size_t kEntry = 12;
+  const std::string body =
+      text_at(bytes, offset + box.header, std::min<std::uint64_t>(box.size - box.header, 1 << 20));
+  std::uint64_t size = 0;
+  std::size_t count = 0;
+  for (std::size_t at = body.starts_with('\0') ? 24 : 32; at + kEntry <= body.size();
+       at += kEntry) {
+    size += big_endian(std::string_view(body).substr(at, 4)) & 0x7fffffffU;
+    ++count;
+  }
+  return {size, count};
+}
+
+Container examine_mp4(MediaBytes& bytes, bool sound) {
   std::uint64_t packets = 0;
   bool has_segment_index = false;
   std::uint64_t offset = 0;
@@ -91,7 +135,15 @@ Container examine_mp4(MediaBytes& bytes) {
     if (is_among(box->type, {"moov", "moof", "mdat"})) require_room(bytes, offset, box->size);
     // Cameras append data of their own, which need not be a box.
     if (box->size > bytes.size() - offset) break;
-    has_segment_index |= box->type == "sidx";
+    if (box->type == "sidx") {
+      const auto [size, count] = indexed_fragments(bytes, offset, *box);
+      require_room(bytes, offset + box->size, size);
+      if (count > 1) return Container::kFragments;
+      has_segment_index = true;
+    }
+    if (box->type == "moov" && !std::exchange(sound, true)) {
+      hide_sound_tracks(bytes, {offset + box->header, offset + box->size});
+    }
     if (is_among(box->type, {"moov", "moof"})) {
       packets += claimed_packets(bytes, offset + box->header, offset + box->size);
     }
@@ -129,10 +181,10 @@ void examine_avi(const MediaBytes& bytes, std::string_view head) {
 
 }  // namespace
 
-Container examine(MediaBytes& bytes) {
+Container examine(MediaBytes& bytes, bool sound) {
   const std::string head = text_at(bytes, 0, 12);
   if (head.empty()) throw DataError("the file is empty");
-  if (is_mp4(head)) return examine_mp4(bytes);
+  if (is_mp4(head)) return examine_mp4(bytes, sound);
   if (head.starts_with(kEbml)) {
     examine_matroska(bytes);
     return Container::kMatroska;

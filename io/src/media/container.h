@@ -17,6 +17,8 @@ enum class Container : std::uint8_t {
 /// Looks at the file's outline. Throws DataError if that shows it to be cut, which FFmpeg would
 /// take for a shorter file, or if it claims so many packets that listing them would exhaust the
 /// memory.
-Container examine(MediaBytes& bytes);
+///
+/// Without `sound`, it hides an MP4's sound tracks, whose tables are often longer than the video's.
+Container examine(MediaBytes& bytes, bool sound = true);
 
 }  // namespace feedline::io::media

@@ -26,8 +26,19 @@ std::size_t MediaBytes::read(std::uint64_t offset, std::span<std::byte> out) {
   out = out.first(std::min<std::uint64_t>(out.size(), size_ - offset));
   if (info_.path.empty()) {
     std::memcpy(out.data(), memory_.data() + offset, out.size());
-    return out.size();
+  } else {
+    fetch(offset, out);
   }
+  for (const auto& [first, text] : overlays_) {
+    const std::uint64_t end = std::min(first + text.size(), offset + out.size());
+    for (std::uint64_t at = std::max(first, offset); at < end; ++at) {
+      out[at - offset] = static_cast<std::byte>(text[at - first]);
+    }
+  }
+  return out.size();
+}
+
+void MediaBytes::fetch(std::uint64_t offset, std::span<std::byte> out) {
   for (std::span<std::byte> rest = out; !rest.empty();) {
     const Block& block = block_at(offset, rest.size());
     const std::size_t count = std::min<std::uint64_t>(rest.size(), block.end() - offset);
@@ -35,7 +46,6 @@ std::size_t MediaBytes::read(std::uint64_t offset, std::span<std::byte> out) {
     rest = rest.subspan(count);
     offset += count;
   }
-  return out.size();
 }
 
 const MediaBytes::Block& MediaBytes::block_at(std::uint64_t offset, std::size_t wanted) {

@@ -6,6 +6,8 @@
 #include <memory>
 #include <span>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include "feedline/core/buffer.h"
 #include "feedline/io/internal/file.h"
@@ -26,6 +28,11 @@ class MediaBytes {
   /// Fills `out` as far as there are bytes, and returns how far. Throws DataError.
   std::size_t read(std::uint64_t offset, std::span<std::byte> out);
 
+  /// From now on, the bytes at `offset` read as `text`, which must outlive this object.
+  void overlay(std::uint64_t offset, std::string_view text) {
+    overlays_.emplace_back(offset, text);
+  }
+
   /// Closes the file and frees its blocks, until the next read.
   void rest() noexcept;
 
@@ -37,10 +44,12 @@ class MediaBytes {
     std::uint64_t end() const { return offset + bytes.size(); }
   };
 
+  void fetch(std::uint64_t offset, std::span<std::byte> out);
   const Block& block_at(std::uint64_t offset, std::size_t wanted);
 
   std::string_view memory_;
   std::uint64_t size_;
+  std::vector<std::pair<std::uint64_t, std::string_view>> overlays_;
   FileInfo info_;
   std::unique_ptr<File> file_;
   std::list<Block> blocks_;  ///< the most recently used is first

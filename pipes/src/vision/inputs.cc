@@ -18,12 +18,6 @@ using Kind = Value::Kind;
 
 const ForeignImages* foreign_images = nullptr;
 
-bool is_hugging_face_image(const Value& value) {
-  if (!value.is(Kind::kDict)) return false;
-  const Dict& fields = value.as_dict();
-  return fields.size() == 2 && fields.find("bytes") != nullptr && fields.find("path") != nullptr;
-}
-
 /// Hugging Face leaves the bytes out where the image is a file on this machine.
 Value bytes_at(const Value& path) {
   if (!path.is(Kind::kStr)) throw DataError("the image has neither bytes nor a path");
@@ -63,18 +57,24 @@ Size canvas_of(const Value& boxes) { return foreign_images->canvas(*boxes.as_obj
 
 Value in_type_of(const Value& original, Value result, Size canvas) {
   const Role role = role_of(original);
-  if (role == Role::kUnknown || role == Role::kPicture || role == Role::kFile) return result;
+  if (role != Role::kImage && role != Role::kMask && role != Role::kBoxes) return result;
   return foreign_images->rewrap(*original.as_object(), result, canvas);
 }
 
+bool is_hugging_face_file(const Value& value) {
+  if (!value.is(Kind::kDict)) return false;
+  const Dict& fields = value.as_dict();
+  return fields.size() == 2 && fields.find("bytes") != nullptr && fields.find("path") != nullptr;
+}
+
 bool is_file(const Value& value) {
-  return is_flat_bytes(value) || is_hugging_face_image(value) || role_of(value) == Role::kFile;
+  return is_flat_bytes(value) || is_hugging_face_file(value) || role_of(value) == Role::kFile;
 }
 
 Value to_decode(const Value& input, const io::ImageOptions& options) {
   if (role_of(input) == Role::kPicture) return foreign_images->pixels(*input.as_object(), &options);
   Value file = input;
-  if (is_hugging_face_image(input)) {
+  if (is_hugging_face_file(input)) {
     file = input["bytes"].is_none() ? bytes_at(input["path"]) : input["bytes"];
   }
   if (is_flat_bytes(file)) return file;
@@ -85,6 +85,11 @@ Value to_decode(const Value& input, const io::ImageOptions& options) {
                               has_columns ? ". Name the image's field with input_col" : ""));
 }
 
+Value plain_path(const Value& value) {
+  if (role_of(value) != Role::kPath) return unpacked(value);
+  return std::string(foreign_images->bytes(*value.as_object()).as_bytes().view());
+}
+
 std::string_view file_bytes(const Value& file) {
   if (file.is(Kind::kBytes)) return file.as_bytes().view();
   const Tensor& tensor = file.as_tensor();
@@ -93,14 +98,15 @@ std::string_view file_bytes(const Value& file) {
 
 Tensor pixels_of(const Value& input, std::string_view name, bool takes_floats) {
   const auto refusal = [&](std::string_view found, std::string_view remedy) {
-    return TypeError(fmt::format("{} takes a uint8 {}image of shape (C, H, W), but got {}{}", name,
-                                 takes_floats ? "or normalised " : "", found, remedy));
+    return TypeError(fmt::format(
+        "{} takes a uint8 {}image of shape (C, H, W) or clip of shape (T, C, H, W), but got {}{}",
+        name, takes_floats ? "or normalised " : "", found, remedy));
   };
   const Role role = role_of(input);
   if (role == Role::kBoxes) throw refusal("boxes", ". Joint moves them along with their image");
   const Value value = role == Role::kPicture ? foreign_images->pixels(*input.as_object(), nullptr)
                                              : unpacked(input);
-  if (value.is(Kind::kBytes) || role == Role::kFile || is_hugging_face_image(value)) {
+  if (value.is(Kind::kBytes) || role == Role::kFile || is_hugging_face_file(value)) {
     throw refusal("bytes", ". Put Decode before it");
   }
   if (value.is(Kind::kDict) || value.is_sequence()) {
@@ -117,9 +123,18 @@ Tensor pixels_of(const Value& input, std::string_view name, bool takes_floats) {
                                                : ". Normalize converts to float, and comes last");
   }
   const auto unfit = [](std::int64_t side) { return side < 1 || side > kLongestSide; };
-  if (shape.size() != 3 || std::ranges::any_of(shape, unfit)) throw refusal(to_string(shape), "");
-  if (shape[0] > 4 && (shape[2] == 1 || shape[2] == 3 || shape[2] == 4)) {
-    throw refusal(to_string(shape), ", which looks like (H, W, C). Move the channels first");
+  const bool is_clip = shape.size() == 4;
+  if ((shape.size() != 3 && !is_clip) || std::ranges::any_of(shape, unfit)) {
+    throw refusal(to_string(shape), "");
+  }
+  if (shape.end()[-3] <= 4) return tensor;
+  if (shape.back() == 1 || shape.back() == 3 || shape.back() == 4) {
+    throw refusal(to_string(shape),
+                  is_clip ? ", which looks like (T, H, W, C). Move the channels before the rows"
+                          : ", which looks like (H, W, C). Move the channels first");
+  }
+  if (is_clip && shape[0] == 3) {
+    throw refusal(to_string(shape), ", which looks like (C, T, H, W). Move the frames first");
   }
   return tensor;
 }

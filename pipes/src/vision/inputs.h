@@ -22,7 +22,10 @@ Size canvas_of(const Value& boxes);
 /// `result` in the type of `original`, if that is another library's image, mask or boxes.
 Value in_type_of(const Value& original, Value result, Size canvas);
 
-/// Whether `value` stands for a file: its bytes, or Hugging Face's `{"bytes", "path"}`.
+/// Whether `value` is Hugging Face's `{"bytes", "path"}`.
+bool is_hugging_face_file(const Value& value);
+
+/// Whether `value` stands for a file: it is that, or a file's bytes.
 bool is_file(const Value& value);
 
 /// Whether `value` is a file or a picture.
@@ -36,9 +39,13 @@ Value to_decode(const Value& input, const io::ImageOptions& options);
 /// The bytes in such a value.
 std::string_view file_bytes(const Value& file);
 
+/// `value` as a str, if it is a path of any type.
+Value plain_path(const Value& value);
+
 inline bool is_level(DType dtype) { return dtype == DType::kUInt8 || dtype == DType::kUInt16; }
 
-/// A tensor of shape (C, H, W) that is not empty. Throws TypeError, naming the transform.
+/// A tensor of shape (C, H, W) or (T, C, H, W) that is not empty. Throws TypeError, naming the
+/// transform.
 Tensor pixels_of(const Value& input, std::string_view name, bool takes_floats);
 
 /// The elements of a tensor of real numbers. Throws TypeError for complex ones.

@@ -44,12 +44,16 @@ LazyImage::LazyImage(const Tensor& pixels)
       rows_(static_cast<int>(pixels.shape()[1])),
       columns_(static_cast<int>(pixels.shape()[2])) {}
 
+LazyImage::LazyImage(const io::VideoFrame& frame)
+    : frame_(&frame), channels_(3), rows_(frame.height()), columns_(frame.width()) {}
+
 TensorSpec LazyImage::spec() const {
   if (!normalize_) return {DType::kUInt8, {channels_, height(), width()}};
   return stored_spec(normalize_->options, channels_, size());
 }
 
 std::optional<Tensor> LazyImage::deep_pixels() {
+  if (frame_ != nullptr) return std::nullopt;
   if ((encoded_ ? encoded_->dtype() : pixels_->dtype()) != DType::kUInt16) return std::nullopt;
   if (!encoded_) return pixels_;
   Tensor whole = Tensor::empty(DType::kUInt16, {channels_, height(), width()});
@@ -71,6 +75,7 @@ void LazyImage::replace(int channels, Size size, const Write& write) {
   pixels_.emplace(Buffer(nullptr, own_pixels_.as<std::byte>(), bytes), DType::kUInt8,
                   Shape{channels, size.height, size.width});
   encoded_.reset();
+  frame_ = nullptr;
   channels_ = channels;
   rows_ = Axis(size.height);
   columns_ = Axis(size.width);
@@ -233,6 +238,7 @@ Tensor LazyImage::render(Tensor memory) {
 
 void LazyImage::read(const io::Region& region, std::uint8_t* out) {
   if (encoded_) return encoded_->decode(region, out);
+  if (frame_ != nullptr) return frame_->read(region, out);
   const Shape step = pixels_->strides();
   const std::uint8_t* corner = pixels_->data<std::uint8_t>() + region.left * step[2];
   for (int c = 0; c < channels_; ++c) {

@@ -8,6 +8,7 @@
 #include "feedline/core/tensor.h"
 #include "feedline/io/internal/image.h"
 #include "feedline/io/internal/scratch.h"
+#include "feedline/io/internal/video.h"
 #include "vision/colors.h"
 #include "vision/kernels/resample.h"
 #include "vision/operations.h"
@@ -25,6 +26,9 @@ class LazyImage {
   /// `pixels` must be uint8 or uint16, of shape (C, H, W) and not empty. It may have any strides.
   explicit LazyImage(const Tensor& pixels);
 
+  /// `frame` must outlive the image.
+  explicit LazyImage(const io::VideoFrame& frame);
+
   int height() const { return rows_.count; }
   int width() const { return columns_.count; }
   Size size() const { return {height(), width()}; }
@@ -34,6 +38,7 @@ class LazyImage {
 
   /// The memory that the result needs. With `channels_last`, its shape is (H, W, C).
   TensorSpec spec() const;
+  bool is_channels_last() const { return normalize_ && normalize_->options.channels_last; }
 
   /// Throws DataError if an operation does not fit the image's channels.
   void apply(std::span<const Operation> operations);
@@ -88,6 +93,7 @@ class LazyImage {
   // The source is one of these.
   std::optional<io::EncodedImage> encoded_;
   std::optional<Tensor> pixels_;
+  const io::VideoFrame* frame_ = nullptr;
 
   io::Scratch own_pixels_;  ///< what `pixels_` views, after `replace`
   int channels_;

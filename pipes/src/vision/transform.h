@@ -3,12 +3,14 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "feedline/core/random.h"
 #include "feedline/io/internal/image.h"
 #include "feedline/pipes/function.h"
 #include "feedline/pipes/internal/call.h"
+#include "vision/clips.h"
 #include "vision/edits.h"
 #include "vision/moving.h"
 
@@ -37,18 +39,21 @@ struct Step {
 /// One step that does all of `steps` in turn, with one generator.
 Step in_turn(std::vector<Step> steps);
 
-/// The one Function behind every transform of an image. Two of them fuse by joining their steps.
+/// What a transform takes: pixels, the file of an image, or a video.
+using Decoding = std::variant<std::monostate, io::ImageOptions, ClipDecoding>;
+
+/// The one Function behind every transform of an image or a clip. Two of them fuse by joining their
+/// steps.
 class Transform final : public Function, public Moving {
  public:
-  /// With `decode`, it takes the bytes of a file and not pixels.
-  Transform(std::string name, std::vector<Step> steps, std::optional<io::ImageOptions> decode = {});
+  Transform(std::string name, std::vector<Step> steps, Decoding decoding = {});
 
   /// How a function that holds this one runs it, within its own call.
   struct Request {
     std::uint32_t first_stream = 0;
     Value column{};  ///< of the holder's result, for `Call::output`
     std::optional<Boxes> boxes{};
-    bool decoded = false;  ///< the input has been through this transform's Decode already
+    bool decoded = false;  ///< the input has been through this transform's image Decode already
   };
 
   struct Result {
@@ -64,11 +69,17 @@ class Transform final : public Function, public Moving {
 
   /// All the steps as one.
   const Step& whole() const { return whole_; }
-  const std::optional<io::ImageOptions>& decoding() const { return decode_; }
+  bool decodes() const { return !std::holds_alternative<std::monostate>(decoding_); }
+  const io::ImageOptions* image_decoding() const {
+    return std::get_if<io::ImageOptions>(&decoding_);
+  }
   bool can_precede(const Transform& next) const { return !whole_.floats || next.takes_floats(); }
 
  private:
-  bool takes_floats() const { return whole_.takes_floats && !decode_; }
+  bool takes_floats() const { return whole_.takes_floats && !decodes(); }
+
+  Result run_on_video(const Value& video, const ClipDecoding& decoding, const Call& call,
+                      Request request) const;
 
   /// The operations for the call's sample. Each random step has a stream of its own, so fusing
   /// changes no choice. Throws DataError.
@@ -76,7 +87,7 @@ class Transform final : public Function, public Moving {
 
   std::vector<Step> steps_;
   Step whole_;
-  std::optional<io::ImageOptions> decode_;
+  Decoding decoding_;
 };
 
 inline FunctionPtr transform(std::string name, Step step) {

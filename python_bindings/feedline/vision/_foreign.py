@@ -14,13 +14,15 @@ from feedline._native import BoxFormat, ImageMode
 from feedline.vision import _arguments as parse
 
 # The answers of `role`, as the engine numbers them.
-_UNKNOWN, _PICTURE, _IMAGE, _MASK, _BOXES, _FILE = range(6)
+_UNKNOWN, _PICTURE, _IMAGE, _MASK, _BOXES, _FILE, _PATH = range(7)
 
 _ROLES = {
     ("builtins", "bytearray"): _FILE,
     ("builtins", "memoryview"): _FILE,
+    ("pathlib", "PurePath"): _PATH,
     ("PIL", "Image"): _PICTURE,
     ("torchvision", "Image"): _IMAGE,
+    ("torchvision", "Video"): _IMAGE,
     ("torchvision", "Mask"): _MASK,
     ("torchvision", "BoundingBoxes"): _BOXES,
 }

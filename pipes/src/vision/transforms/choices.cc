@@ -75,7 +75,7 @@ FunctionPtr choose(std::string name, std::vector<FunctionPtr> options,
   for (const FunctionPtr& option : options) {
     const auto* native = dynamic_cast<const Transform*>(option.get());
     if (option == nullptr) steps.push_back(in_turn({}));
-    if (native != nullptr && !native->decoding() && !native->whole().floats) {
+    if (native != nullptr && !native->decodes() && !native->whole().floats) {
       steps.push_back(native->whole());
     }
   }

@@ -38,7 +38,7 @@ class Views final : public Function {
     for (const View& view : views_) {
       Value result;
       if (view.head) {
-        const Value& image = view.head->decoding() ? decoded[view.decoder] : input;
+        const Value& image = view.head->image_decoding() ? decoded[view.decoder] : input;
         Value column = view.rest.empty() ? Value(results.size()) : Value();
         result =
             view.head->run(image, call, {view.first_stream, std::move(column), {}, true}).image;
@@ -72,11 +72,12 @@ FunctionPtr views(const std::vector<Callable>& transforms) {
     view.head = std::dynamic_pointer_cast<const Transform>(view.rest[0]);
     if (view.head) {
       view.rest.erase(view.rest.begin());
+      traits.fetches |= view.head->traits().fetches;
       traits.streams += view.head->traits().streams;
       for (const Output& output : view.head->traits().outputs) {
         if (view.rest.empty()) traits.outputs.push_back({output.spec, all.size()});
       }
-      if (const auto& options = view.head->decoding()) {
+      if (const auto* options = view.head->image_decoding()) {
         const auto is_same = [&](const auto& other) { return decode_alike(*options, other); };
         view.decoder = std::ranges::find_if(decodings, is_same) - decodings.begin();
         if (view.decoder == decodings.size()) decodings.push_back(*options);

@@ -20,6 +20,7 @@ class ForeignImages {
     kMask,
     kBoxes,
     kFile,  ///< a file's bytes, in a type that is not Value's own
+    kPath,  ///< a file's path, whose `bytes` are its text
   };
 
   virtual ~ForeignImages() = default;

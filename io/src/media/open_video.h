@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "feedline/io/internal/video.h"
+#include "media/clip_plan.h"
+#include "media/ffmpeg_module.h"
+#include "media/full_decoder.h"
+#include "media/packet_reader.h"
+#include "media/timeline.h"
+
+namespace feedline::io::media {
+
+/// A video, and what has been learnt about where its frames lie. What it gives never depends on
+/// earlier calls. For one thread at a time. After a DataError, it may only be destroyed.
+class OpenVideo {
+ public:
+  OpenVideo(const VideoSource& source, const VideoLimits& limits);
+  OpenVideo(const OpenVideo&) = delete;
+  OpenVideo& operator=(const OpenVideo&) = delete;
+  ~OpenVideo() = default;
+
+  void read_clip(int frames, const ClipOptions& options, Rng rng, const FrameSink& take);
+  VideoInfo info();
+
+  /// Whether opening it again would cost much, next to a clip.
+  bool is_worth_keeping() const { return full_ || is_long(); }
+
+  /// Closes the file and frees the decoder until the next call. Returns roughly the bytes left.
+  std::size_t rest() noexcept;
+
+ private:
+  bool is_long() const;
+
+  /// Calls `use` with the timeline or, if that proves untimed, with a full decoder.
+  template <class Use>
+  auto with_frames(const Use& use);
+
+  /// A random clip from a file that would have to be read in full to count its frames.
+  bool read_at_random_time(int frames, const ClipOptions& options, Rng rng, const FrameSink& take);
+
+  template <class Frames>
+  void show(Frames& video, const FrameNumbers& clip, const FrameSink& take);
+  void decode(Timeline& video, const FrameNumbers& numbers, const PictureSink& take);
+  static void decode(FullDecoder& video, const FrameNumbers& numbers, const PictureSink& take);
+
+  VideoLimits limits_;
+  MediaBytes bytes_;
+  Container container_;
+  std::unique_ptr<VideoTrack> track_;
+  std::optional<PacketReader> packets_;
+  // One of these is set.
+  std::optional<Timeline> timeline_;
+  std::optional<FullDecoder> full_;
+};
+
+}  // namespace feedline::io::media

@@ -1,0 +1,71 @@
+#include "vision/video_input.h"
+
+#include <fmt/core.h>
+
+#include <optional>
+#include <stdexcept>
+#include <string>
+
+#include "feedline/core/errors.h"
+#include "feedline/io/internal/file_tree.h"
+#include "files/file_contents.h"
+#include "vision/inputs.h"
+
+namespace feedline::vision {
+namespace {
+
+std::optional<io::FileInfo> look_up(const std::string& path) {
+  try {
+    return io::file_system_for(path).stat({&path, 1}).front();
+  } catch (const std::invalid_argument& refusal) {
+    // The path is a sample's, so a device or an unknown scheme spoils only that sample.
+    throw DataError(refusal.what());
+  }
+}
+
+void with_video_at(const std::string& path,
+                   const std::function<void(const io::VideoSource&)>& use) {
+  const std::optional<io::FileInfo> file = look_up(path);
+  if (!file) throw DataError("there is no such file");
+  if (file->folder) throw DataError("the path names a folder, not a file");
+  if (file->size != io::FileInfo::kUnknownSize) return use(*file);
+  const Buffer whole = io::FileTree("").read(path, io::kDefaultMaxRecordBytes);
+  use(whole.view());
+}
+
+}  // namespace
+
+void with_video(const Value& input, std::string_view caller,
+                const std::function<void(const io::VideoSource&)>& use) {
+  Value bytes;
+  Value path;
+  if (is_hugging_face_file(input)) {
+    bytes = input["bytes"];
+    path = input["path"];
+  } else {
+    (is_file(input) ? bytes : path) = input;
+  }
+  path = plain_path(path);
+  if (bytes.is_none() && path.is_none()) throw DataError("the video has neither bytes nor a path");
+  if (bytes.is_none() ? !path.is(Value::Kind::kStr) : !is_file(bytes)) {
+    const Value& found = bytes.is_none() ? path : bytes;
+    const bool has_columns = found.is(Value::Kind::kDict) || found.is_sequence();
+    throw TypeError(fmt::format("{} takes the bytes or the path of a video, but got {}{}", caller,
+                                found.type_name(),
+                                has_columns ? ". Name the video's field with input_col" : ""));
+  }
+  const std::string name(path.is(Value::Kind::kStr) ? path.as_str() : "");
+  if (bytes.is_none() && (name.empty() || name.find('\0') != name.npos)) {
+    throw DataError("the path is empty or has a null character in it");
+  }
+  try {
+    if (bytes.is_none()) return with_video_at(name, use);
+    const Value file = to_decode(bytes, {});
+    use(file_bytes(file));
+  } catch (const DataError& error) {
+    if (name.empty() || !error.where().empty()) throw;
+    throw engine::in_file(io::without_secrets(name), error);
+  }
+}
+
+}  // namespace feedline::vision
