@@ -59,6 +59,7 @@ nav:
       - classification.md
       - self-supervised.md
       - detection.md
+      - video.md
       - captions.md
       - language-models.md
       - changing-course.md
@@ -84,6 +85,7 @@ nav:
       - The command: cli.md
       - sources.md
       - reference/images.md
+      - reference/video.md
       - reference/states.md
       - reference/origins.md
       - reference/loader.md
