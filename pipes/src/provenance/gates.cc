@@ -40,14 +40,21 @@ class Gates::GateCursor final : public Cursor {
         input_(std::move(input)) {}
 
   std::optional<Sample> next() override {
-    const bool is_new = context_.run().rereads == 0 && !gate_.shared;
-    if (is_new) memory_.settled = exclusions().entries().size();
+    catch_up();
     while (auto sample = input_->next()) {
-      if (is_clean(*sample) || admit(*sample)) return sample;
+      if (passes(*sample)) return sample;
       context_.run().cancellation->check();
     }
     return std::nullopt;
   }
+
+  /// All entries apply from the first sample on that is not read again.
+  void catch_up() {
+    const bool is_new = context_.run().rereads == 0 && !gate_.shared;
+    if (is_new) memory_.settled = exclusions().entries().size();
+  }
+
+  bool passes(Sample& sample) { return is_clean(sample) || admit(sample); }
 
   Value save() const override { return input_->save(); }
   void restore(const Value& position) override { input_->restore(position); }
@@ -97,7 +104,8 @@ class Gates::GateCursor final : public Cursor {
       });
       if (!before.empty() && member > 0) sample.receipt = Receipt(std::move(receipts));
     }
-    if (&gate_ == &gates_.gates_.at(kNoStage) && context_.run().rereads == 0) warn_if_kept(sample);
+    const Gate& last = gates_.gates_.at(gates_.has_reformer_ ? kReformed : kNoStage);
+    if (&gate_ == &last && context_.run().rereads == 0) warn_if_kept(sample);
     return true;
   }
 
@@ -143,6 +151,7 @@ Gates::Gates(PlanPtr plan, LaneRule rule, std::size_t recent)
         .has_lists = yields_lists(stages, stages[id].inputs[0])};
   }
   gates_[kNoStage] = {};
+  gates_[kReformed] = {.name = "~"};
 }
 
 Gates::Memory& Gates::memory(std::uint64_t lane, const Gate& gate) {
@@ -197,9 +206,15 @@ bool Gates::allows_reading_ahead(const Context& context) const {
   });
 }
 
-bool Gates::omits(const Context& context, const Sample& sample) {
-  if (exclusions_.taint_of(sample.provenance()) != Taint::kWhole) return false;
-  const std::uint64_t count = settle(sample.provenance());
+bool Gates::admits_reformed(const Context& lane, Sample& sample) {
+  GateCursor gate(*this, gates_.at(kReformed), lane, nullptr);
+  gate.catch_up();
+  return gate.passes(sample);
+}
+
+bool Gates::omits(const Context& context, const Provenance& part) {
+  if (exclusions_.taint_of(part) != Taint::kWhole) return false;
+  const std::uint64_t count = settle(part);
   if (context.counts_draws()) context.run().dropped += count;
   return true;
 }

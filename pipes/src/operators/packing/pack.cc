@@ -80,8 +80,10 @@ class PackCursor : public Cursor {
 
   void add(RowMaker& row, const HeldDocument& held, std::uint64_t first, std::uint64_t size) {
     // An excluded document that was held at the resume keeps its room, so that no other row moves.
-    const bool omits = context.run().gates && context.run().gates->omits(context, held.sample);
-    omits ? row.omit(held, first, size) : row.add(held, first, size);
+    Gates* gates = context.run().gates.get();
+    const bool omits =
+        gates && !gates->has_reformer() && gates->omits(context, held.sample.provenance());
+    omits ? row.omit(held, first, size, held.sample.provenance()) : row.add(held, first, size);
   }
 
   Sample finish(RowMaker row) {

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "feedline/core/object.h"
+#include "feedline/pipes/internal/gates.h"
 #include "operators/eras.h"
 #include "operators/operator.h"
 #include "operators/packing/pack.h"
@@ -52,9 +53,11 @@ class RepackingCursor final : public Cursor {
       : context_(context),
         seq_len_(packing.seq_len),
         options_(packing.options),
+        gates_(context.run().gates.get()),
         input_(context.run(), context.stage(), std::move(lane)) {
     options_.input_col = "tokens";
     options_.eos.reset();
+    if (gates_ != nullptr) gates_->add_reformer();
   }
 
   std::optional<Sample> next() override {
@@ -62,10 +65,11 @@ class RepackingCursor final : public Cursor {
       const Rereading rereading(context_.run());
       const List& fields = fields_of(stretch, 2);
       for (std::uint64_t left = count_of(fields[0]); left > 0; --left) {
-        if (!make(size_in(fields[1], seq_len_))) refuse_reread(context_.run(), context_.stage());
+        if (!next_row(size_in(fields[1], seq_len_)))
+          refuse_reread(context_.run(), context_.stage());
       }
     }
-    return make(seq_len_);
+    return next_row(seq_len_);
   }
 
   Value save() const override {
@@ -101,26 +105,59 @@ class RepackingCursor final : public Cursor {
     return held_.has_value();
   }
 
+  bool omits(const Provenance& document) const {
+    return gates_ != nullptr && gates_->omits(context_, document);
+  }
+
+  std::optional<Sample> next_row(std::uint64_t seq_len) {
+    for (;;) {
+      auto row = make(seq_len);
+      if (!row || gates_ == nullptr || gates_->admits_reformed(context_, *row)) return row;
+    }
+  }
+
+  /// The held sample, which needs no other form, without its excluded documents.
+  Sample pass_on(std::uint64_t seq_len) {
+    const auto is_omitted = [&](const Provenance& document) { return omits(document); };
+    if (!segments_ || std::ranges::none_of(held_->lineage.parts(), is_omitted)) {
+      return *std::exchange(held_, std::nullopt);
+    }
+    const Sample whole = *held_;
+    RowMaker row(seq_len, options_);
+    add_segments(row, seq_len);
+    Sample rest = std::move(row).finish(whole.occurrence);
+    rest.makeup = whole.makeup;
+    rest.receipt = whole.receipt;
+    return rest;
+  }
+
   std::optional<Sample> make(std::uint64_t seq_len) {
     std::optional<RowMaker> row;
     std::uint64_t occurrence = 0;
     while ((!row || row->room() > 0) && (held_ || take())) {
       if (!segments_ || (used_ == 0 && segments_->size() == seq_len)) {
-        if (row) break;
-        return std::exchange(held_, std::nullopt);
+        if (row && !row->empty()) break;
+        return pass_on(seq_len);
       }
-      // All its documents have been excluded.
       if (tokens_ == 0) {
         held_.reset();
         continue;
       }
-      if (!row) {
+      if (!row || row->empty()) {
         row.emplace(seq_len, options_);
         occurrence = derive(held_->occurrence, used_);
       }
       if (!add_segments(*row, seq_len)) break;
     }
-    return row ? std::optional(std::move(*row).finish(occurrence)) : std::nullopt;
+    if (!row || row->empty()) return std::nullopt;
+    return std::move(*row).finish(occurrence);
+  }
+
+  /// How many tokens of a segment `overlong` leaves. Only under best fit is that a whole document.
+  std::uint64_t kept_of(std::uint64_t size, std::uint64_t seq_len) const {
+    if (size <= seq_len || options_.mode != PackMode::kBestFit) return size;
+    if (options_.overlong == Overlong::kSplit) return size;
+    return options_.overlong == Overlong::kTruncate ? seq_len : 0;
   }
 
   /// Returns whether the held row is used up.
@@ -133,11 +170,21 @@ class RepackingCursor final : public Cursor {
            segments[used_] != 0) {
       std::uint64_t size = 1;
       while (used_ + size < segments.size() && segments[used_ + size] == segments[used_]) ++size;
-      const bool stays_whole = options_.mode == PackMode::kBestFit && size <= seq_len;
-      if (row.room() == 0 || (stays_whole && size > row.room())) return false;
-      size = std::min(size, row.room());
-      row.add_again(held, static_cast<std::size_t>(segments[used_]), used_, size);
-      used_ += size;
+      const std::uint64_t kept = kept_of(size, seq_len);
+      const bool stays_whole = options_.mode == PackMode::kBestFit && kept <= seq_len;
+      if (row.room() == 0 || (stays_whole && kept > row.room())) return false;
+      const std::uint64_t fitting = std::min(kept, row.room());
+      const auto parts = held.sample.lineage.parts();
+      const auto part = static_cast<std::size_t>(segments[used_] - 1);
+      const Provenance from = part < parts.size() ? parts[part] : held.sample.provenance();
+      // An excluded document keeps its room, so that no other row moves.
+      if (omits(from)) {
+        row.omit(held, used_, fitting, from);
+      } else {
+        if (kept < size) context_.count_dropped(1);
+        if (kept > 0) row.add_again(held, used_, fitting, from);
+      }
+      used_ += fitting + (size - kept);
     }
     held_.reset();
     used_ = 0;
@@ -147,6 +194,7 @@ class RepackingCursor final : public Cursor {
   Context context_;
   std::uint64_t seq_len_;
   PackOptions options_;
+  Gates* gates_;
   Input input_;
   List delivered_;
   std::optional<Sample> held_;

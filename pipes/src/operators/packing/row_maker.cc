@@ -29,18 +29,17 @@ void RowMaker::add(const HeldDocument& held, std::uint64_t first, std::uint64_t 
   add_run(size);
 }
 
-void RowMaker::omit(const HeldDocument& held, std::uint64_t first, std::uint64_t size) {
+void RowMaker::omit(const HeldDocument& held, std::uint64_t first, std::uint64_t size,
+                    Provenance from) {
   add_part(sample_.makeup, held.sample, first + (size << 32U));
-  omitted_.push_back(held.sample.provenance());
+  omitted_.push_back(std::move(from));
   row_.leave_unused(size);
 }
 
-void RowMaker::add_again(const HeldDocument& row, std::size_t segment, std::uint64_t first,
-                         std::uint64_t size) {
-  const auto parts = row.sample.lineage.parts();
+void RowMaker::add_again(const HeldDocument& row, std::uint64_t first, std::uint64_t size,
+                         Provenance from) {
   add_part(sample_.makeup, row.sample, first + (size << 32U));
-  add_segment(row, first, size, 0,
-              segment - 1 < parts.size() ? parts[segment - 1] : row.sample.provenance());
+  add_segment(row, first, size, 0, std::move(from));
 }
 
 void RowMaker::add_segment(const HeldDocument& held, std::uint64_t first, std::uint64_t size,

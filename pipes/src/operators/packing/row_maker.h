@@ -32,12 +32,11 @@ class RowMaker {
   /// Adds `size` of the remaining tokens, from number `first` on. They must fit.
   void add(const HeldDocument& held, std::uint64_t first, std::uint64_t size);
 
-  /// Like `add`, but their room becomes padding.
-  void omit(const HeldDocument& held, std::uint64_t first, std::uint64_t size);
+  /// Like `add`, but their room becomes padding. They are of the document `from`.
+  void omit(const HeldDocument& held, std::uint64_t first, std::uint64_t size, Provenance from);
 
-  /// Adds tokens of another row's `segment`, which counts from 1. A ledger cannot follow those.
-  void add_again(const HeldDocument& row, std::size_t segment, std::uint64_t first,
-                 std::uint64_t size);
+  /// Adds tokens of the document `from` in another row. A ledger cannot follow those.
+  void add_again(const HeldDocument& row, std::uint64_t first, std::uint64_t size, Provenance from);
 
   Sample finish(std::uint64_t occurrence) &&;
 

@@ -38,8 +38,15 @@ class Gates {
   /// The samples that are read again decide what passes a gate, so none may be read early.
   bool allows_reading_ahead(const Context& context) const;
 
-  /// Whether a stage must leave out what it holds of `sample`. If so, it is counted.
-  bool omits(const Context& context, const Sample& sample);
+  /// Whether a stage must leave out what it holds of `part`. If so, it is counted.
+  bool omits(const Context& context, const Provenance& part);
+
+  /// Says that the lanes end in a `Reforming::reform` cursor. Its position counts what it is given,
+  /// so earlier stages then omit nothing, and it does so in their place.
+  void add_reformer() noexcept { has_reformer_ = true; }
+  bool has_reformer() const noexcept { return has_reformer_; }
+  /// The gate behind that cursor.
+  bool admits_reformed(const Context& lane, Sample& sample);
 
   /// Whether a sample that has failed is an excluded record, which can go at once: no run that
   /// raises errors has passed it.
@@ -47,6 +54,8 @@ class Gates {
 
  private:
   class GateCursor;
+
+  static constexpr StageId kReformed = kNoStage - 1;
 
   struct Gate {
     /// Stays the same when the pipe gains or loses a map, or a source of a mix.
@@ -84,6 +93,7 @@ class Gates {
   std::map<StageId, Gate> gates_;  // by the stage that each stands before; kNoStage is the last
   std::map<std::uint64_t, std::map<std::string, Memory>> lanes_;
   std::map<std::size_t, Tally> tallies_;  // by entry
+  bool has_reformer_ = false;
   bool warned_ = false;
 };
 
