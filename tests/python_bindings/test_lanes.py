@@ -7,6 +7,7 @@ import random
 from collections import Counter
 
 import pytest
+import zstandard
 
 import feedline as fl
 from support.files import COMPRESSORS, json_lines, write
@@ -51,11 +52,47 @@ def test_a_cycle_finishes_the_corpus_before_it_repeats_it(tmp_path, sizes, lanes
         check_passes(itertools.chain.from_iterable(map(ids, loader)), sum(sizes))
 
 
+@pytest.mark.parametrize(
+    "compressors",
+    [
+        [zstandard.ZstdCompressor(write_content_size=False).compress],
+        [COMPRESSORS["xz"], COMPRESSORS["bzip2"], bytes],
+    ],
+    ids=["zstd", "mixed"],
+)
+def test_small_files_that_do_not_state_their_size_get_equal_shares(tmp_path, compressors):
+    pipe = corpus(tmp_path, UNEQUAL, compressors).shuffle(buffer_size=20).cycle()
+    with fl.DataLoader(pipe.sharding_filter(lanes=12).batch(100)) as loader:
+        check_passes(itertools.chain.from_iterable(map(ids, loader)), sum(UNEQUAL), passes=1)
+
+
+def test_a_small_corpus_is_dealt_by_its_records_and_not_by_their_bytes(tmp_path):
+    for file in range(18):
+        write(tmp_path / f"{file:02}.jsonl", json_lines(range(1000 * file, 1000 * file + 1000)))
+    pipe = fl.JsonLines(tmp_path).shuffle().cycle().sharding_filter(lanes=12)
+    with fl.DataLoader(pipe.batch(120)) as loader:
+        check_passes(itertools.chain.from_iterable(loader), 18_000, passes=2)
+
+
+def test_a_large_corpus_is_dealt_by_its_unpacked_bytes(tmp_path):
+    compressors = [gzip.compress, bytes, COMPRESSORS["zstd"]]
+    pipe = corpus(tmp_path, UNEQUAL, compressors, "words " * 120).shuffle(buffer_size=20).cycle()
+    with fl.DataLoader(pipe.sharding_filter(lanes=12).batch(100)) as loader:
+        check_passes(itertools.chain.from_iterable(map(ids, loader)), sum(UNEQUAL), passes=1)
+
+
+def test_a_file_that_is_gone_before_its_records_are_counted_cannot_be_skipped(tmp_path):
+    pipe = corpus(tmp_path, EQUAL).sharding_filter(lanes=12)
+    (tmp_path / "03.jsonl").unlink()
+    with pytest.raises(fl.DataError, match=r"03\.jsonl"):
+        list(fl.DataLoader(pipe, on_error="skip"))
+
+
 def test_a_file_of_several_members_is_not_weighed_by_its_last(tmp_path):
     rng = random.Random(0)
-    rows = [json_lines(rng.randbytes(200).hex() for _ in range(600)) for _ in range(3)]
+    rows = [json_lines(rng.randbytes(1600).hex() for _ in range(600)) for _ in range(3)]
     for i, data in enumerate(rows):
-        parts = [data[:120_900], data[120_900:]] if i == 0 else [data]
+        parts = [data[:960_900], data[960_900:]] if i == 0 else [data]
         write(tmp_path / str(i), b"".join(map(gzip.compress, parts)))
     pipe = fl.JsonLines(tmp_path).sharding_filter()
     for rank in range(2):
@@ -129,6 +166,19 @@ def test_more_open_files_than_fit_the_budget_are_an_error_that_names_lanes(tmp_p
     assert "Each lane has files open, so use fewer lanes" in run_python(program).stderr
 
 
+def test_more_files_may_take_turns_than_the_process_has_descriptors(tmp_path):
+    corpus(tmp_path, [2])
+    program = f"""
+        import resource
+        import feedline as fl
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+        files = fl.JsonLines([{str(tmp_path)!r}] * 2048).shuffle(buffer_size=1)
+        loader = fl.DataLoader(files.sharding_filter(lanes=1024).batch(512), tensors="numpy")
+        print(sum(map(len, loader)))
+    """
+    assert run_python(program).stdout == "4096\n"
+
+
 @pytest.mark.parametrize("world_size", [1, 2])
 def test_bad_records_of_a_split_file_are_counted_once(tmp_path, world_size):
     rows = json_lines({"id": n, "text": random.Random(n).randbytes(50).hex()} for n in range(900))
@@ -167,6 +217,9 @@ def test_an_epoch_of_version_1_keeps_its_deal_and_the_next_is_fair(tmp_path, lan
         state = loader.state_dict() | {"version": 1, "samples": lanes, "batches": lanes}
         loader.load_state_dict(state | {"details": json.dumps({"positions": positions})})
         begun = ids(itertools.islice(loader, 30))
+        file, first = max(each for each in enumerate([0, 300, 320]) if each[1] <= begun[-1])
+        origin = {"source": None, "file": f"{file:02}.jsonl", "record": begun[-1] - first}
+        assert loader.origins() == [[origin]]
         loader.load_state_dict(through_json(loader.state_dict()))
         assert begun + ids(loader) == expected[lanes:]
         assert ids(loader) == ids(fl.DataLoader(pipe)) != expected

@@ -3,9 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <mutex>
 #include <numeric>
 #include <set>
 
+#include "feedline/core/internal/fork.h"
 #include "feedline/io/internal/compression.h"
 #include "feedline/io/internal/interrupt.h"
 #include "feedline/io/internal/paths.h"
@@ -14,6 +16,7 @@
 #include "files/file_cursor.h"
 #include "files/file_names.h"
 #include "files/fingerprint.h"
+#include "files/record_counts.h"
 
 namespace feedline::engine {
 namespace {
@@ -61,18 +64,22 @@ class FileStream final : public Node,
         format_(std::move(format)),
         units_(format_.parts.empty() ? FileUnits::of_files(files_, survey.unpacked)
                                      : FileUnits::of_parts(files_, format_)),
-        version_1_units_(FileUnits::of_version_1(files_.size())) {}
+        version_1_units_(FileUnits::of_version_1(files_.size())),
+        is_small_(are_worth_counting(files_, format_, survey.unpacked)) {}
 
   CursorPtr open(const Context& context) const override {
-    return open_files(context, {files_, format_, units(context.run().version)});
+    const LaneRule rule{context.lane.count, context.run().version};
+    return open_files(context, {files_, format_, units(rule)});
   }
 
-  bool deals(LaneRule rule) const override { return units(rule.version).are_dealt(rule.lanes); }
-  bool reorders(std::int64_t version) const override { return units(version).all.size() > 1; }
+  bool deals(LaneRule rule) const override { return units(rule).are_dealt(rule.lanes); }
+  bool reorders(std::int64_t version) const override {
+    return units({.version = version}).all.size() > 1;
+  }
 
   std::string describe_share(LaneRule rule, std::uint64_t rank,
                              std::uint64_t world) const override {
-    const FileUnits& all = units(rule.version);
+    const FileUnits& all = units(rule);
     const FileDeal deal(all, rule.lanes, std::nullopt);
     std::set<std::size_t> places;
     for (std::uint64_t lane = rank; lane < rule.lanes; lane += world) {
@@ -120,14 +127,29 @@ class FileStream final : public Node,
   }
 
  private:
-  const FileUnits& units(std::int64_t version) const {
-    return version == 1 ? version_1_units_ : units_;
+  const FileUnits& units(LaneRule rule) const {
+    if (rule.version == 1) return version_1_units_;
+    return is_small_ && rule.lanes > 1 ? counted_units() : units_;
+  }
+
+  /// Reading may run Python's signal handlers, so it holds no lock meanwhile.
+  const FileUnits& counted_units() const {
+    std::unique_lock lock(mutex_);
+    if (counted_units_) return *counted_units_;
+    lock.unlock();
+    FileUnits counted = weighed_by_records(units_, files_, format_);
+    lock.lock();
+    if (!counted_units_) counted_units_ = std::move(counted);
+    return *counted_units_;
   }
 
   std::vector<io::FileInfo> files_;
   FileFormat format_;
   FileUnits units_;
   FileUnits version_1_units_;
+  bool is_small_;
+  mutable ForkSafeMutex mutex_;
+  mutable std::optional<FileUnits> counted_units_;
 };
 
 }  // namespace
