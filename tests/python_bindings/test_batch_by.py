@@ -68,7 +68,27 @@ def test_no_batch_leaves_early_however_many_samples_wait():
     assert {len(batch) for batch in fl.Range(12_000).batch_by(lambda x: x % 2, 6000)} == {6000}
 
 
-def test_a_state_is_tied_to_the_batch_size():
-    state = fl.DataLoader(fl.Range(9).batch_by(bucket_of, 2)).state_dict()
-    with pytest.raises(fl.StateError, match=r"batch_by\(2\)"):
-        fl.DataLoader(fl.Range(9).batch_by(bucket_of, 3)).load_state_dict(state)
+@pytest.mark.parametrize("drop_last", [False, True])
+@pytest.mark.parametrize(("keys", "count"), [(7, 300), (211, 1500)], ids=["few", "many"])
+def test_the_batch_size_may_change_at_a_resume(keys, count, drop_last):
+    def make(size):
+        numbers = fl.Range(count).shuffle().sharding_filter(lanes=2)
+        return numbers.batch_by(lambda x: x * x % keys, size, drop_last)
+
+    state, delivered = None, []
+    for size, world, taken in [(6, 2, 3), (2, 1, 1), (1, 1, 2), (5, 3, 2), (2, 1, None)]:
+        steps, dropped = run(make(size), world, state)
+        batches = batches_in(steps[:taken])
+        assert all(len({x * x % keys for x in batch}) == 1 for batch in batches)
+        assert max(map(len, batches)) == len(batches[0]) == size
+        assert batches_in(run(make(size), world, steps[1][0][1])[0]) == batches_in(steps[2:])
+        state = steps[:taken][-1][0][1]
+        delivered += flat(batches)
+    assert len(set(delivered)) == len(delivered) == count - dropped
+
+
+def test_another_batch_size_is_refused_if_a_later_stage_holds_batches():
+    numbers = fl.Range(30).sharding_filter()
+    state = run(numbers.batch_by(bucket_of, 2).shuffle(), 1)[0][0][0][1]
+    with pytest.raises(fl.StateError, match="batch_by was 2 and is 3"):
+        fl.DataLoader(numbers.batch_by(bucket_of, 3).shuffle()).load_state_dict(state)

@@ -55,7 +55,7 @@ bool relays_tensors(const Stage& stage) {
 }  // namespace
 
 Plan::Plan(const Pipe& pipe, PlanOptions options)
-    : options_(options),
+    : options_(std::move(options)),
       stages_(plan_stages(pipe, options_, settings_)),
       root_(static_cast<StageId>(stages_.size() - 1)) {
   divide();

@@ -34,7 +34,7 @@ bool is_root_position(const List& fields) {
 
 /// Whether it has no state but the samples that it holds, and hands on their receipts.
 bool can_start_afresh(const Plan& plan, const Stage& stage) {
-  if (stage.inputs.size() != 1) return false;
+  if (stage.inputs.size() != 1 || stage.traits().is<kind::VaryingBatch>()) return false;
   if (stage.traits().is<kind::Expand>())
     return plan[stage.inputs[0]].traits().groups_for_operator();
   return stage.traits().commutes_with(kWithSplit) ||

@@ -94,8 +94,8 @@ Eras::Place Eras::common_end(const SavedLanes& saved, std::string_view what) {
     if (saved.legacy && lane.state.is_none()) {
       throw StateError(fmt::format(
           "the {0} have changed, but this state is of version 1, and does not say how far the "
-          "lanes "
-          "have read the sequence that they share. Take a step with the old {0}, and save again.",
+          "lanes have read the sequence that they share. Take a step with the old {0}, and save "
+          "again.",
           what));
     }
     furthest = std::max(furthest, Eras({}, lane.state).reached());

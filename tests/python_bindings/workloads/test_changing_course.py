@@ -293,6 +293,24 @@ def test_a_nested_mix_gains_a_source_and_leaves_with_its_own_weights():
     assert sorted(tokens_in(samples)) == everything(SIZES)
 
 
+def test_a_source_joins_a_nested_mix_that_has_ended_or_is_refused():
+    def make(*names):
+        inner = fl.mix({name: indexed(name) for name in names}, dict.fromkeys(names, 1))
+        outer = fl.mix({"inner": inner, "web": indexed("web")}, {"inner": 9, "web": 1})
+        return outer.sharding_filter(lanes=2)
+
+    samples, state = run(make("math").map(tokens_of), steps=25)
+    assert set(everything(["math"])) < set(tokens_in(samples))
+    samples += run(make("math", "books").map(tokens_of), state, world=2)[0]
+    assert sorted(tokens_in(samples)) == everything(["web", "math", "books"])
+
+    tokens, state = run(make("math").flatmap(tokens_of), steps=200)
+    rest, _ = run(make("math").flatmap(tokens_of), state)
+    assert sorted(tokens + rest) == everything(["web", "math"])
+    with pytest.raises(fl.StateError, match="had come to its end"):
+        run(make("math", "books").flatmap(tokens_of), state)
+
+
 @pytest.mark.parametrize("stages", [RECIPE, "map_batches shuffle pack shard"])
 @pytest.mark.parametrize("size", [2, 9])
 def test_a_function_that_is_one_to_one_may_get_batches_of_another_size(stages, size):

@@ -10,6 +10,7 @@
 #include "engine/group.h"
 #include "feedline/core/internal/digest.h"
 #include "operators/collating/promotion.h"
+#include "operators/eras.h"
 #include "operators/operator.h"
 
 namespace feedline {
@@ -64,6 +65,8 @@ struct Grouping {
   Value (*plain)(const Value& key);
   bool drop_last;      ///< drops the groups that are waiting at the end
   const char* remedy;  ///< says how to make fewer wait
+  /// Set if the size of the groups may change at a resume.
+  Eras* eras = nullptr;
 };
 
 class GroupCursor final : public Cursor {
@@ -75,6 +78,7 @@ class GroupCursor final : public Cursor {
         key_of_(std::move(key_of)),
         options_(options),
         grouping_(grouping),
+        size_(options.group_size.value_or(0)),
         hold_(context.hold(grouping.remedy)) {}
 
   std::optional<Sample> next() override {
@@ -89,8 +93,10 @@ class GroupCursor final : public Cursor {
     if (!restoring_ && groups_.size() <= kMostListed) {
       List starts;
       for (const auto& [start, waiting] : groups_) starts.emplace_back(read_ - start);
-      const Mark mark = groups_.empty() ? input_.mark() : groups_.begin()->second.mark;
-      listing_ = List{read_, std::move(starts), mark.encode()};
+      const Mark mark = groups_.empty() ? input_.mark() : groups_.begin()->second.places[0].second;
+      List listing{read_, std::move(starts), mark.encode()};
+      if (grouping_.eras != nullptr) listing.emplace_back(made_);
+      listing_ = std::move(listing);
       since_listing_ = 0;
       trail_ = waiting().trail();
     }
@@ -102,15 +108,18 @@ class GroupCursor final : public Cursor {
     trail_ = trail_in(fields, 2);
     since_listing_ = count_of(fields[0]);
     listing_ = fields[1];
-    input_.restore(Mark::decode(fields_of(listing_, 3)[2]));
+    input_.restore(Mark::decode(fields_of(listing_, 3, 1)[2]));
+    if (listing_.as_list().size() > 3) made_ = count_of(listing_[3]);
+    if (grouping_.eras != nullptr) grouping_.eras->forget_before(context_, made_);
     restoring_ = true;
   }
 
  private:
   struct Group {
     Value key;
-    Mark mark;
     Samples members{};
+    /// The position and the mark of each member at which the group may come to start.
+    std::vector<std::pair<std::uint64_t, Mark>> places{};
     Makeup makeup{};
   };
 
@@ -122,6 +131,14 @@ class GroupCursor final : public Cursor {
   }
 
   std::optional<Sample> next_group() {
+    if (grouping_.eras != nullptr) {
+      const Value* old = grouping_.eras->at(context_, made_++);
+      options_.group_size = old != nullptr ? size_in(*old, size_) : size_;
+      // Only a change of size leaves a full group waiting.
+      if (!groups_.empty() && -by_size_.begin()->first >= *options_.group_size) {
+        return take_part(by_size_.begin()->second, *options_.group_size);
+      }
+    }
     while (const auto start = read_one([](std::uint64_t /*position*/) { return true; })) {
       if (std::cmp_equal(groups_.at(*start).members.size(), options_.group_size.value_or(0))) {
         return take(*start);
@@ -154,26 +171,48 @@ class GroupCursor final : public Cursor {
       if (!key) continue;
       const Value plain = grouping_.plain(*key);
       if (!starts_.contains(plain) && !may_start(position)) continue;
-      const std::uint64_t start = starts_.try_emplace(plain, position).first->second;
-      Group& joined = groups_.try_emplace(start, Group{*key, mark}).first->second;
-      add_part(joined.makeup, *sample);
-      hold_.add(sample->bytes());
-      Samples& members = joined.members;
-      by_size_.erase({-std::ssize(members), start});
-      members.push_back(std::move(*sample));
-      by_size_.emplace(-std::ssize(members), start);
-      ++held_;
-      return start;
+      return join(*key, plain, std::move(*sample), position, mark);
     }
     return std::nullopt;
   }
 
-  Sample take(std::uint64_t start) {
+  /// Returns the start of the sample's group.
+  std::uint64_t join(const Value& key, const Value& plain, Sample sample, std::uint64_t position,
+                     const Mark& mark) {
+    const std::uint64_t start = starts_.try_emplace(plain, position).first->second;
+    Group& joined = groups_.try_emplace(start, Group{key}).first->second;
+    if (start == position || grouping_.eras != nullptr) joined.places.emplace_back(position, mark);
+    add_part(joined.makeup, sample);
+    hold_.add(sample.bytes());
+    Samples& members = joined.members;
+    by_size_.erase({-std::ssize(members), start});
+    members.push_back(std::move(sample));
+    by_size_.emplace(-std::ssize(members), start);
+    ++held_;
+    return start;
+  }
+
+  Group remove(std::uint64_t start) {
     Group taken = std::move(groups_.extract(start).mapped());
     starts_.erase(grouping_.plain(taken.key));
     by_size_.erase({-std::ssize(taken.members), start});
     held_ -= taken.members.size();
     for (const Sample& member : taken.members) hold_.remove(member.bytes());
+    return taken;
+  }
+
+  /// Takes the group's first `size` members. The others wait as a group of their own.
+  Sample take_part(std::uint64_t start, std::size_t size) {
+    Group all = remove(start);
+    for (std::size_t i = size; i < all.members.size(); ++i) {
+      const auto& [position, mark] = all.places[i];
+      join(all.key, grouping_.plain(all.key), std::move(all.members[i]), position, mark);
+    }
+    return traced_group(std::span(all.members).first(size));
+  }
+
+  Sample take(std::uint64_t start) {
+    Group taken = remove(start);
     Sample result = group(taken.members);
     result.makeup = taken.makeup;
     if (options_.keep_key) result.value = Value::tuple({taken.key, result.value});
@@ -182,7 +221,7 @@ class GroupCursor final : public Cursor {
 
   void drop(std::uint64_t start) {
     context_.count_dropped(groups_.at(start).members.size());
-    take(start);
+    remove(start);
   }
 
   /// A waiting group holds every sample with its key from its start on.
@@ -210,6 +249,7 @@ class GroupCursor final : public Cursor {
   FunctionPtr key_of_;
   GroupByOptions options_;
   Grouping grouping_;
+  std::uint64_t size_;  // for groups that are not made again
   Hold hold_;
 
   // A group goes by its start: the position of its first sample in the input.
@@ -218,11 +258,72 @@ class GroupCursor final : public Cursor {
   std::set<std::pair<std::int64_t, std::uint64_t>> by_size_;  // the largest and oldest first
   std::uint64_t held_ = 0;
   std::uint64_t read_ = 0;
+  std::uint64_t made_ = 0;
 
   mutable Value listing_ = List{0, List{}, Mark{}.encode()};
   mutable std::uint64_t since_listing_ = 0;
   mutable Trail trail_;  // of the groups in the listing, and of those yielded since
   bool restoring_ = false;
+};
+
+class BatchByNode final : public Node, public Streamed, public Adjustable {
+ public:
+  BatchByNode(const NodePtr& input, const Callable& key_fn, std::uint64_t size, bool drop_last)
+      : Node({.name = name_with("batch_by", key_fn),
+              .relation = Relation::kGroups,
+              .signature = fmt::format("batch_by({}{})", size, drop_last ? ", drop_last" : ""),
+              .length = input->length().blurred(),
+              .kind =
+                  kind::VaryingBatch{.for_training = true,
+                                     .only_size = drop_last ? std::optional(size) : std::nullopt},
+              .randomness = Randomness::kUser,
+              .user_code = UserCode::kFunction},
+             {input}),
+        key_of_(key_fn.get()),
+        size_(size),
+        drop_last_(drop_last) {}
+
+  CursorPtr open(const Context& context) const override {
+    constexpr const char* kRemedy =
+        "An unfinished batch waits for each key. Use fewer keys, a smaller batch_size or fewer "
+        "lanes, or decode after it.";
+    return std::make_unique<GroupCursor>(
+        context, key_of_,
+        GroupByOptions{.buffer_size = std::numeric_limits<std::int64_t>::max(),
+                       .group_size = static_cast<std::int64_t>(size_)},
+        Grouping{numeric_key, drop_last_, kRemedy, &Eras::of(context)});
+  }
+
+  Value settings() const override { return size_; }
+  std::string fixed_signature() const override {
+    return drop_last_ ? "batch_by(n, drop_last)" : "batch_by(n)";
+  }
+
+  std::vector<Change> changes_from(const Value& old_settings) const override {
+    const std::uint64_t old = size_in(old_settings, size_);
+    if (old == size_) return {};
+    return {{.words = fmt::format("the batch_size of batch_by was {} and is {}", old, size_),
+             .needs_option = false}};
+  }
+
+  std::unique_ptr<LaneState> load(const Value& saved) const override {
+    return std::make_unique<Eras>(size_, saved);
+  }
+
+  void adjust(const Value& old_settings, SavedLanes& saved) const override {
+    if (old_settings == settings()) return;
+    Eras::retire(saved, [&](const Dict&) { return old_settings; }, "sizes of batch_by");
+  }
+
+  /// No state of version 1 has this stage.
+  std::vector<Builder> forerunners(std::string_view /*text*/, bool /*cut_off*/) const override {
+    return {};
+  }
+
+ private:
+  FunctionPtr key_of_;
+  std::uint64_t size_;
+  bool drop_last_;
 };
 
 }  // namespace
@@ -257,25 +358,8 @@ Pipe Pipe::groupby(const Callable& group_key_fn, const GroupByOptions& options) 
 }
 
 Pipe Pipe::batch_by(const Callable& key_fn, std::int64_t batch_size, bool drop_last) const {
-  const std::uint64_t size = at_least(1, batch_size, "batch_size");
-  const GroupByOptions full{.buffer_size = std::numeric_limits<std::int64_t>::max(),
-                            .group_size = batch_size};
-  static constexpr const char* kRemedy =
-      "An unfinished batch waits for each key. Use fewer keys, a smaller batch_size or fewer "
-      "lanes, or decode after it.";
-  return make_stream(
-      {.name = name_with("batch_by", key_fn),
-       .relation = Relation::kGroups,
-       .signature = fmt::format("batch_by({}{})", size, drop_last ? ", drop_last" : ""),
-       .length = node_->length().blurred(),
-       .kind = kind::VaryingBatch{.for_training = true,
-                                  .only_size = drop_last ? std::optional(size) : std::nullopt},
-       .randomness = Randomness::kUser,
-       .user_code = UserCode::kFunction},
-      {node_}, [key_of = key_fn.get(), full, drop_last](const Context& context) {
-        return std::make_unique<GroupCursor>(context, key_of, full,
-                                             Grouping{numeric_key, drop_last, kRemedy});
-      });
+  return make_operator<BatchByNode>({node_}, key_fn, at_least(1, batch_size, "batch_size"),
+                                    drop_last);
 }
 
 }  // namespace feedline

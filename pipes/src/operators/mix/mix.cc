@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <numeric>
 #include <set>
+#include <utility>
 
 #include "operators/operator.h"
 #include "operators/weights.h"
@@ -205,6 +206,10 @@ std::optional<Value> MixNode::restart(const Value& state, const Value& position,
   const Value from = position.is_none() ? Eras::note_in(state, MixLane::kStart) : position;
   MixPosition start = from.is_none() ? MixPosition{.counts = {0}} : MixPosition::decode(from);
   if (!ledger.reaches_back_to(start.counts)) return std::nullopt;
+  // A source that had ended may be a mix that has gained a source.
+  if (stop_ == MixStop::kAll) {
+    start.draws -= std::min<std::uint64_t>(start.draws, std::exchange(start.ended, {}).size());
+  }
   // A schedule goes on from what was delivered. An earlier restart has counted its own share, and
   // samples that were begun are drawn once more.
   const std::uint64_t whole = ledger.count_whole(start.counts);

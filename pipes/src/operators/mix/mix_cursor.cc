@@ -30,6 +30,7 @@ class MixCursor final : public Cursor {
   }
 
   std::optional<Sample> next() override {
+    if (std::exchange(ends_unchecked_, false)) check_ends();
     if (will_count_ && context_.run().rereads == 0) {
       will_count_ = false;
       counts_.resize(slots_.size());
@@ -61,6 +62,7 @@ class MixCursor final : public Cursor {
     expect(!std::exchange(restored_, true) && position.marks.size() <= slots_.size() &&
            position.ended.size() <= position.draws);
     draws_ = position.draws;
+    ends_unchecked_ = true;
     for (const Value& slot : position.ended) {
       expect(count_of(slot) < slots_.size());
       end(count_of(slot));
@@ -153,6 +155,19 @@ class MixCursor final : public Cursor {
     return sample;
   }
 
+  /// A mix inside a source that had ended may have gained a source since. Reading the end again
+  /// makes that mix say so, where its new samples would otherwise never be asked for.
+  void check_ends() {
+    const auto is_mix = [](const Node& node) { return node.traits().is<kind::Blend>(); };
+    const Node::Inputs& sources = context_.plan()[context_.stage()].node->inputs();
+    const Rereading rereading(context_.run());
+    for (const Value& ended : ended_) {
+      const std::size_t slot = count_of(ended);
+      const std::optional<std::size_t> input = lane_.inputs[slot];
+      if (input && find_upstream(*sources[*input], is_mix) != nullptr) slots_[slot].input->next();
+    }
+  }
+
   void end(std::size_t slot) {
     ended_.emplace_back(slot);
     open_[slot] = 0;
@@ -163,8 +178,7 @@ class MixCursor final : public Cursor {
     throw StateError(fmt::format(
         "source '{}' was removed, but the stages after mix have to read some of its samples again "
         "to find their place in the other sources. Keep it in the mix with a weight of 0 until "
-        "those "
-        "stages hold none of its samples, and remove it from a later checkpoint.",
+        "those stages hold none of its samples, and remove it from a later checkpoint.",
         lane_.mixture.names[slot]));
   }
 
@@ -185,6 +199,7 @@ class MixCursor final : public Cursor {
   std::uint64_t draws_ = 0;
   List ended_;
   bool restored_ = false;
+  bool ends_unchecked_ = false;
   /// How many samples each slot has given. Empty unless they get tickets.
   std::vector<std::uint64_t> counts_;
   bool will_count_ = false;

@@ -54,8 +54,10 @@ class LaneAdjustment {
       return std::ranges::any_of(stage.changes, property);
     };
     const bool wants_restart = std::ranges::any_of(stages, [&](const AdjustedStage& stage) {
-      return stage.id == root_ ? has(stage, &Change::restarts)
-                               : follows_root(stage.id) && leaves_old_forms(stage);
+      if (root_ == kNoStage) return false;
+      if (follows_root(stage.id)) return leaves_old_forms(stage);
+      // The root may have given up on an input that has samples again.
+      return has(stage, &Change::restarts) && (stage.id == root_ || has(stage, &Change::refills));
     });
     for (const AdjustedStage& stage : stages) {
       if (stage.id == root_) adjust(stage, false);
@@ -66,6 +68,7 @@ class LaneAdjustment {
     bool reforms = false;
     for (const AdjustedStage& stage : stages) {
       if (has(stage, &Change::refills) && any_is_dry()) refuse_refill();
+      if (!stage.changes.empty()) expect_no_old_batches(stage);
       const bool afresh = restarted && follows_root(stage.id);
       if (!afresh && leaves_old_forms(stage)) {
         expect_reformable(stage.id);
@@ -186,6 +189,21 @@ class LaneAdjustment {
            }) != kNoStage;
   }
 
+  /// A batch of an old size is only made again to be passed over.
+  void expect_no_old_batches(const AdjustedStage& stage) const {
+    if (!plan_[stage.id].traits().is<kind::VaryingBatch>()) return;
+    const auto is_map = [](const Traits& later) { return later.is<kind::Map, kind::Filter>(); };
+    const auto is_split = [](const LanePosition& lane) { return lane.begun > 0; };
+    if (first_after_unless(plan_, stage.id, is_map) == kNoStage &&
+        std::ranges::none_of(lanes_, is_split)) {
+      return;
+    }
+    throw StateError(fmt::format(
+        "{}. Inside an epoch it can change only if no stages but maps and filters follow it, and "
+        "not inside a batch that was split for equal steps. Finish this epoch with the old size.",
+        stage.changes[0].words));
+  }
+
   void expect_reformable(StageId id) const {
     const StageId other = first_after_unless(plan_, id, [](const Traits& later) {
       return later.relation == engine::Relation::kSelects && !later.is<kind::Cache>();
@@ -193,9 +211,8 @@ class LaneAdjustment {
     if (other == kNoStage) return;
     throw StateError(fmt::format(
         "stage {0} has changed, but some samples that it made before are still to be delivered, "
-        "and "
-        "they cannot be made again once stage {1} has had them. Finish this epoch with {0} as it "
-        "was, or start the next with set_epoch().",
+        "and they cannot be made again once stage {1} has had them. Finish this epoch with {0} as "
+        "it was, or start the next with set_epoch().",
         plan_[id].traits().name, plan_[other].traits().name));
   }
 
@@ -218,8 +235,7 @@ class LaneAdjustment {
     throw StateError(
         "some lanes had run out when the state was saved, and cannot start again for a source that "
         "is new or had no weight. Finish this epoch with the pipe as it was, or start the next "
-        "with "
-        "set_epoch().");
+        "with set_epoch().");
   }
 
   const engine::Plan& plan_;

@@ -43,8 +43,7 @@ void expect_same_source(const engine::PlanPart& part, const SavedPart& saved) {
   if (same_stages && saved.data == abridged(part.data)) return;
   throw StateError(fmt::format(
       "the state was saved {} for source '{}'.\n  saved: '{}'\n  now:   '{}'\nA source must stay "
-      "as "
-      "it is to go on where it was. Add new files as a source with another name, and pass "
+      "as it is to go on where it was. Add new files as a source with another name, and pass "
       "strict=False to load_state_dict().",
       same_stages ? "from other data, or the files have changed," : "from another pipe", part.name,
       same_stages ? saved.data : saved.pipe, abridged(same_stages ? part.data : part.signature)));
