@@ -85,6 +85,16 @@ def test_dlpack_orders_the_stream_that_it_is_given():
     """)
 
 
+def test_origins_are_those_of_the_delivered_step_and_not_of_one_that_is_copied_ahead():
+    run_with_the_double("""
+        loader = fl.DataLoader(pipe, tensors="numpy", device="cuda")
+        steps = [(batch.name, loader.origins()) for batch in loader]
+        assert len(steps) == 11
+        for names, origins in steps:
+            assert [str(origin["record"]) for (origin,) in origins] == list(names)
+    """)
+
+
 def test_a_masked_array_keeps_its_mask_and_a_packed_sequence_its_sizes():
     pytest.importorskip("torch")
     run_with_the_double("""

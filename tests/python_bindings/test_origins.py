@@ -12,7 +12,9 @@ import pyarrow.parquet
 import pytest
 
 import feedline as fl
+from support.files import example, tfrecords
 from support.loaders import SERVICES, SOURCES, Again, filled_buffer, flat, on_ranks, plain, seated
+from support.token_files import write_megatron
 
 each_source = pytest.mark.parametrize("source", SOURCES.values(), ids=SOURCES)
 NUMBERS = list(range(23))
@@ -183,6 +185,14 @@ FORMATS = {
         lambda path, xs: np.array(xs, "uint16").repeat(2).tofile(path),
         lambda files: fl.TokenFile(files, "uint16", 2).map(lambda window: window[0]),
     ),
+    "megatron.bin": (
+        lambda path, xs: write_megatron(path.with_suffix(""), [[[x], [7]] for x in xs]),
+        lambda files: fl.Megatron(files).map(lambda document: document[0]),
+    ),
+    "tfrecord": (
+        lambda path, xs: path.write_bytes(tfrecords(example(x % 100 + x // 100 * 50) for x in xs)),
+        lambda files: fl.TFRecord(files).map(lambda row: row["n"][0] + row["n"][0] // 50 * 50),
+    ),
     "tar": (write_tar, read_keys),
     "tgz": (write_tar, read_keys),
     "indexed.csv": (write_csv, lambda files: fl.Csv(files, indexed=True).map(lambda row: row["x"])),
@@ -208,6 +218,25 @@ def test_a_record_is_counted_from_0_in_its_file_without_headers_and_blank_lines(
         loader.load_state_dict(loader.state_dict())
         batch = next(iter(loader))
         assert loader.origins() == [[name(x % 100, files[x // 100])] for x in batch]
+
+
+def test_rows_of_a_table_are_named_and_excluded_where_batches_are_gathered_by_column():
+    pipe = fl.Table({"x": NUMBERS}).shuffle().batch(4).collate()
+    loader, seen = fl.DataLoader(pipe, tensors="numpy"), []
+    loader.load_state_dict(loader.state_dict(), exclude=[name(5)])
+    for batch in loader:
+        assert loader.origins() == [[name(x)] for x in plain(batch["x"])]
+        seen += plain(batch["x"])
+    assert sorted([5, *seen]) == NUMBERS
+
+
+def test_a_released_state_counts_the_blank_lines_before_its_position(tmp_path):
+    (tmp_path / "a.txt").write_text("0\n\n\n1\n2\n")
+    loader = fl.DataLoader(fl.JsonLines(tmp_path / "a.txt"))
+    details = json.dumps({"positions": [[0, 2, ["+", 0, [1, 0, 0, 4, 6]]]]})
+    released = {"version": 1, "samples": 2, "batches": 2, "details": details}
+    loader.load_state_dict(loader.state_dict() | released)
+    assert [(x, loader.origins()) for x in loader] == [(2, [[name(2, "a.txt")]])]
 
 
 def test_a_bad_record_has_a_number_and_errors_still_name_the_line(tmp_path):

@@ -158,6 +158,29 @@ def test_trainer_takes_one_row_in_each_step(tmp_path):
     assert trainer.train().training_loss == pytest.approx(expected)
 
 
+def test_trainer_resumes_with_another_seq_len_if_the_loader_allows_it(tmp_path):
+    from feedline.integrations.transformers import Trainer
+
+    def train(seq_len, max_steps, resume=None, strict=True):
+        documents = fl.Range(16).map(lambda x: [3 * x + 1, 3 * x + 2, 3 * x + 3])
+        loader = fl.DataLoader(documents.pack(seq_len).batch(1).collate().map(CausalLM()))
+        loader.strict_loading = strict
+        model, rows = tiny("llama", "sdpa"), []
+        model.register_forward_pre_hook(
+            lambda _model, _args, batch: rows.extend(batch["input_ids"].tolist()), with_kwargs=True
+        )
+        arguments = transformers.TrainingArguments(
+            str(tmp_path), use_cpu=True, max_steps=max_steps, save_steps=2
+        )
+        Trainer(model, arguments, train_dataset=loader).train(resume)
+        return rows
+
+    assert train(4, 2) == [[1, 2, 3, 4], [5, 6, 7, 8]]
+    with pytest.raises(fl.StateError, match="strict_loading = False"):
+        train(8, 4, True)
+    assert train(8, 4, True, strict=False) == [list(range(9, 17)), list(range(17, 25))]
+
+
 @pytest.mark.timeout(600)
 def test_the_example_learns_the_same_on_one_rank_and_on_two(example, tmp_path, capsys):
     script = example("fine_tuning/train")
