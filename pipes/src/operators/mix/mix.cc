@@ -81,6 +81,7 @@ std::vector<Places> arrangements(std::size_t count) {
   };
   // Each leads to those that lack one more, and to those in which one has moved.
   for (std::size_t next = 0; next < found.size() && found.size() < kMost; ++next) {
+    // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): `add` may move the original.
     const Places from = found[next];
     for (std::size_t at = 0; at < from.size(); ++at) {
       Places without = from;
