@@ -43,13 +43,13 @@ TEST(Benchmark, CopiesTheLoadersOptionsAndItsLatestSeed) {
   std::vector<std::int64_t> seen;
   const Pipe pipe = range(50).shuffle().map([&](const Value& x) {
     seen.push_back(x.as_int());
-    if (x.as_int() % 2 == 1) throw DataError("odd");
+    if (seen.size() == 1) throw DataError("the first");
     return x;
   });
   DataLoader loader(pipe.batch(10),
                     {.reading_service = InProcessReadingService(0), .on_error = OnError::kSkip});
   loader.seed(9);
-  EXPECT_GT(benchmark(loader, 1e-9).stats.skipped, 0);
+  EXPECT_EQ(benchmark(loader, 1e-9).stats.skipped, 1);
   const std::vector<std::int64_t> measured = std::exchange(seen, {});
   loader.iterate().next();
   seen.resize(10);
