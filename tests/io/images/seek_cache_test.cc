@@ -87,7 +87,10 @@ TEST(SeekCache, KeepsOnlyWholeEntriesOfAProcessThatIsKilled) {
   for (std::uint64_t round = 0; round < 20; ++round) {
     const std::size_t before = cache.bytes();
     const pid_t child = fork();
-    for (std::uint64_t i = 0; child == 0; ++i) cache.offer({round, i}, points_of(i));
+    ASSERT_GE(child, 0);
+    if (child == 0) {
+      for (std::uint64_t i = 0;; ++i) cache.offer({round, i}, points_of(i));
+    }
     while (cache.bytes() < before + 10'000) std::this_thread::yield();
     kill(child, SIGKILL);
     waitpid(child, nullptr, 0);
