@@ -85,7 +85,7 @@ void bind_geometry(nb::module_& module) {
   module.def(
       "vision_decode",
       [](Mode mode, bool orient, std::int64_t pixels, std::optional<std::int64_t> cache) {
-        return vision::decode({mode, orient, pixels, cache});
+        return vision::decode({mode, orient, pixels, cache.value_or(vision::kSeekCacheFromBudget)});
       },
       nb::arg("mode"), nb::arg("orient"), nb::arg("max_pixels"),
       nb::arg("seek_cache_bytes").none());

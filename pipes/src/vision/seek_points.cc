@@ -1,8 +1,10 @@
 #include "vision/seek_points.h"
 
 #include <cstddef>
+#include <optional>
 
 #include "engine/current_task.h"
+#include "feedline/pipes/vision.h"
 #include "operators/cache/cache_room.h"
 
 namespace feedline::vision {
@@ -33,10 +35,10 @@ class BudgetedSeekCache final : public io::SeekCache {
 
 }  // namespace
 
-std::shared_ptr<io::SeekCache> seek_cache_of(std::optional<std::int64_t> max_bytes) {
-  if (!max_bytes) return std::make_shared<BudgetedSeekCache>();
-  if (*max_bytes == 0) return nullptr;
-  return std::make_shared<io::SeekCache>(static_cast<std::size_t>(*max_bytes));
+std::shared_ptr<io::SeekCache> seek_cache_of(std::int64_t max_bytes) {
+  if (max_bytes == kSeekCacheFromBudget) return std::make_shared<BudgetedSeekCache>();
+  if (max_bytes == 0) return nullptr;
+  return std::make_shared<io::SeekCache>(static_cast<std::size_t>(max_bytes));
 }
 
 }  // namespace feedline::vision

@@ -17,15 +17,19 @@ namespace feedline::vision {
 
 using Mode = io::ImageMode;
 
+/// As `seek_cache_bytes`: each rank gives an eighth of its `memory_limit`. The number is close to
+/// the size outside a loader, for code that computes with the default.
+inline constexpr std::int64_t kSeekCacheFromBudget = (std::int64_t{64} << 20U) - 1;
+
 struct DecodeOptions {
   Mode mode = Mode::kRgb;
   bool apply_exif_orientation = false;
   /// A larger image is a DataError, before any of it is decoded.
   std::int64_t max_pixels = io::kDefaultMaxPixels;
   /// Memory for places inside each JPEG, about 1 KB an image, which make later epochs faster. A
-  /// job's processes on a machine share it. By default each rank gives an eighth of its
-  /// `memory_limit`.
-  std::optional<std::int64_t> seek_cache_bytes{};
+  /// job's processes on a machine share it.
+  std::int64_t seek_cache_bytes = kSeekCacheFromBudget;
+};
 };
 
 struct Size {

@@ -13,8 +13,7 @@ namespace feedline::vision {
 
 FunctionPtr decode(const DecodeOptions& options) {
   require(options.max_pixels > 0, "Decode", "max_pixels must be positive");
-  require(options.seek_cache_bytes.value_or(0) >= 0, "Decode",
-          "seek_cache_bytes must not be negative");
+  require(options.seek_cache_bytes >= 0, "Decode", "seek_cache_bytes must not be negative");
   io::ImageOptions reading{options.mode, options.apply_exif_orientation, options.max_pixels,
                            seek_cache_of(options.seek_cache_bytes)};
   return std::make_shared<Transform>("Decode", std::vector<Step>(), std::move(reading));
