@@ -48,6 +48,11 @@ def optional_real(name: str, value: Any) -> float | None:
     return None if value is None else real(name, value)
 
 
+def amount(name: str, value: Any) -> float:
+    """A float, or an int that stays one."""
+    return integer(name, value) if hasattr(value, "__index__") else real(name, value)
+
+
 def pad_value(value: Any) -> float | None:
     """An int stays one, since a float cannot hold every int64."""
     return int(value) if isinstance(value, numbers.Integral) else optional_real("pad_value", value)

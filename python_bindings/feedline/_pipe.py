@@ -348,25 +348,25 @@ class Pipe(Recipe):
 
     def max_token_bucketize(
         self,
-        max_token_count: int,
-        len_fn: Callable[[Any], int] | None = None,
-        min_len: int = 0,
-        max_len: int | None = None,
+        max_token_count: float,
+        len_fn: Callable[[Any], float] | None = None,
+        min_len: float = 0,
+        max_len: float | None = None,
         buffer_size: int = 1000,
         include_padding: bool = False,
     ) -> Pipe:
         """Batches of up to `max_token_count` tokens, from each `buffer_size` samples by length.
 
         Samples shorter than `min_len` or longer than `max_len`, by default `max_token_count`, are
-        dropped and counted.
+        dropped and counted. Lengths need not be whole numbers, so they may be seconds of sound.
         """
         return Pipe(
             "max_token_bucketize",
             self,
-            check.integer("max_token_count", max_token_count),
+            check.amount("max_token_count", max_token_count),
             _rank_local("len_fn", len_fn),
-            check.integer("min_len", min_len),
-            check.optional_integer("max_len", max_len),
+            check.amount("min_len", min_len),
+            None if max_len is None else check.amount("max_len", max_len),
             check.integer("buffer_size", buffer_size),
             bool(include_padding),
         )

@@ -9,6 +9,7 @@
 #include "convert.h"
 #include "feedline/io/internal/file.h"
 #include "feedline/pipes/internal/draws.h"
+#include "feedline/pipes/internal/token_budget.h"
 #include "feedline/pipes/sources.h"
 #include "feedline/pipes/text.h"
 #include "file_arguments.h"
@@ -18,6 +19,11 @@ namespace {
 
 using Integer = std::int64_t;
 using MaybeInteger = std::optional<Integer>;
+
+long double amount_of(const Value& number) {
+  if (number.is(Value::Kind::kInt)) return static_cast<long double>(number.as_int());
+  return number.as_float();
+}
 
 nb::object element(const Pipe& pipe, Integer index) {
   const Framework tensors = default_tensors();
@@ -124,11 +130,14 @@ void bind_operators(nb::module_& module) {
                                bool in_batch_shuffle) {
     return pipe.bucketbatch(size, {drop_last, batch_num, bucket_num, sort_key, in_batch_shuffle});
   });
-  module.def("max_token_bucketize", [](const Pipe& pipe, Integer tokens, const Callable& len_fn,
-                                       Integer min_len, MaybeInteger max_len, Integer buffer_size,
-                                       bool padding) {
-    return pipe.max_token_bucketize(tokens, {len_fn, min_len, max_len, buffer_size, padding});
-  });
+  module.def("max_token_bucketize",
+             [](const Pipe& pipe, const Value& tokens, const Callable& len_fn, const Value& min_len,
+                const std::optional<Value>& max_len, Integer buffer_size, bool padding) {
+               engine::TokenBudget budget{amount_of(tokens), len_fn, amount_of(min_len), {},
+                                          buffer_size,       padding};
+               if (max_len) budget.max_len = amount_of(*max_len);
+               return engine::bucketize_within(pipe, budget);
+             });
   module.def("concat", &Pipe::concat);
   module.def("zip", &Pipe::zip);
   module.def("mux", &Pipe::mux);
