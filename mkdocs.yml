@@ -55,6 +55,7 @@ nav:
       - tables.md
       - iterables.md
       - hugging-face.md
+      - audio.md
       - vision.md
       - classification.md
       - self-supervised.md
@@ -84,6 +85,7 @@ nav:
       - operators.md
       - The command: cli.md
       - sources.md
+      - reference/audio.md
       - reference/images.md
       - reference/video.md
       - reference/states.md

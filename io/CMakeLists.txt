@@ -4,6 +4,10 @@ target_link_libraries(feedline_io PUBLIC feedline_core PRIVATE deps::fmt)
 # Image codecs.
 target_link_libraries(feedline_io PRIVATE deps::hwy deps::jpeg deps::png deps::webp deps::webpdemux)
 
+# Sound.
+target_link_libraries(feedline_io PRIVATE deps::mpg123 deps::sndfile ${CMAKE_DL_LIBS})
+add_subdirectory(soxr)
+
 # Files and compression.
 target_link_libraries(feedline_io PRIVATE deps::bzip2 deps::isal deps::lzma deps::protozero
                                           deps::simdjson deps::zip deps::zstd Threads::Threads)

@@ -8,6 +8,7 @@
 #include "feedline/core/log.h"
 #include "feedline/core/object.h"
 #include "feedline/core/value.h"
+#include "feedline/pipes/audio.h"
 #include "feedline/pipes/file_sources.h"
 #include "feedline/pipes/pipe.h"
 #include "feedline/pipes/replay_buffer.h"

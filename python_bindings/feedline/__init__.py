@@ -1,6 +1,6 @@
 """Feedline: data pipelines that give every sample once, on any number of ranks."""
 
-from feedline import _native, text, video, vision
+from feedline import _native, audio, text, video, vision
 from feedline._benchmark import Benchmark, benchmark
 from feedline._distributed import DistributedReadingService
 from feedline._errors import (
@@ -13,6 +13,7 @@ from feedline._errors import (
     WorkerError,
 )
 from feedline._file_sources import (
+    AudioFolder,
     Csv,
     FileLister,
     ImageFolder,
@@ -23,6 +24,7 @@ from feedline._file_sources import (
     TextLines,
     TFRecord,
     TokenFile,
+    VideoFolder,
     WebDataset,
 )
 from feedline._iterables import IterableWrapper
@@ -44,6 +46,7 @@ _defaults.install()
 
 __all__ = [
     "Arrow",
+    "AudioFolder",
     "Benchmark",
     "Csv",
     "DataError",
@@ -78,9 +81,11 @@ __all__ = [
     "TextLines",
     "TokenFile",
     "UnevenError",
+    "VideoFolder",
     "WebDataset",
     "WorkerError",
     "__version__",
+    "audio",
     "benchmark",
     "launch",
     "mix",

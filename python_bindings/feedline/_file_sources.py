@@ -118,7 +118,21 @@ class FileLister(FileSource):
         super().__init__("file_lister", _paths(root), _paths(masks or []), bool(recursive))
 
 
-class ImageFolder(FileSource):
+class _ClassFolder(FileSource):
+    """A source over a folder with one subfolder for each class."""
+
+    @functools.cached_property
+    def classes(self) -> list[str]:
+        """The subfolders' names, sorted by bytes. A label is a place in this list."""
+        return list(self._native.classes())
+
+    @functools.cached_property
+    def labels(self) -> list[int]:
+        """Every sample's label, found without reading a file."""
+        return list(self._native.labels())
+
+
+class ImageFolder(_ClassFolder):
     """`{"image": bytes, "label": int, "key": relative path}` for each image. Indexed.
 
     Args:
@@ -130,15 +144,26 @@ class ImageFolder(FileSource):
     def __init__(self, root: Path, *, max_record_bytes: int = MAX_RECORD_BYTES) -> None:
         super().__init__("image_folder", [os.fsencode(root)], _limit(max_record_bytes))
 
-    @functools.cached_property
-    def classes(self) -> list[str]:
-        """The subfolders' names, sorted by bytes. A label is a place in this list."""
-        return list(self._native.classes())
 
-    @functools.cached_property
-    def labels(self) -> list[int]:
-        """Every sample's label, found without reading an image."""
-        return list(self._native.labels())
+class AudioFolder(_ClassFolder):
+    """`{"audio": bytes, "label": int, "key": relative path}` for each sound file. Indexed.
+
+    It takes the arguments of `ImageFolder`.
+    """
+
+    def __init__(self, root: Path, *, max_record_bytes: int = MAX_RECORD_BYTES) -> None:
+        super().__init__("audio_folder", [os.fsencode(root)], _limit(max_record_bytes))
+
+
+class VideoFolder(_ClassFolder):
+    """`{"video": path, "label": int, "key": relative path}` for each video. Indexed.
+
+    It takes the arguments of `ImageFolder`. Given the path, a decoder reads only the parts that it
+    needs. A zip's members have no path, and come as bytes.
+    """
+
+    def __init__(self, root: Path, *, max_record_bytes: int = MAX_RECORD_BYTES) -> None:
+        super().__init__("video_folder", [os.fsencode(root)], _limit(max_record_bytes))
 
 
 class WebDataset(FileSource):

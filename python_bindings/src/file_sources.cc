@@ -27,8 +27,9 @@ Pipe make_file_lister(const EncodedPaths& root, const EncodedPaths& masks, bool 
   return file_lister(strings_of(root), {strings_of(masks), recursive});
 }
 
-ImageFolder make_image_folder(const EncodedPaths& root, Count limit) {
-  return image_folder(strings_of(root).at(0), {limit});
+template <auto kOpen>
+ImageFolder make_folder(const EncodedPaths& root, Count limit) {
+  return kOpen(strings_of(root).at(0), {limit});
 }
 
 Pipe make_web_dataset(const EncodedPaths& paths, bool decode, Count limit, const Value& fields) {
@@ -124,7 +125,9 @@ const Binding file_sources_binding([](nb::module_& module) {
 
   const nb::call_guard<InterruptibleSearch> searching;
   module.def("file_lister", make_file_lister, searching);
-  module.def("image_folder", make_image_folder, searching);
+  module.def("image_folder", make_folder<image_folder>, searching);
+  module.def("audio_folder", make_folder<audio_folder>, searching);
+  module.def("video_folder", make_folder<video_folder>, searching);
   module.def("web_dataset", make_web_dataset, searching);
   module.def("text_lines", make_text_lines, searching);
   module.def("json_lines", make_json_lines, searching);

@@ -1,7 +1,6 @@
 #include "feedline/io/internal/folder_index.h"
 
 #include <algorithm>
-#include <array>
 #include <tuple>
 
 #include "feedline/core/internal/digest.h"
@@ -18,13 +17,11 @@
 namespace feedline::io {
 namespace {
 
-constexpr std::string_view kFormat = "folder1";
-
 /// A file that is rewritten in place leaves its folder's stamp alone, so files are compared too:
 /// all of them up to this many, and else as many spread evenly. The others are compared when read.
 constexpr std::uint64_t kMostCompared = 20000;
 
-struct Image {
+struct ClassFile {
   std::string key;
   std::uint64_t size;
   std::string version;
@@ -32,29 +29,28 @@ struct Image {
 
 struct FolderScan {
   std::vector<std::string> classes;
-  std::vector<Image> images;
+  std::vector<ClassFile> files;
   std::vector<std::pair<std::string, std::string>> stamps;
 };
 
-bool is_image_in_class(std::string_view key) {
-  constexpr std::array<std::string_view, 14> kExtensions{"jpg",  "jpeg", "jpe", "jfif", "png",
-                                                         "webp", "avif", "bmp", "gif",  "pbm",
-                                                         "pgm",  "ppm",  "tif", "tiff"};
-  return key.find('/') != key.npos && !is_hidden(key) &&
-         std::ranges::count(kExtensions, extension_of(key)) != 0;
+bool is_in_class(std::string_view key, const Medium& medium) {
+  if (key.find('/') == key.npos || is_hidden(key)) return false;
+  const std::string extension = extension_of(key);
+  return extension.find(' ') == extension.npos &&
+         medium.extensions.find(' ' + extension + ' ') != std::string_view::npos;
 }
 
 std::string_view class_of(std::string_view key) { return key.substr(0, key.find('/')); }
 
-FolderScan scan_local(const FileInfo& root) {
+FolderScan scan_local(const FileInfo& root, const Medium& medium) {
   let_stamps_settle();
   FolderScan scan;
   scan.stamps.emplace_back("", stamp_of(root.path));
   walk(root, [&](const std::string& key, const struct stat& status) {
     if (!S_ISDIR(status.st_mode)) {
       const auto size = static_cast<std::uint64_t>(status.st_size);
-      if (is_image_in_class(key)) {
-        scan.images.push_back({key, size, version_of(status)});
+      if (is_in_class(key, medium)) {
+        scan.files.push_back({key, size, version_of(status)});
       } else if (status.st_mode == 0 && !is_hidden(key)) {
         scan.stamps.emplace_back(key, "");
       }
@@ -68,52 +64,54 @@ FolderScan scan_local(const FileInfo& root) {
   return scan;
 }
 
-FolderScan scan_remote(const FileInfo& root) {
+FolderScan scan_remote(const FileInfo& root, const Medium& medium) {
   FolderScan scan;
   const std::size_t root_size = join_path(root.path, "").size();
   for (const FileInfo& file : file_system_for(root.path).list(root, true)) {
     const std::string key = file.path.substr(root_size);
-    if (!is_image_in_class(key)) continue;
+    if (!is_in_class(key, medium)) continue;
     scan.classes.emplace_back(class_of(key));
-    scan.images.push_back({key, file.size, file.version});
+    scan.files.push_back({key, file.size, file.version});
   }
   return scan;
 }
 
-FolderScan scan_zip(const ZipFolder& root) {
+FolderScan scan_zip(const ZipFolder& root, const Medium& medium) {
   FolderScan scan;
   root.visit([&](std::string_view key, std::uint64_t size) {
     if (key.find('/') == key.npos || is_hidden(class_of(key))) return;
     if (scan.classes.empty() || scan.classes.back() != class_of(key))
       scan.classes.emplace_back(class_of(key));
-    if (!key.ends_with('/') && is_image_in_class(key))
-      scan.images.push_back({std::string(key), size, {}});
+    if (!key.ends_with('/') && is_in_class(key, medium))
+      scan.files.push_back({std::string(key), size, {}});
   });
   return scan;
 }
 
 /// Whether the only class is a folder of classes, as `zip -r photos.zip photos` makes it.
 bool is_wrapped(const FolderScan& scan) {
-  const auto is_nested = [](const Image& image) { return std::ranges::count(image.key, '/') > 1; };
+  const auto is_nested = [](const ClassFile& file) {
+    return std::ranges::count(file.key, '/') > 1;
+  };
   return scan.classes.size() == 1 &&
-         2 * std::ranges::count_if(scan.images, is_nested) > std::ssize(scan.images);
+         2 * std::ranges::count_if(scan.files, is_nested) > std::ssize(scan.files);
 }
 
 TablePtr tabulate(FolderScan scan) {
   std::ranges::sort(scan.classes);
   scan.classes.erase(std::unique(scan.classes.begin(), scan.classes.end()), scan.classes.end());
-  std::ranges::sort(scan.images, {}, [](const Image& image) {
-    const std::string_view key = image.key;
+  std::ranges::sort(scan.files, {}, [](const ClassFile& file) {
+    const std::string_view key = file.key;
     return std::tuple(class_of(key), key.substr(0, key.rfind('/')), key);
   });
   Digest digest;
   Table::Builder table;
-  for (const Image& image : scan.images) {
+  for (const ClassFile& file : scan.files) {
     const auto label = static_cast<std::uint64_t>(
-        std::ranges::lower_bound(scan.classes, class_of(image.key), std::less()) -
+        std::ranges::lower_bound(scan.classes, class_of(file.key), std::less()) -
         scan.classes.begin());
-    table.add(RowWriter().text(image.key).number(label).number(image.size).text(image.version));
-    digest.add_text(image.key).add_number(label).add_number(image.size);
+    table.add(RowWriter().text(file.key).number(label).number(file.size).text(file.version));
+    digest.add_text(file.key).add_number(label).add_number(file.size);
   }
   RowWriter summary;
   summary.number(digest.value()).number(scan.classes.size());
@@ -152,20 +150,22 @@ bool is_current(const FileInfo& root, const Table& table) {
 
 }  // namespace
 
-FolderIndex::FolderIndex(FileInfo root) : root_(std::move(root)) {
+FolderIndex::FolderIndex(FileInfo root, const Medium& medium)
+    : root_(std::move(root)), medium_(medium) {
   table_ = is_url(root_.path)
-               ? tabulate(scan_remote(root_))
-               : SavedIndex(root_.path, kFormat)
+               ? tabulate(scan_remote(root_, medium))
+               : SavedIndex(root_.path, medium_.format)
                      .get([&](const Table& table) { return is_current(root_, table); },
-                          [&] { return tabulate(scan_local(root_)); });
+                          [&] { return tabulate(scan_local(root_, medium)); });
   read_summary();
 }
 
-FolderIndex::FolderIndex(const ZipFolder& root) : root_(root.zip()), zip_(root) {
-  FolderScan scan = scan_zip(root);
+FolderIndex::FolderIndex(const ZipFolder& root, const Medium& medium)
+    : root_(root.zip()), medium_(medium), zip_(root) {
+  FolderScan scan = scan_zip(root, medium);
   while (root.is_whole_zip() && is_wrapped(scan)) {
     zip_ = zip_->below(scan.classes.front());
-    scan = scan_zip(*zip_);
+    scan = scan_zip(*zip_, medium);
   }
   table_ = tabulate(std::move(scan));
   read_summary();
@@ -179,8 +179,8 @@ void FolderIndex::read_summary() {
   while (!summary.at_end()) {
     const std::string_view link = summary.text();
     if (!summary.text().empty()) continue;
-    warn(join_path(root_.name, link) +
-         " is a broken link. If it should lead to a folder, those images are missing");
+    warn(join_path(root_.name, link) + " is a broken link. If it should lead to a folder, those " +
+         std::string(medium_.plural) + " are missing");
     break;
   }
 }
@@ -199,7 +199,17 @@ Buffer FolderIndex::read(const Entry& entry, std::uint64_t limit) const {
   try {
     return read_whole(entry.file, limit);
   } catch (const DataError&) {
-    if (entry.file.size <= limit) SavedIndex(root_.path, kFormat).discard();
+    if (entry.file.size <= limit) SavedIndex(root_.path, medium_.format).discard();
+    throw;
+  }
+}
+
+void FolderIndex::verify(const Entry& entry) const {
+  if (zip_ || is_url(root_.path)) return;
+  try {
+    open_file(entry.file)->verify();
+  } catch (const DataError&) {
+    SavedIndex(root_.path, medium_.format).discard();
     throw;
   }
 }

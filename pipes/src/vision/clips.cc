@@ -7,7 +7,7 @@
 #include "feedline/pipes/internal/channels_last.h"
 #include "vision/deep_image.h"
 #include "vision/lazy_image.h"
-#include "vision/video_input.h"
+#include "vision/media_input.h"
 
 namespace feedline::vision {
 namespace {
@@ -95,7 +95,7 @@ Tensor decoded_clip(const Value& video, const ClipDecoding& decoding, Rng rng,
     writer.render(image, *edits, places[0]);
     for (const int place : places.subspan(1)) writer.repeat(places[0], place);
   };
-  with_video(video, "video.Decode", [&](const io::VideoSource& source) {
+  with_media(video, "video.Decode", "video", [&](const io::VideoSource& source) {
     io::read_clip(source, decoding.frames, decoding.options, rng, write);
   });
   return writer.finish();

@@ -66,22 +66,25 @@ struct TokenFileOptions {
   std::int64_t offset = 0;
 };
 
-/// A pipe that also knows its classes.
+/// A pipe over a folder with one subfolder for each class, which also knows those classes.
 class ImageFolder : public Pipe {
  public:
   /// The subfolders' names, sorted by bytes. A label is a place in this list.
   const std::vector<std::string>& classes() const noexcept;
 
-  /// Every sample's label, found without reading an image.
+  /// Every sample's label, found without reading a file.
   std::vector<std::int64_t> labels() const;
 
  private:
-  friend ImageFolder image_folder(const std::filesystem::path&, const ImageFolderOptions&);
+  friend struct FolderKind;
 
   ImageFolder(Pipe pipe, const io::FolderIndex& index);
 
   std::shared_ptr<const io::FolderIndex> index_;
 };
+
+using AudioFolder = ImageFolder;
+using VideoFolder = ImageFolder;
 
 /// The paths of the files in `root`, sorted by bytes. Indexed.
 Pipe file_lister(const Paths& root, const FileListerOptions& options = {});
@@ -89,6 +92,13 @@ Pipe file_lister(const Paths& root, const FileListerOptions& options = {});
 /// {"image": bytes, "label": int, "key": relative path} for each image below a subfolder. Indexed.
 /// `root` is a folder, a zip, or a folder inside a zip.
 ImageFolder image_folder(const std::filesystem::path& root, const ImageFolderOptions& options = {});
+
+/// The same for sound files, whose bytes are in the field "audio".
+AudioFolder audio_folder(const std::filesystem::path& root, const ImageFolderOptions& options = {});
+
+/// The same for videos. The field "video" holds the path, so that a decoder reads only the parts
+/// that it needs. A zip's members have no path, and come as bytes.
+VideoFolder video_folder(const std::filesystem::path& root, const ImageFolderOptions& options = {});
 
 /// {"__key__": str, extension: value} for each sample of some tars. Indexed if all are plain and
 /// local.

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "vision/arguments.h"
+#include "vision/media_input.h"
 #include "vision/transform.h"
-#include "vision/video_input.h"
 
 namespace feedline::video {
 namespace {
@@ -46,8 +46,9 @@ Info info(const Value& video, const Limits& limits) {
   constexpr const char* kName = "video.info";
   require_limits(limits, kName);
   Info found;
-  vision::with_video(
-      video, kName, [&](const io::VideoSource& source) { found = io::video_info(source, limits); });
+  vision::with_media(video, kName, "video", [&](const io::VideoSource& source) {
+    found = io::video_info(source, limits);
+  });
   return found;
 }
 

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "feedline/io/internal/file_tree.h"
@@ -12,7 +13,21 @@ namespace feedline::io {
 
 class Table;
 
-/// The image files of a folder that has one subfolder for each class, in torchvision's order.
+/// A kind of file that a folder of classes holds.
+struct Medium {
+  std::string_view plural;      ///< for messages
+  std::string_view format;      ///< of the saved index
+  std::string_view extensions;  ///< each between spaces
+};
+
+inline constexpr Medium kImages{"images", "folder1",
+                                " jpg jpeg jpe jfif png webp avif bmp gif pbm pgm ppm tif tiff "};
+inline constexpr Medium kSounds{
+    "sound files", "sounds1",
+    " wav wave flac ogg oga opus mp3 mp2 m4a aac mka aif aiff aifc au caf w64 rf64 sph "};
+inline constexpr Medium kVideos{"videos", "videos1", " mp4 m4v mov webm mkv avi "};
+
+/// One medium's files in a folder that has one subfolder for each class, in torchvision's order.
 /// Immutable, and cheap to copy.
 class FolderIndex {
  public:
@@ -23,10 +38,10 @@ class FolderIndex {
   };
 
   /// The index of a local folder is taken from the user's cache, or else built and saved there.
-  explicit FolderIndex(FileInfo root);
+  explicit FolderIndex(FileInfo root, const Medium& medium = kImages);
 
   /// A whole zip stands for the folder that it was made of, if it holds nothing else.
-  explicit FolderIndex(const ZipFolder& root);
+  explicit FolderIndex(const ZipFolder& root, const Medium& medium = kImages);
 
   std::uint64_t size() const;
   Entry operator[](std::uint64_t index) const;
@@ -37,14 +52,21 @@ class FolderIndex {
   /// A hash of the classes and of the files' keys and sizes.
   std::uint64_t digest() const noexcept { return digest_; }
 
-  /// The image's bytes. Throws DataError. A file that differs from its entry also has the saved
+  const Medium& medium() const noexcept { return medium_; }
+  bool is_zip() const noexcept { return zip_.has_value(); }
+
+  /// The file's bytes. Throws DataError. A file that differs from its entry also has the saved
   /// index removed.
   Buffer read(const Entry& entry, std::uint64_t limit) const;
+
+  /// Fails as `read` would for a local file that differs from its entry, but reads nothing.
+  void verify(const Entry& entry) const;
 
  private:
   void read_summary();
 
   FileInfo root_;
+  Medium medium_;
   std::optional<ZipFolder> zip_;
   std::shared_ptr<const Table> table_;
   std::vector<std::string> classes_;

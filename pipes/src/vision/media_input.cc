@@ -1,4 +1,4 @@
-#include "vision/video_input.h"
+#include "vision/media_input.h"
 
 #include <fmt/core.h>
 
@@ -23,7 +23,7 @@ std::optional<io::FileInfo> look_up(const std::string& path) {
   }
 }
 
-void with_video_at(const std::string& path,
+void with_media_at(const std::string& path,
                    const std::function<void(const io::VideoSource&)>& use) {
   const std::optional<io::FileInfo> file = look_up(path);
   if (!file) throw DataError("there is no such file");
@@ -35,7 +35,7 @@ void with_video_at(const std::string& path,
 
 }  // namespace
 
-void with_video(const Value& input, std::string_view caller,
+void with_media(const Value& input, std::string_view caller, std::string_view noun,
                 const std::function<void(const io::VideoSource&)>& use) {
   Value bytes;
   Value path;
@@ -46,20 +46,21 @@ void with_video(const Value& input, std::string_view caller,
     (is_file(input) ? bytes : path) = input;
   }
   path = plain_path(path);
-  if (bytes.is_none() && path.is_none()) throw DataError("the video has neither bytes nor a path");
+  if (bytes.is_none() && path.is_none())
+    throw DataError(fmt::format("the {} has neither bytes nor a path", noun));
   if (bytes.is_none() ? !path.is(Value::Kind::kStr) : !is_file(bytes)) {
     const Value& found = bytes.is_none() ? path : bytes;
     const bool has_columns = found.is(Value::Kind::kDict) || found.is_sequence();
-    throw TypeError(fmt::format("{} takes the bytes or the path of a video, but got {}{}", caller,
-                                found.type_name(),
-                                has_columns ? ". Name the video's field with input_col" : ""));
+    throw TypeError(fmt::format(
+        "{} takes the bytes or the path of a {}, but got {}{}", caller, noun, found.type_name(),
+        has_columns ? fmt::format(". Name the {}'s field with input_col", noun) : ""));
   }
   const std::string name(path.is(Value::Kind::kStr) ? path.as_str() : "");
   if (bytes.is_none() && (name.empty() || name.find('\0') != name.npos)) {
     throw DataError("the path is empty or has a null character in it");
   }
   try {
-    if (bytes.is_none()) return with_video_at(name, use);
+    if (bytes.is_none()) return with_media_at(name, use);
     const Value file = to_decode(bytes, {});
     use(file_bytes(file));
   } catch (const DataError& error) {

@@ -8,9 +8,9 @@
 
 namespace feedline::vision {
 
-/// Shows the video that `input` stands for to `use`, and adds its path, if it has one, to a
-/// DataError. `caller` starts the message of a TypeError.
-void with_video(const Value& input, std::string_view caller,
+/// Shows the video or sound file that `input` stands for to `use`, and adds its path, if it has
+/// one, to a DataError. `caller` and `noun` are for messages.
+void with_media(const Value& input, std::string_view caller, std::string_view noun,
                 const std::function<void(const io::VideoSource&)>& use);
 
 }  // namespace feedline::vision

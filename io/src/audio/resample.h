@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+
+#include "feedline/io/audio_options.h"
+
+namespace feedline::io {
+
+/// The samples from `begin` up to `end`.
+struct SampleRange {
+  std::int64_t begin = 0;
+  std::int64_t end = 0;
+};
+
+/// Gives any part of a sound at another rate, with the bits that it has in the whole.
+class Resampler {
+ public:
+  /// Writes samples at the sound's own rate, each channel `stride` floats after the one before.
+  using Read = std::function<void(SampleRange, float* out, std::size_t stride)>;
+
+  /// Throws DataError for rates that are too far apart.
+  Resampler(const AudioInfo& sound, int rate);
+
+  /// The length at the new rate.
+  std::int64_t samples() const;
+
+  /// The samples that `write` will read for `wanted`, in order and once each.
+  SampleRange needed_for(SampleRange wanted) const;
+
+  void write(SampleRange wanted, const Read& read, float* out, std::size_t stride) const;
+
+ private:
+  AudioInfo sound_;
+  std::int64_t from_;
+  std::int64_t to_;
+  std::int64_t margin_ = 0;
+};
+
+}  // namespace feedline::io

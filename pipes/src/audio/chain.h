@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "feedline/core/random.h"
+#include "feedline/pipes/audio.h"
+#include "feedline/pipes/internal/call.h"
+
+namespace feedline::audio {
+
+/// One transform. It is a crop if it has `start`, works in place if it has `edit`, and otherwise
+/// has `write`. Tensors are float32 and contiguous.
+struct Step {
+  /// In a shape: a side that differs from sample to sample.
+  static constexpr std::int64_t kVaries = -1;
+
+  std::string name;
+  bool random = false;
+  std::size_t least_ndim = 1;
+
+  /// The result's shape, where that is not the input's. Throws DataError.
+  std::function<Shape(Shape)> shape{};
+
+  /// Where in a sound of that length the result begins. Whatever lies past its end is 0.
+  std::function<std::int64_t(std::int64_t, Rng&)> start{};
+  std::function<void(const Tensor&, Rng&)> edit{};
+  std::function<void(const Tensor& in, const Tensor& out)> write{};
+
+  /// Gets the sound's rate, where that is known from a `decode` in the same chain.
+  std::function<void(int)> check_rate{};
+};
+
+/// The one Function behind every transform of sound. Two of them fuse by joining their steps.
+class Chain final : public Function {
+ public:
+  /// With `decode`, it takes a file and not samples.
+  Chain(std::string name, std::vector<Step> steps, std::optional<DecodeOptions> decode = {});
+
+  Value apply(Value input, Call& call) const override;
+  FunctionPtr fuse(const Function& next) const override;
+
+ private:
+  class Run;
+
+  std::vector<Step> steps_;
+  std::optional<DecodeOptions> decode_;
+};
+
+FunctionPtr chain_of(Step step);
+
+}  // namespace feedline::audio
