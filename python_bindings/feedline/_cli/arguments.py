@@ -81,7 +81,9 @@ def _add_target(parser: argparse.ArgumentParser) -> Any:
 
 
 def _add_bench(parser: argparse.ArgumentParser) -> None:
-    _flag(_add_target(parser), "--no-decode", "read images without decoding and cropping them")
+    _flag(
+        _add_target(parser), "--no-decode", "read images, sounds and videos without decoding them"
+    )
     _option(parser, "--seconds", "S", _seconds, 10, "how long to run each setting")
     _flag(parser, "--json", "print the result as JSON")
     _option(parser, "--threads", "N,...", _counts, None, "numbers of threads to try")

@@ -41,7 +41,7 @@ def run(arguments: argparse.Namespace) -> int:
     if len(results) > 1:
         _print_sweep(results, best)
     title = arguments.target + (f" with {_words(best)}" if best else "")
-    _print(title, results[best], decoding.words)
+    _print(title, results[best], decoding)
     return 0
 
 
@@ -52,7 +52,7 @@ def _measure_all(
     try:
         return loader, {setting: _measure(loader, setting, arguments) for setting in settings}
     except DataError:
-        # A later sample may have its image in another field. Several ranks cannot start again.
+        # A later sample may have its file in another field. Several ranks cannot start again.
         if not decoding.presumes_fields or loader.world_size > 1:
             raise
     decoding.mixed = True
@@ -117,13 +117,13 @@ def _print_sweep(results: dict[Setting | None, Benchmark], best: Setting | None)
     say()
 
 
-def _print(title: str, result: Benchmark, images: str) -> None:
+def _print(title: str, result: Benchmark, decoding: Decoding) -> None:
     say((title, "bold"))
     for line in itertools.takewhile(bool, str(result).splitlines()):
         name, _, value = line.partition("  ")
         say((f"  {name:<13}", "dim"), value.lstrip())
-    if images:
-        say((f"  {'Images':<13}", "dim"), images)
+    if decoding.words:
+        say((f"  {decoding.heading:<13}", "dim"), decoding.words)
     say()
     numbers = ["Samples", "Busy", "Load", "Each", "Waiting", "Queue"]
     table = terminal.table(["Stage", "Runs in", *numbers], numbers)

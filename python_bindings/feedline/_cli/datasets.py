@@ -6,7 +6,7 @@ import itertools
 import os
 import struct
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from feedline import _file_sources as sources
@@ -19,6 +19,8 @@ from feedline._tables import Arrow, Parquet
 FORMATS = {
     "webdataset": "tar tgz tzst txz tbz tbz2",
     "images": "jpg jpeg jpe jfif png webp avif bmp gif pbm pgm ppm tif tiff",
+    "audio": "wav wave flac ogg oga opus mp3 mp2 m4a aac mka aif aiff aifc au caf w64 rf64 sph",
+    "video": "mp4 m4v mov webm mkv avi",
     "parquet": "parquet parq pq",
     "arrow": "arrow arrows feather ipc",
     "tfrecord": "tfrecord tfrecords tfrec",
@@ -66,8 +68,8 @@ def open_dataset(
     if field is not None or format == "json":
         return sources.Json(path, field)
     is_zip = ".zip/" in f"{path.lower()}/" and not Path(path).is_dir()
-    if is_zip and format in (None, "images"):
-        return sources.ImageFolder(path)
+    if is_zip and format in (None, *_MEDIA):
+        return _zip(path, format)
     if format == "megatron" or (format is None and _is_prefix(path)):
         return sources.Megatron(path)
     files = list(itertools.islice(_files(path), _FILES_TO_LOOK_AT))
@@ -82,8 +84,8 @@ def open_dataset(
             format = "megatron" if is_pair and dtype is None else "tokens"
         if format == "jsonl" and _is_json_document(path):
             return sources.Json(path)
-    if format == "images":
-        return _images(path, files)
+    if format in _MEDIA:
+        return _media(path, files, format)
     if format == "files":
         return sources.FileLister(path, recursive=True)
     if format == "tokens":
@@ -147,15 +149,46 @@ def _token_dtype(files: list[str]) -> str:
         return "uint32" if stream.read(8) == struct.pack("<ii", 20240801, 7) else "uint16"
 
 
-def _images(path: str, files: list[str]) -> Pipe:
+def _media(path: str, files: list[str], format: str) -> Pipe:
     if "://" in path:
-        raise UsageError("images on a server must be in WebDataset shards")
-    folders = [Path(file).parent for file in files if format_by_name(file) == "images"]
+        noun = "images" if format == "images" else f"{format} files"
+        raise UsageError(f"{noun} on a server must be in WebDataset shards")
+    source, read = _MEDIA[format]
+    folders = [Path(file).parent for file in files if format_by_name(file) == format]
     if Path(path).is_dir() and 2 * folders.count(Path(path)) <= len(folders):
-        return sources.ImageFolder(path)
-    masks = [f"*.{case}" for end in FORMATS["images"].split() for case in (end, end.upper())]
-    return sources.FileLister(path, masks, recursive=True).map(read_image)
+        return source(path)
+    masks = [f"*.{case}" for end in FORMATS[format].split() for case in (end, end.upper())]
+    return sources.FileLister(path, masks, recursive=True).map(read)
+
+
+def _zip(path: str, format: str | None) -> Pipe:
+    """The medium of which it has the most files."""
+    found, refusals = [], []
+    for medium in [format] if format else _MEDIA:
+        try:
+            found.append(_MEDIA[medium][0](path))
+        except ValueError as refusal:
+            refusals.append(refusal)
+    if not found:
+        raise refusals[0]
+    return max(found, key=len)
 
 
 def read_image(path: str) -> dict[str, bytes | str]:
     return {"image": Path(path).read_bytes(), "key": Path(path).name}
+
+
+def read_sound(path: str) -> dict[str, bytes | str]:
+    return {"audio": Path(path).read_bytes(), "key": Path(path).name}
+
+
+def name_video(path: str) -> dict[str, bytes | str]:
+    return {"video": path, "key": Path(path).name}
+
+
+#: The source for a folder of classes, and what makes a sample of any other file.
+_MEDIA: dict[str, tuple[Callable[[str], Pipe], Callable[[str], object]]] = {
+    "images": (sources.ImageFolder, read_image),
+    "audio": (sources.AudioFolder, read_sound),
+    "video": (sources.VideoFolder, name_video),
+}

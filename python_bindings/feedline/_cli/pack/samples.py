@@ -12,7 +12,7 @@ from pathlib import Path
 from feedline._cli.datasets import COMPRESSORS, FORMATS
 from feedline._cli.errors import UsageError
 
-_IMAGES = set(FORMATS["images"].split())
+_IMAGES, _VIDEOS, _SOUNDS = (set(FORMATS[name].split()) for name in ("images", "video", "audio"))
 _SYNONYMS = {"jpeg": "jpg", "jpe": "jpg", "jfif": "jpg"}
 # A dot would end the key, and readers pass over names that start with two underscores.
 _UNSAFE = re.compile(r"[.%\x00-\x1f\x7f\udc80-\udcff]|^_(?=_)")
@@ -38,9 +38,11 @@ def find_contents(folder: Path) -> Contents:
     """Every file below `folder`, as part of a sample or as one of the others."""
     paths = sorted(_walk(folder, "", ()), key=os.fsencode)
     samples = _group([path for path in paths if not _is_hidden(path)])
-    images = [sample for sample in samples if _IMAGES & sample.files.keys()]
-    if 2 * len(images) >= len(samples):
-        samples = images
+    for medium in _IMAGES, _VIDEOS | _SOUNDS:
+        having = [sample for sample in samples if medium & sample.files.keys()]
+        if 2 * len(having) >= len(samples):
+            samples = having
+            break
     contents = Contents(samples)
 
     classified = [sample for sample in samples if "/" in sample.key]
@@ -114,10 +116,11 @@ def _group(paths: list[str]) -> list[Sample]:
     """Files with one stem form a sample, but each image has its own, with all that is no image."""
     attached = _attachments(paths)
     images = {path for path in paths if _split(path)[1] in _IMAGES and path not in attached}
+    media = images | {path for path in paths if _split(path)[1] in _VIDEOS | _SOUNDS}
     stems: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
     for path in paths:
         stem, name = attached.get(path) or _split(path)
-        if stem in images and path not in images:  # as with "a.jpg.json"
+        if stem in media and path not in images:  # as with "a.jpg.json"
             stem = _split(stem)[0]
         stems[stem].append((name, path))
 

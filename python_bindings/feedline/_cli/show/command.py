@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 
 from PIL import Image
 
-from feedline import _inspection, _recipe
+from feedline import _inspection, _recipe, audio
 from feedline._cli import target, terminal
 from feedline._cli.errors import UsageError
-from feedline._cli.show import columns, pictures, steps
+from feedline._cli.show import columns, media, pictures, steps
 from feedline._cli.show.annotations import Annotations
 from feedline._cli.show.columns import Columns, Name
 from feedline._cli.show.origins import print_origins
@@ -58,7 +58,7 @@ def run(arguments: argparse.Namespace) -> int:
     say()
     print_origins(ranks, arguments.limit)
     annotations = Annotations(batch, _last_in(model.pipe, Joint))
-    sections = _sections(batch, _last_in(model.pipe, Normalize), annotations, arguments.limit)
+    sections = _sections(batch, model.pipe, annotations, arguments.limit)
     if not sections:
         _print_rows(batch, arguments.limit)
         return 0
@@ -108,11 +108,26 @@ def _last_in(pipe: Pipe, kind: type[_T]) -> _T | None:
     return None
 
 
-def _sections(
-    batch: Columns, normalize: Normalize | None, annotations: Annotations, limit: int
-) -> list[Section]:
+def _hints_of(pipe: Pipe) -> media.Hints:
+    whisper = _last_in(pipe, audio.WhisperFeatures)
+    bands = whisper or _last_in(pipe, audio.MelSpectrogram)
+    makers = (audio.Decode, audio.RandomCrop, audio.PadOrTrim)
+    return media.Hints(
+        has_sounds=any(_last_in(pipe, kind) for kind in makers),
+        n_mels=bands.n_mels if bands else None,
+        in_decibels=bool(whisper or _last_in(pipe, audio.AmplitudeToDB)),
+    )
+
+
+def _sections(batch: Columns, pipe: Pipe, annotations: Annotations, limit: int) -> list[Section]:
+    normalize, hints = _last_in(pipe, Normalize), _hints_of(pipe)
     drawn = [*annotations.boxes, *annotations.labels] if annotations.image else []
     rest = {name: column for name, column in batch.items() if name not in drawn}
+    words = {}
+    for name, column in rest.items():
+        has_bytes = name[-1:] == ("path",) and any(batch.get((*name[:-1], "bytes"), []))
+        if not has_bytes and (made := media.as_pictures(name, column, hints, limit + 1)):
+            rest[name], words[name] = made
 
     def find(masks: bool) -> dict[Name, list[tuple[Index, Any]]]:
         found = {name: pictures.find_images(column, masks) for name, column in rest.items()}
@@ -128,10 +143,10 @@ def _sections(
         screen, scale = pictures.to_screen([image for _, image in shown], normalize)
         labels = _labels_for(name, {k: v for k, v in rest.items() if k not in found})
         tiles = [
-            Tile(image, _caption(labels, index), index[:-1])
-            for (index, _), image in zip(shown, screen, strict=True)
+            Tile(image, _own_caption(original) + _caption(labels, index), index[:-1])
+            for (index, original), image in zip(shown, screen, strict=True)
         ]
-        notes = [columns.summary(batch[name]), scale]
+        notes = [columns.summary(batch[name]), words.get(name, scale)]
         if name == annotations.image:
             notes.append(annotations.note())
             for (index, _), tile in zip(shown, tiles, strict=True):
@@ -141,6 +156,11 @@ def _sections(
         notes.append(f"the first {len(shown)} are shown" if len(images) > limit else "")
         sections.append(Section(f"{columns.title(name)}: {'; '.join(filter(None, notes))}", tiles))
     return sections
+
+
+def _own_caption(image: Any) -> list[str]:
+    caption = getattr(image, "info", {}).get("caption")
+    return [caption] if isinstance(caption, str) else []
 
 
 def _labels_for(image: Name, others: Columns) -> Columns:

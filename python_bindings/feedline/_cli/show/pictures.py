@@ -16,9 +16,12 @@ from feedline.vision import Decode, Normalize
 Array = np.ndarray[Any, Any]
 Index = tuple[int, ...]
 
+#: In a column, it stands for a file that cannot be decoded.
+DAMAGED = object()
+
 _CHANNELS = (1, 3, 4)
 _LEAST_SIDE_OF_GREY = 8
-_NOT_FINITE = (255, 0, 255)
+NOT_FINITE = (255, 0, 255)
 _BEHIND_ALPHA = (128, 128, 128, 255)
 _SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG")
 
@@ -34,8 +37,8 @@ def find_images(column: Any, masks: bool) -> Iterator[tuple[Index, Any]]:
 
 
 def _images_in(value: Any, masks: bool) -> Iterator[tuple[Index, Any]]:
-    if is_picture(value):
-        yield (), value
+    if is_picture(value) or value is DAMAGED:
+        yield (), None if value is DAMAGED else value
     elif isinstance(value, bytes):
         yield from _opened(value)
     elif isinstance(value, list):
@@ -134,7 +137,7 @@ def _from_array(array: Array, scale: Any, offset: Any) -> Image.Image:
     pixels = levels.round().clip(0, 255).astype(np.uint8)
     if pixels.shape[-1] == 1:
         pixels = pixels.repeat(3, axis=-1)
-    pixels[~finite.all(axis=-1)] = (*_NOT_FINITE, 255)[: pixels.shape[-1]]
+    pixels[~finite.all(axis=-1)] = (*NOT_FINITE, 255)[: pixels.shape[-1]]
     return Image.fromarray(np.ascontiguousarray(pixels))
 
 

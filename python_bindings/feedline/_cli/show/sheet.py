@@ -48,7 +48,8 @@ class _Grid:
         self.lines = max(len(tile.caption) for tile in section.tiles)
         groups = [list(run) for _, run in itertools.groupby(section.tiles, lambda t: t.group)]
         most = _MOST_COLUMNS_OF_A_GROUP if section.tiles[0].group else _MOST_COLUMNS
-        columns = math.ceil(len(groups[0]) / math.ceil(len(groups[0]) / most))
+        fullest = max(map(len, groups))
+        columns = math.ceil(fullest / math.ceil(fullest / most))
         self.rows = [run[i : i + columns] for run in groups for i in range(0, len(run), columns)]
         self.row_height = self.height + self.lines * _LINE + _GAP + 4
         self.size = (
