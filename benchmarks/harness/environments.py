@@ -13,7 +13,9 @@ from harness import CACHE, Environment
 PEERS = {
     "torch": "torch",
     "torchvision": "torchvision",
+    "torchaudio": "torchaudio",
     "torchdata": "torchdata",
+    "soundfile": "soundfile",
     "PIL": "pillow",
     "albumentations": "albumentations",
     "timm": "timm",
