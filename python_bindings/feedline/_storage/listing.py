@@ -70,9 +70,19 @@ def _store() -> Store | None:
     return group._store if group and group.size > 1 else None
 
 
+def _collectives_so_far() -> int:
+    """A rank may change files and then meet the others, so no listing from before that is used."""
+    from torch.distributed import group
+
+    try:
+        return int(group.WORLD._get_sequence_number_for_group())  # type: ignore[union-attr]
+    except (AttributeError, RuntimeError):  # Not every backend counts.
+        return 0
+
+
 def _name_of(urls: list[bytes]) -> str:
     servers = sorted(item for item in os.environ.items() if item[0].startswith(_SERVERS))
-    question = repr((urls, servers)).encode()
+    question = repr((urls, servers, _collectives_so_far())).encode()
     if any(host in question for host in _LOOPBACK):
         question += socket.gethostname().encode()
     return hashlib.sha256(question).hexdigest()

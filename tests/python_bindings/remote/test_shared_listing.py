@@ -20,13 +20,16 @@ def test_a_job_looks_up_each_file_once_and_any_rank_may_build_a_source_alone(ser
 
         if dist.get_rank() == 1:
             fl.TextLines(f"{url}/alone.txt")
+        dist.barrier()  # Rank 1 may have changed the file, so its listing is of no use now.
+        if dist.get_rank() == 0:
+            fl.TextLines(f"{url}/alone.txt")
         with pytest.raises(ValueError, match="no file"):
             fl.TextLines(f"{url}/missing.txt")
         return list(fl.DataLoader(fl.TextLines(f"{url}/{{0..2}}.txt").sharding_filter()))
 
     assert list(itertools.chain(*fl.launch(read, 2))) == ["x"] * 3
     heads = collections.Counter(seen.path for seen in server.seen if seen.method == "HEAD")
-    assert heads == {"/0.txt": 1, "/1.txt": 1, "/2.txt": 1, "/alone.txt": 1, "/missing.txt": 2}
+    assert heads == {"/0.txt": 1, "/1.txt": 1, "/2.txt": 1, "/alone.txt": 2, "/missing.txt": 2}
 
 
 @pytest.fixture
