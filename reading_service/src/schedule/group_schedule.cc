@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <queue>
 #include <tuple>
 
 namespace feedline::schedule {
@@ -52,8 +53,18 @@ bool split_last(std::span<Group> groups, std::uint64_t incomplete, std::uint64_t
     if (count == groups.size()) return false;
     spare += groups[groups.size() - 1 - count].size - 1;
   }
-  const auto piece_size = [](const Group& group) { return (group.size - 1) / group.pieces; };
-  for (; more > 0; --more) ++std::ranges::max_element(groups.last(count), {}, piece_size)->pieces;
+  // Of equal ones, the earliest goes first.
+  const auto comes_later = [](const Group* a, const Group* b) {
+    return std::pair((a->size - 1) / a->pieces, b) < std::pair((b->size - 1) / b->pieces, a);
+  };
+  std::priority_queue<Group*, std::vector<Group*>, decltype(comes_later)> largest;
+  for (Group& group : groups.last(count)) largest.push(&group);
+  for (; more > 0; --more) {
+    Group* const group = largest.top();
+    largest.pop();
+    ++group->pieces;
+    largest.push(group);
+  }
   return true;
 }
 
