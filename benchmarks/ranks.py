@@ -1,15 +1,12 @@
-"""What ranks' agreement costs on streams: in time, in bytes, and when resuming."""
+"""What ranks' agreement costs on streams: in time, and when resuming."""
 
-import itertools
 import json
-import threading
 import time
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 import feedline as fl
-from feedline import _native
 from harness import cached
 
 FILES = 100
@@ -77,45 +74,7 @@ def report_resume(root: Path) -> None:
     print(f"largest state: {max(len(json.dumps(state)) for state in states)} bytes")
 
 
-class InMemory(fl.ReadingService):
-    """One of several ranks that are threads of this process."""
-
-    def __init__(self, service: _native.Service) -> None:
-        self.service = service
-
-    def _to_native(self, pipe: fl.Pipe) -> _native.Service:
-        return self.service
-
-
-def bytes_per_step(world_size: int, steps: int = 2048) -> float:
-    pipe = fl.Range(2**40).sharding_filter().unbatch(0).shuffle(buffer_size=100).batch(32)
-    sent = []
-
-    def rank(service: _native.Service) -> None:
-        chain = fl.SequentialReadingService(InMemory(service), fl.InProcessReadingService(0))
-        with fl.DataLoader(pipe, reading_service=chain) as loader:
-            for _ in itertools.islice(loader, steps):
-                pass
-            sent.append(loader.stats().bytes_sent / steps)
-
-    services = _native.in_memory_ranks(world_size, 600)
-    threads = [threading.Thread(target=rank, args=(service,)) for service in services]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
-    return max(sent)
-
-
-def report_bytes() -> None:
-    for world_size in (2, 16, 64, 256):
-        size = bytes_per_step(world_size)
-        print(f"{world_size:>4} ranks: {size:,.1f} bytes sent by each rank for each step")
-    print(f"4096 ranks: {size / 255 * 4095:,.0f}, projected in proportion to the number of peers")
-
-
 if __name__ == "__main__":
     folder = cached("ranks", write_files)
     report_policies(folder)
     report_resume(folder)
-    report_bytes()

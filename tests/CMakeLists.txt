@@ -58,6 +58,11 @@ add_test(NAME workers_example COMMAND workers_example)
 # The Python tests start this one under mpirun.
 feedline_add_program(mpi_program programs/mpi_program.cc)
 
+# A benchmark, which shares its code with a test.
+feedline_add_program(rank_traffic ${PROJECT_SOURCE_DIR}/benchmarks/rank_traffic.cc)
+target_include_directories(rank_traffic PRIVATE . ${PROJECT_SOURCE_DIR}/reading_service/src)
+target_link_libraries(rank_traffic PRIVATE deps::fmt)
+
 # The chaos run preloads this one.
 add_library(faulty_disk MODULE programs/faulty_disk.cc)
 feedline_compile_options(faulty_disk)

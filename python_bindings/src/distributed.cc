@@ -52,14 +52,29 @@ class TorchGroup final : public Group {
   int size() const override { return size_; }
 
   std::unique_ptr<Communicator> connect(double timeout, const Poll& poll) const override {
-    StoreRendezvous rendezvous =
-        call_python([&] { return StoreRendezvous(group_.get().attr("open")(timeout)); });
-    auto communicator = connect_over_tcp(rendezvous, rank_, size_, timeout, poll);
-    if (rank_ == 0) rendezvous.clear();
-    return communicator;
+    GroupPtr connected = call_python([&]() -> GroupPtr {
+      const nb::object kept = group_.get().attr("connections")();
+      if (kept.is_none()) return nullptr;
+      return *static_cast<GroupPtr*>(nb::cast<nb::capsule>(kept).data());
+    });
+    if (!connected) connected = connect_ranks(timeout, poll);
+    return connected->connect(timeout, poll);
   }
 
  private:
+  GroupPtr connect_ranks(double timeout, const Poll& poll) const {
+    StoreRendezvous rendezvous =
+        call_python([&] { return StoreRendezvous(group_.get().attr("open")(timeout)); });
+    GroupPtr connected = tcp_group(rendezvous, rank_, size_, timeout, poll);
+    rendezvous.clear();
+    call_python([&] {
+      group_.get().attr("keep")(nb::capsule(new GroupPtr(connected), [](void* kept) noexcept {
+        dispose(std::shared_ptr<GroupPtr>(static_cast<GroupPtr*>(kept)));
+      }));
+    });
+    return connected;
+  }
+
   Reference group_;
   int rank_;
   int size_;

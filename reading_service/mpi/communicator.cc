@@ -40,17 +40,6 @@ class MpiChannel final : public Rendezvous {
     return card == inbox_->cards.end() ? std::nullopt : std::optional(card->second);
   }
 
-  /// Waits for all ranks to open this channel. They will be told when it closes.
-  void meet(const ranks::ConnectDeadline& deadline) {
-    {
-      const MpiLock lock;
-      inbox_->announce_closing = true;
-    }
-    post({});
-    deadline.wait_for_all(multiplexer_.size(),
-                          [this](int rank) { return rank == multiplexer_.rank() || find(rank); });
-  }
-
   void send(int to, std::string message) { multiplexer_.send(number_, to, std::move(message)); }
   bool progress() { return multiplexer_.progress(); }
   ranks::Mailbox& mailbox() { return inbox_->mailbox; }
@@ -100,17 +89,18 @@ std::unique_ptr<Communicator> open_channel(MPI_Comm parent,
                                            const ranks::ConnectDeadline& deadline) {
   const bool threads = allows_threads();
   Multiplexer& multiplexer = Multiplexer::of(parent);
+  // A start that fails uses up its channel too.
   auto channel = std::make_unique<MpiChannel>(multiplexer);
   if (!deadline.wait_until([&] { return multiplexer.ready(); })) deadline.give_up(kUnknownRank);
-  if (threads) {
-    channel->meet(deadline);
-    return std::make_unique<PollingCommunicator>(std::move(channel));
+  if (threads) return std::make_unique<PollingCommunicator>(std::move(channel));
+  GroupPtr& tcp = multiplexer.tcp();
+  if (!tcp) {
+    tcp = tcp_group(*channel, multiplexer.rank(), multiplexer.size(), deadline.timeout(), [&] {
+      std::ignore = deadline.may_go_on();
+      channel->progress();  // This rank's card leaves only while MPI is being called.
+    });
   }
-  return connect_over_tcp(
-      *channel, multiplexer.rank(), multiplexer.size(), deadline.timeout(), [&] {
-        std::ignore = deadline.may_go_on();
-        channel->progress();  // This rank's card leaves only while MPI is being called.
-      });
+  return tcp->connect(deadline.timeout(), {});
 }
 
 }  // namespace feedline::mpi

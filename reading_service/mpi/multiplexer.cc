@@ -4,6 +4,7 @@
 
 #include "feedline/core/errors.h"
 #include "lifetime.h"
+#include "ranks/routes.h"
 
 namespace feedline::mpi {
 namespace {
@@ -61,12 +62,13 @@ std::pair<std::uint64_t, std::shared_ptr<Inbox>> Multiplexer::open() {
 
 void Multiplexer::close(std::uint64_t channel) {
   const MpiLock lock;
-  const auto entry = inboxes_.extract(channel);
-  if (entry && entry.mapped()->announce_closing) broadcast(channel, Kind::kGoodbye, {});
+  if (inboxes_.erase(channel) == 0 || tcp_) return;
+  for (const int rank : contacts_) transmit(channel, rank, Kind::kGoodbye, {});
 }
 
 void Multiplexer::post(std::uint64_t channel, const std::string& card) {
-  broadcast(channel, Kind::kCard, card);
+  for (const int to : ranks::tree_neighbours(rank_, size_))
+    transmit(channel, to, Kind::kCard, card);
 }
 
 void Multiplexer::send(std::uint64_t channel, int to, std::string message) {
@@ -78,15 +80,10 @@ void Multiplexer::send(std::uint64_t channel, int to, std::string message) {
   transmit(channel, to, Kind::kMessage, std::move(message.erase(0, sent)));
 }
 
-void Multiplexer::broadcast(std::uint64_t channel, Kind kind, const std::string& text) {
-  for (int to = 0; to < size_; ++to) {
-    if (to != rank_) transmit(channel, to, kind, text);
-  }
-}
-
 void Multiplexer::transmit(std::uint64_t channel, int to, Kind kind, std::string text) {
   const MpiLock lock;
   if (!lock) return;
+  contacts_.insert(to);
   text.append(reinterpret_cast<const char*>(&channel), sizeof channel);
   text.push_back(static_cast<char>(kind));
   Transfer& transfer = outgoing_.emplace_back(Transfer{std::move(text)});
@@ -117,16 +114,16 @@ void Multiplexer::flush() {
   });
 }
 
-/// MPI wants every message received before MPI_Finalize, so each rank says when it has sent its
-/// last. That call waits for all ranks anyway. The limit is for one that has not made the
-/// duplicate.
+/// MPI wants every message received before MPI_Finalize, so each rank tells its contacts when it
+/// has sent its last. That call waits for all ranks anyway. The limit is for one that is late.
 void Multiplexer::finish(bool finalising) {
   while (!inboxes_.empty()) close(inboxes_.begin()->first);
   if (!finalising || !ready()) return flush();
-  broadcast(0, Kind::kLast, {});
+  finishing_ = true;
+  for (const int rank : contacts_) transmit(0, rank, Kind::kLast, {});
   std::ignore = ranks::ConnectDeadline(kSecondsToFinish, {}).wait_until([this] {
     progress();
-    return outgoing_.empty() && finished_peers_ == size_ - 1;
+    return outgoing_.empty() && finished_.size() == contacts_.size();
   });
 }
 
@@ -156,14 +153,14 @@ void Multiplexer::dispatch(int from, std::string packet) {
   std::memcpy(&channel, &packet[length], sizeof channel);
   packet.resize(length);
 
-  if (kind == Kind::kLast) {
-    ++finished_peers_;
-    return;
-  }
-  if (!inboxes_.contains(channel)) {
-    if (channel < opened_) return;
-    inboxes_[channel] = std::make_shared<Inbox>();
-  }
+  const bool is_new = contacts_.insert(from).second;
+  const bool is_closed = channel < opened_ && !inboxes_.contains(channel);
+  const bool may_send = is_new || !finishing_;
+  if (is_closed && kind == Kind::kMessage && may_send) transmit(channel, from, Kind::kGoodbye, {});
+  if (is_new && finishing_) transmit(0, from, Kind::kLast, {});
+  if (kind == Kind::kLast) finished_.insert(from);
+  if (kind == Kind::kLast || is_closed) return;
+  if (!inboxes_.contains(channel)) inboxes_[channel] = std::make_shared<Inbox>();
   Inbox& inbox = *inboxes_[channel];
   switch (kind) {
     case Kind::kCard:

@@ -7,8 +7,10 @@
 #include <list>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 
+#include "feedline/reading_service/distributed.h"
 #include "ranks/mailbox.h"
 
 namespace feedline::mpi {
@@ -18,7 +20,6 @@ struct Inbox {
   ranks::Mailbox mailbox;
   std::map<int, std::string> cards;       // each rank's latest
   std::map<int, std::string> unfinished;  // the pieces so far of a very long message
-  bool announce_closing = false;
 };
 
 /// A private duplicate of one of the program's communicators, which carries the channels of all
@@ -37,9 +38,10 @@ class Multiplexer {
 
   /// Takes the next channel, whose number is the same on every rank.
   std::pair<std::uint64_t, std::shared_ptr<Inbox>> open();
+  /// Tells the ranks that this one has talked with. Others hear of it when they send something.
   void close(std::uint64_t channel);
 
-  /// Gives `card` to every other rank.
+  /// Gives `card` to the ranks that will look for it.
   void post(std::uint64_t channel, const std::string& card);
   void send(std::uint64_t channel, int to, std::string message);
 
@@ -48,6 +50,10 @@ class Multiplexer {
 
   /// Makes progress until what was sent has left, for a moment at most.
   void flush();
+
+  /// The connections that carry the channels instead, if only the program's thread may call MPI.
+  /// It is for that thread alone.
+  GroupPtr& tcp() { return tcp_; }
 
  private:
   enum class Kind : char { kCard, kPiece, kMessage, kGoodbye, kLast };
@@ -62,7 +68,6 @@ class Multiplexer {
 
   void finish(bool finalising);
   void transmit(std::uint64_t channel, int to, Kind kind, std::string text);
-  void broadcast(std::uint64_t channel, Kind kind, const std::string& text);
   void begin_receiving();
   void dispatch(int from, std::string packet);
 
@@ -71,7 +76,11 @@ class Multiplexer {
   MPI_Comm comm_ = MPI_COMM_NULL;
   MPI_Request duplication_ = MPI_REQUEST_NULL;
   std::uint64_t opened_ = 0;
-  int finished_peers_ = 0;
+  GroupPtr tcp_;
+  /// The ranks that a packet has gone to or come from, and those whose last has come.
+  std::set<int> contacts_;
+  std::set<int> finished_;
+  bool finishing_ = false;
   /// Of open channels, and of those that only other ranks have opened so far.
   std::map<std::uint64_t, std::shared_ptr<Inbox>> inboxes_;
   std::list<Transfer> outgoing_;

@@ -169,6 +169,15 @@ class Scenarios:
             steps.gather(batch)
         return (time.process_time() - cpu) / (time.monotonic() - start)
 
+    def sockets(self):
+        """How many sockets two more loaders add."""
+        counts, running = [], []
+        for _ in range(3):
+            running.append(iter(loader(indexed())))
+            next(running[-1])
+            counts.append(sum(path.is_socket() for path in Path("/proc/self/fd").iterdir()))
+        return counts[-1] - counts[0]
+
     def groups(self):
         """Ranks 0 and 1 are one group, 2 and 3 another, and 4 has no loader."""
         if self.setup == "torch":

@@ -10,6 +10,7 @@ import os
 import socket
 import sys
 import time
+import weakref
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -25,8 +26,11 @@ if TYPE_CHECKING:
 _WORLD = "world"
 _STORE_TIMEOUT = timedelta(seconds=60)
 
-# The nth loader to start in a group meets the nth on each other member.
-_channels: defaultdict[str, Iterator[int]] = defaultdict(itertools.count)
+# The nth attempt to connect a group meets the nth on each other member.
+_attempts: defaultdict[str, Iterator[int]] = defaultdict(itertools.count)
+
+# The engine's connections for each group, which all its loaders share, and whom they were made for.
+_connections: dict[str, tuple[object, object]] = {}
 
 
 class TorchGroup:
@@ -39,36 +43,48 @@ class TorchGroup:
         self._store = store
 
     def open(self, timeout: float) -> StoreRendezvous:
-        prefix = f"feedline/{self._name}/{next(_channels[self._name])}"
+        prefix = f"feedline/{self._name}/{next(_attempts[self._name])}"
         store = _launchers_store(self.rank, timeout) if self._store is None else self._store
-        return StoreRendezvous(store, [f"{prefix}/{rank}" for rank in range(self.size)], self.rank)
+        return StoreRendezvous(store, prefix, self.rank)
+
+    def keep(self, connections: object) -> None:
+        _connections[self._name] = (self._identity(), connections)
+
+    def connections(self) -> object:
+        """What `keep` was given, or None."""
+        identity, connections = _connections.get(self._name, (None, None))
+        return connections if identity == self._identity() else None
+
+    def _identity(self) -> object:
+        """A process group that is initialised again has a new store, and may have new members."""
+        store = None if self._store is None else weakref.ref(self._store)
+        return os.getpid(), self.rank, self.size, store
 
 
 class StoreRendezvous:
-    """One channel's keys in the store.
+    """The keys in the store through which a group connects.
 
     They do not include torchrun's restart count, in which machines may differ. They are removed
     after use, and the engine sees through any that a killed run has left.
     """
 
-    def __init__(self, store: Store, keys: list[str], rank: int) -> None:
+    def __init__(self, store: Store, prefix: str, rank: int) -> None:
         self._store = store
-        self._keys = keys
+        self._prefix = prefix
         self._rank = rank
 
     def post(self, card: str) -> None:
         with _explaining_failure():
-            self._store.set(self._keys[self._rank], card)
+            self._store.set(f"{self._prefix}/{self._rank}", card)
 
     def find(self, rank: int) -> str | None:
-        key = self._keys[rank]
+        key = f"{self._prefix}/{rank}"
         with _explaining_failure():
             return self._store.get(key).decode() if self._store.check([key]) else None
 
     def clear(self) -> None:
         with suppress(RuntimeError):  # Not every store can delete.
-            for key in self._keys:
-                self._store.delete_key(key)
+            self._store.delete_key(f"{self._prefix}/{self._rank}")
 
 
 def initialised_group() -> TorchGroup | None:
@@ -92,7 +108,7 @@ def initialised_group() -> TorchGroup | None:
     ranks_of = defaultdict(list)
     for other, replica in enumerate(replicas):
         ranks_of[replica].append(other)
-    # Ranks count their channels by name, so the name must differ whenever the members do.
+    # Connections are kept by name, so the name must differ whenever the members do.
     members = [ranks_of[replica][place_in_replica] for replica in range(len(ranks_of))]
     name = hashlib.sha256(repr(members).encode()).hexdigest()[:16]
     return TorchGroup(replicas[rank], len(members), name, store)

@@ -2,11 +2,13 @@
 
 #include <pthread.h>
 
+#include <algorithm>
 #include <tuple>
 
 #include "feedline/core/errors.h"
 #include "feedline/core/log.h"
 #include "loader/state/layout.h"
+#include "ranks/connect_deadline.h"
 
 namespace feedline::loading {
 namespace {
@@ -70,8 +72,9 @@ std::shared_ptr<Feeder> Session::start(const Pipe& pipe, const engine::PlanPtr& 
     runtime->set_plan(pipe, plan);
   }
   if (!channel && plan->sharded() && ranks.world_size > 1 && ranks.connect) {
-    channel = std::make_shared<PeerChannel>(ranks.connect([this] { poll(); }), ranks.rank,
-                                            ranks.world_size);
+    channel = std::make_shared<PeerChannel>(
+        ranks.connect([this] { poll(); }), ranks.rank, ranks.world_size,
+        std::min(ranks.timeout, options_.timeout.value_or(ranks.timeout)));
   }
   meets = meets && channel && plan->sharded();
   Peers peers;
@@ -88,10 +91,14 @@ std::shared_ptr<Feeder> Session::start(const Pipe& pipe, const engine::PlanPtr& 
   }
   if (!warning.empty()) warn(warning);
   if (meets) {
-    const auto waiter = [&, wait = peers.waiter(),
-                         start = engine::steady_seconds()](auto& missing) {
+    // Loaders share connections, so a rank that has not started this one may show only now.
+    const feedline::ranks::ConnectDeadline deadline(ranks.timeout, {});
+    const auto waiter = [&, wait = peers.waiter()](auto& missing) {
+      if (peers.run == 1 && !deadline.may_go_on()) {
+        deadline.give_up(feedline::ranks::name_ranks(missing));
+      }
       wait(missing);
-      if (engine::steady_seconds() - start < kSecondsToRecover) return;
+      if (deadline.seconds_waited() < kSecondsToRecover) return;
       peers.channel->check_earlier_failure(missing);
     };
     channel->agree_on(terms_of(*plan, layout, position), peers.run, waiter);
@@ -121,9 +128,12 @@ void Session::cancel_feeder(const Lock& /*held*/) {
   if (feeder_) feeder_->cancel();
 }
 
-void Session::leave(const Lock& /*held*/, const std::string& how) {
+void Session::leave(const Lock& /*held*/, const std::string& how, bool had_no_step) {
   if (feeder_ && !feeder_->is_at_epoch_end()) feeder_->cancel();
-  if (channel_) channel_->leave(how);
+  if (!channel_) return;
+  channel_->leave(how);
+  // It may be gone before it has seen whether the others gather.
+  if (had_no_step && options_.uneven == Uneven::kAllow) channel_->notify_directly();
 }
 
 void Session::fail(const Lock& held, std::uint64_t batches, const std::exception_ptr& error) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <mutex>
+#include <set>
 #include <string>
 #include <utility>
 #include <vector>
@@ -10,7 +11,8 @@
 namespace feedline::ranks {
 
 /// Passes a transport's messages to its listener, and keeps those that arrive before there is one.
-/// Thread-safe. It does not own the listener, which must live until `close`.
+/// It reports each rank's closing only once. Thread-safe. It does not own the listener, which must
+/// live until `close`.
 class Mailbox {
  public:
   void deliver(int from, std::string text) { put({from, false, std::move(text)}); }
@@ -38,7 +40,8 @@ class Mailbox {
 
   void put(Message message) {
     const std::lock_guard lock(mutex_);
-    if (!closed_) listener_ ? hand_over(std::move(message)) : early_.push_back(std::move(message));
+    if (closed_ || (message.closes && !ended_.insert(message.from).second)) return;
+    listener_ ? hand_over(std::move(message)) : early_.push_back(std::move(message));
   }
 
   void hand_over(Message message) {
@@ -50,6 +53,7 @@ class Mailbox {
   Communicator::Listener* listener_ = nullptr;
   bool closed_ = false;
   std::vector<Message> early_;
+  std::set<int> ended_;
 };
 
 /// The reason given when a rank's end of a channel was destroyed in good order.

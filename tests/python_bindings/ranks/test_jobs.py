@@ -11,16 +11,24 @@ from support.rank_scenarios import BATCH, KEPT, write_files
 
 SCENARIOS = ["default_service", "balanced", "two_loaders", "gathered", "large_gather", "all_break"]
 SCENARIOS += ["one_breaks", "other_seed", "other_pipe", "other_data", "other_epoch", "one_raises"]
-SLOW = ["one_stalls", "waiting_cost", "one_never_starts"]
+LATE = ["one_stalls", "one_never_starts"]
+SLOW = ["waiting_cost", *LATE]
+
+
+def with_relays(launcher):
+    """So few ranks would otherwise send everything straight to each other."""
+    variables = {"FEEDLINE_DIRECT_RANKS": "2"}
+    return lambda *job: [(command, own | variables) for command, own in launcher(*job)]
+
 
 # The launcher, the ranks, what they set up before the first loader, and further scenarios.
 JOBS = {
     "mpirun-2": (mpirun, 2, "nothing", ["with_workers", "mpi_collectives", *SLOW]),
-    "mpirun-3-one-thread": (mpirun, 3, "mpi4py-single", ["mpi_collectives", *SLOW]),
-    "mpirun-5": (mpirun, 5, "mpi4py-multiple", ["mpi_collectives", "groups"]),
+    "mpirun-3-one-thread": (mpirun, 3, "mpi4py-single", ["mpi_collectives", "sockets", *SLOW]),
+    "mpirun-5": (with_relays(mpirun), 5, "mpi4py-multiple", ["mpi_collectives", "groups", *LATE]),
     "torchrun-2": (torchrun, 2, "nothing", ["with_workers", "late_process_group"]),
     "torchrun-3": (torchrun, 3, "torch", ["ddp", "join", *SLOW]),
-    "torchrun-5": (torchrun, 5, "torch", ["groups"]),
+    "torchrun-5": (with_relays(torchrun), 5, "torch", ["ddp", "sockets", "groups", *LATE]),
     "srun-2": (lambda *job: srun(*job, master=True), 2, "nothing", ["late_process_group"]),
     "networks-3": (separate_networks, 3, "nothing", ["one_dies"]),
 }
@@ -152,6 +160,11 @@ def test_a_rank_that_dies_is_named_long_before_the_timeout(job):
 @jobs_with("waiting_cost")
 def test_waiting_spins_no_core(job):
     assert max(job.values("waiting_cost")) < 0.25
+
+
+@jobs_with("sockets")
+def test_loaders_share_their_connections(job):
+    assert job.values("sockets") == [0] * job.size
 
 
 @jobs_with("groups")

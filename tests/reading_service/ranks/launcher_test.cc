@@ -10,8 +10,8 @@
 namespace feedline {
 namespace {
 
-using testing::HasSubstr;
-using testing::ThrowsMessage;
+using ::testing::HasSubstr;
+using ::testing::ThrowsMessage;
 
 /// Replaces the whole environment with "A=1 B=2" while it exists.
 class Environment {

@@ -7,20 +7,20 @@
 #include <future>
 #include <map>
 #include <mutex>
-#include <sstream>
+#include <thread>
 
 #include "feedline/core/errors.h"
 #include "feedline/reading_service/rendezvous.h"
 #include "ranks/connect_deadline.h"
-#include "ranks/tcp/network.h"
-#include "ranks/tcp/socket.h"
+#include "ranks/tcp/card.h"
+#include "ranks/tcp/link.h"
 
 namespace feedline {
 namespace {
 
-using testing::ElementsAre;
-using testing::HasSubstr;
-using testing::ThrowsMessage;
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using ::testing::ThrowsMessage;
 using End = std::unique_ptr<Communicator>;
 using Connect = std::function<End(int rank, const Poll&)>;
 
@@ -97,7 +97,7 @@ std::vector<int> open_descriptors() {
   return found;
 }
 
-class Transport : public testing::TestWithParam<std::string_view> {
+class Transport : public ::testing::TestWithParam<std::string_view> {
  protected:
   static Connect job(int size, double timeout = 20) {
     if (GetParam() == "tcp") return over_tcp(size, timeout, std::make_shared<Ledger>());
@@ -108,7 +108,7 @@ class Transport : public testing::TestWithParam<std::string_view> {
 };
 
 TEST_P(Transport, DeliversInOrderBetweenAllPairsAlsoWhatCameBeforeListen) {
-  constexpr int kSize = 7;
+  constexpr int kSize = 11;
   std::array<Ledger, kSize> heard;
   const auto ends = connect_all(kSize, job(kSize));
   const auto text = [](int from, int to) { return std::string(1 + from * kSize + to, 'x'); };
@@ -153,7 +153,7 @@ TEST_P(Transport, APollEndsTheWait) {
   EXPECT_THROW(job(2, 1000)(0, [] { throw std::domain_error("stop"); }), std::domain_error);
 }
 
-INSTANTIATE_TEST_SUITE_P(, Transport, testing::Values("memory", "tcp"));
+INSTANTIATE_TEST_SUITE_P(, Transport, ::testing::Values("memory", "tcp"));
 
 TEST(InMemory, TheNthConnectionsOfAllRanksFormOneChannel) {
   Ledger first_heard;
@@ -185,31 +185,39 @@ TEST(Tcp, CardsLeftByAnEarlierRunDoNoHarm) {
   EXPECT_THAT(heard.of(2, 1), ElementsAre("fresh"));
 }
 
-TEST(Tcp, ListensOnLoopbackTurnsAwayAWrongTokenAndThenStopsListening) {
+TEST(Tcp, ListensOnLoopbackAndTurnsAwayAWrongToken) {
   const auto store = std::make_shared<Ledger>();
   const Connect connect = over_tcp(2, 20, store);
-  Seat(*store, 1).post(ranks::network_identity());
   auto first = std::async(std::launch::async, connect, 0, Poll{});
-  std::string network;
-  ranks::Address address;
-  std::istringstream(store->of(0, 2).back()) >> network >> address.host >> address.port;
-  EXPECT_EQ(address.host, "127.0.0.1");
+  const ranks::Card card = ranks::Card::parse(store->of(0, 1).back());
+  EXPECT_EQ(card.address.host, "127.0.0.1");
 
-  const auto greet_wrongly = [&] {
-    const ranks::Socket socket = ranks::Socket::dial(address);
-    const std::string greeting = std::string(32, '0') + std::string("\1\0\0\0", 4);
-    std::string_view unsent = greeting;
-    std::string answer;
-    eventually([&] {
-      unsent.empty() ? socket.read(answer, 1) : socket.write(unsent);
-      return !answer.empty();
-    });
+  const auto greet = [&](const std::string& token) {
+    ranks::Link link(ranks::Socket::dial(card.address));
+    link.queue({0, token + std::string("\1\0\0\0", 4)});
+    eventually([&] { return link.write_what_fits() && link.read(100); });
   };
-  const ranks::Socket silent = ranks::Socket::dial(address);
-  EXPECT_THAT(greet_wrongly, ThrowsMessage<std::system_error>(HasSubstr("reset")));
+  const ranks::Socket silent = ranks::Socket::dial(card.address);
+  for (const std::size_t size : {0, 32, 1000}) {
+    EXPECT_THAT([&] { greet(std::string(size, '0')); },
+                ThrowsMessage<std::system_error>(HasSubstr("reset")));
+  }
   const End second = connect(1, {});
-  const End linked = first.get();
-  EXPECT_THAT(greet_wrongly, ThrowsMessage<std::system_error>(HasSubstr("refused")));
+  first.get().reset();
+  EXPECT_THROW(greet(card.password), std::system_error);
+}
+
+TEST(Tcp, ARankThatConnectsOnDemandIsHeardAndOneThatHasGoneIsReported) {
+  // Among so many, rank 3 has no connection with ranks 6 and 8 at first.
+  Ledger heard;
+  auto ends = connect_all(20, over_tcp(20, 20, std::make_shared<Ledger>()));
+  ends[3]->listen(heard);
+  ends[6]->send(3, "called");
+  ends[6].reset();
+  ends[8].reset();
+  ends[3]->send(8, "dropped");
+  EXPECT_THAT(heard.of(6, 2), ElementsAre("called", "it closed its loader"));
+  EXPECT_THAT(heard.of(8, 1), ElementsAre(HasSubstr("cannot be reached")));
 }
 
 TEST(Tcp, IdleConnectionsAreProbed) {

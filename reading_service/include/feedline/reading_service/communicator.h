@@ -17,7 +17,8 @@ class Communicator {
     virtual ~Listener() = default;
     virtual void on_message(int from, std::string message) = 0;
 
-    /// No more will come from that rank. A transport that cannot tell never calls this.
+    /// No more will come from that rank. A transport that cannot tell never calls this. One that
+    /// connects on demand need call it only for ranks that have sent or been sent something.
     virtual void on_closed(int from, const std::string& reason) = 0;
   };
 
@@ -44,7 +45,8 @@ struct Ranks {
   double timeout = 1800;
 
   /// Opens a new channel. It is collective, runs on the thread that iterates the loader, and throws
-  /// DistributedError, naming the missing ranks where it can. Empty means no communication.
+  /// DistributedError, naming the missing ranks where it can. It need not wait for the others, if
+  /// what is sent to them is kept. Empty means no communication.
   std::function<std::unique_ptr<Communicator>(const Poll&)> connect{};
 };
 

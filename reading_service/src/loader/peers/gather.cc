@@ -215,7 +215,6 @@ Gatherer Gatherer::next_call() {
 }
 
 Value Gatherer::gather(const Value& outputs, const Peers& peers, bool in_epoch) {
-  using IfLeft = PeerChannel::IfLeft;
   Contribution own{static_cast<int>(layout_.rank), step_.number - layout_.rank, step_.size,
                    step_.places(), outputs};
   own.has_columns = !columns_.empty() && specs_in(outputs) == columns_;
@@ -225,10 +224,11 @@ Value Gatherer::gather(const Value& outputs, const Peers& peers, bool in_epoch) 
       throw DistributedError("gather() needs ranks that communicate, and these cannot");
     }
     // After the loop every rank has left, and under "allow" some leave before others.
-    const IfLeft if_left = !in_epoch                               ? IfLeft::kKeepWaiting
-                           : layout_.rule.uneven == Uneven::kAllow ? IfLeft::kDoWithout
-                                                                   : IfLeft::kFail;
-    const PeerChannel::Tag tag{peers.run, PeerChannel::Topic::kGather, calls_};
+    const bool allows = layout_.rule.uneven == Uneven::kAllow;
+    const IfLeft if_left = !in_epoch ? IfLeft::kKeepWaiting
+                           : allows  ? IfLeft::kDoWithout
+                                     : IfLeft::kFail;
+    const Tag tag{peers.run, allows ? Topic::kGatherOfRest : Topic::kGather, calls_};
     const auto messages = peers.channel->all_gather(tag, encode(own), peers.waiter(), if_left);
     all.clear();
     for (int from = 0; from < std::ssize(messages); ++from) {

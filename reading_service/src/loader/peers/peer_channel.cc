@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <chrono>
+#include <iterator>
+#include <limits>
 #include <span>
 
 #include "feedline/core/errors.h"
@@ -14,6 +16,16 @@ namespace feedline::loading {
 namespace {
 
 constexpr auto kWaiterInterval = std::chrono::milliseconds(50);
+constexpr auto kListInterval = std::chrono::seconds(1);
+
+/// After so long, a rank that owes a direct message is called, since a transport can tell that it
+/// has gone only if there is a connection.
+constexpr auto kTimeBeforePing = std::chrono::seconds(1);
+
+/// A failed gather does not fail the loader. But if a rank leaves or closes over it, those that
+/// need it must learn the cause, or they would blame it. A fault with this number ends only their
+/// waits.
+constexpr std::uint64_t kAfterAllBatches = std::numeric_limits<std::uint64_t>::max();
 
 void expect_equal(const std::string& name, const std::vector<std::string_view>& values) {
   std::map<std::string_view, int> votes;
@@ -28,92 +40,146 @@ void expect_equal(const std::string& name, const std::vector<std::string_view>& 
 
 }  // namespace
 
-PeerChannel::PeerChannel(std::unique_ptr<Communicator> communicator, int rank, int world_size)
-    : rank_(rank),
-      status_(static_cast<std::size_t>(world_size)),
-      communicator_(std::move(communicator)) {
+PeerChannel::PeerChannel(std::unique_ptr<Communicator> communicator, int rank, int world_size,
+                         double timeout)
+    : routes_(rank, world_size), relay_(std::move(communicator), routes_, timeout) {
   for (int other = 0; other < world_size; ++other) {
     if (other != rank) peers_.push_back(other);
   }
-  communicator_->listen(*this);
+  relay_.listen(*this);
+}
+
+PeerChannel::~PeerChannel() {
+  if (broken_gather_.empty() || failed_run_ == run_) return;
+  try {
+    fail(kAfterAllBatches, broken_gather_);
+  } catch (const std::exception&) {
+    // They still hear of the closing.
+  }
 }
 
 void PeerChannel::begin_run() {
   const std::lock_guard lock(mutex_);
   inbox_.erase(inbox_.begin(), inbox_.lower_bound({.run = ++run_}));
+  broken_gather_.clear();
 }
 
 void PeerChannel::fail(std::uint64_t batches, const std::string& message) {
   failed_run_ = run();
-  send_to_all({run_, Topic::kFault, batches}, message);
+  give_notice({run_, Topic::kFault, batches}, message);
+}
+
+void PeerChannel::give_notice(const Tag& tag, std::string_view text) {
+  std::unique_lock lock(mutex_);
+  if (tag.topic == Topic::kLeft && !broken_gather_.empty() && failed_run_ != run_) {
+    const std::string cause = broken_gather_;
+    const threads::Unlocked unlocked(lock);
+    fail(kAfterAllBatches, cause);
+  }
+  const std::string payload = encode_notice(text, last_sent_);
+  last_notices_[tag.topic] = {tag, payload};
+  const bool directly = notifies_directly_;
+  lock.unlock();
+  relay_.broadcast(tag, payload);
+  if (!directly) return;
+  for (const int peer : peers_) relay_.send(peer, tag, payload);
+}
+
+void PeerChannel::notify_directly() {
+  const std::lock_guard lock(mutex_);
+  if (!routes_.has_relays() || std::exchange(notifies_directly_, true)) return;
+  for (const auto& [topic, notice] : last_notices_) {
+    for (const int peer : peers_) relay_.post(peer, notice.first, notice.second);
+  }
+}
+
+void PeerChannel::note_sent(const Tag& tag) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(last_sent_, [&](const Tag& earlier) { return earlier.topic == tag.topic; });
+  last_sent_.push_back(tag);
 }
 
 void PeerChannel::send(int to, const Tag& tag, std::string_view payload) {
-  WireWriter out;
-  out.number(tag.run).number(static_cast<std::uint64_t>(tag.topic)).number(tag.number);
-  std::string message = std::move(out.text(payload)).finish();
-  bytes_sent_ += message.size();
-  communicator_->send(to, std::move(message));
+  note_sent(tag);
+  relay_.send(to, tag, payload);
 }
 
 void PeerChannel::send_to_all(const Tag& tag, std::string_view payload) {
-  for (const int peer : peers_) send(peer, tag, payload);
+  note_sent(tag);
+  if (is_from_all(tag.topic)) {
+    relay_.broadcast(tag, payload);
+    // The others will not wait long to see whether a rank that has failed goes on.
+    if (tag.topic == Topic::kHello && failed_run_ > 0) relay_.hurry();
+    return;
+  }
+  notify_directly();
+  for (const int peer : peers_) relay_.send(peer, tag, payload);
 }
 
-void PeerChannel::on_message(int from, std::string message) {
-  Tag tag;
-  std::string payload;
-  try {
-    WireReader reader(message);
-    tag = {reader.number(), static_cast<Topic>(reader.number()), reader.number()};
-    payload = reader.text();
-  } catch (const Error& damaged) {
-    return on_closed(from, damaged.what());
+void PeerChannel::on_letters(std::span<const Letter> letters) {
+  bool is_news = false;
+  bool may_outlast_relays = false;
+  {
+    const std::lock_guard lock(mutex_);
+    for (const Letter& letter : letters) {
+      may_outlast_relays |= letter.tag.topic == Topic::kGatherOfRest;
+      if (is_notice(letter.tag.topic)) {
+        if (standings_.note(letter)) troubled_ = true;
+        is_news = true;
+      } else if (letter.tag.run >= run_) {
+        auto& received = inbox_[letter.tag];
+        received[letter.origin] = letter.payload;
+        // Spare one that waits for all ranks a wake-up for each.
+        is_news |= !is_from_all(letter.tag.topic) || received.size() == peers_.size();
+      }
+    }
   }
-  const std::lock_guard lock(mutex_);
-  PeerStatus& peer = status_.at(static_cast<std::size_t>(from));
-  if (tag.topic == Topic::kLeft || tag.topic == Topic::kFault) {
-    (tag.topic == Topic::kLeft ? peer.left : peer.fault) = {tag.run, tag.number,
-                                                            std::move(payload)};
-    if (tag.topic == Topic::kFault) troubled_ = true;
-  } else if (tag.run >= run_) {
-    auto& received = inbox_[tag];
-    received[from] = std::move(payload);
-    // Most waits are for all ranks, so spare the waiter a wake-up for each.
-    const bool is_from_all = tag.topic == Topic::kHello || tag.topic == Topic::kReport;
-    if (is_from_all && received.size() < peers_.size()) return;
-  }
-  changed_.notify_all();
-}
-
-void PeerChannel::on_closed(int from, const std::string& reason) {
-  const std::lock_guard lock(mutex_);
-  status_.at(static_cast<std::size_t>(from)).closed = reason;
-  troubled_ = true;
-  changed_.notify_all();
+  if (is_news) changed_.notify_all();
+  if (may_outlast_relays) notify_directly();
 }
 
 std::vector<std::optional<std::string>> PeerChannel::receive(const std::vector<int>& ranks,
                                                              const Tag& tag, const Waiter& waiter,
                                                              IfLeft if_left) {
+  using Clock = std::chrono::steady_clock;
   std::unique_lock lock(mutex_);
-  const auto find_missing = [&] {
-    const auto& received = inbox_[tag];
-    std::vector<int> missing;
-    for (const int rank : ranks) {
-      const bool excused = if_left == IfLeft::kDoWithout && status_[rank].left.run >= tag.run;
-      if (!received.contains(rank) && !excused) missing.push_back(rank);
-    }
-    return missing;
+  const auto is_missing = [&](int rank) {
+    return !inbox_[tag].contains(rank) &&
+           !(if_left == IfLeft::kDoWithout && standings_.has_left_before(rank, tag));
   };
-  for (auto missing = find_missing(); !missing.empty(); missing = find_missing()) {
-    throw_if_never_coming(missing, tag.run, if_left);
-    if (changed_.wait_for(lock, kWaiterInterval) == std::cv_status::no_timeout) continue;
-    missing = find_missing();
+  auto next_look = Clock::now() + kWaiterInterval;
+  auto ping_at = is_from_all(tag.topic) || !routes_.has_relays() ? Clock::time_point::max()
+                                                                 : Clock::now() + kTimeBeforePing;
+  // A look at all ranks takes time in a large job. So it is made once in an interval at most, and
+  // seldom unless something has come.
+  std::vector<int> missing;
+  std::size_t count_at_list = 0;
+  auto list_again_at = next_look;
+  for (auto first = ranks.begin();
+       (first = std::find_if(first, ranks.end(), is_missing)) != ranks.end();) {
+    const bool is_hopeless = standings_.is_never_coming(*first, tag, if_left);
+    if (!is_hopeless && Clock::now() < next_look) {
+      if (changed_.wait_until(lock, next_look) == std::cv_status::no_timeout) missing.clear();
+      continue;
+    }
+    const bool has_more = std::exchange(count_at_list, inbox_[tag].size()) != inbox_[tag].size();
+    if (is_hopeless || has_more || missing.empty() || Clock::now() > list_again_at) {
+      missing.clear();
+      std::copy_if(first, ranks.end(), std::back_inserter(missing), is_missing);
+      standings_.check_coming(missing, tag, if_left);
+      list_again_at = Clock::now() + kListInterval;
+    }
     const threads::Unlocked unlocked(lock);
-    if (!missing.empty()) waiter(missing);
+    if (Clock::now() > ping_at) {
+      for (const int rank : missing) relay_.post(rank, {.topic = Topic::kPing}, {});
+      ping_at = Clock::time_point::max();
+    }
+    waiter(relay_.suspects(missing));
+    next_look = Clock::now() + kWaiterInterval;
   }
-  auto received = std::move(inbox_.extract(tag).mapped());
+  auto received = std::move(inbox_[tag]);
+  inbox_.erase(tag);
+  lock.unlock();
   std::vector<std::optional<std::string>> messages(ranks.size());
   for (std::size_t i = 0; i < ranks.size(); ++i) {
     if (auto message = received.extract(ranks[i])) messages[i] = std::move(message.mapped());
@@ -124,10 +190,20 @@ std::vector<std::optional<std::string>> PeerChannel::receive(const std::vector<i
 std::vector<std::optional<std::string>> PeerChannel::all_gather(const Tag& tag, std::string own,
                                                                 const Waiter& waiter,
                                                                 IfLeft if_left) {
+  const auto note_outcome = [this](const char* failure) {
+    const std::lock_guard lock(mutex_);
+    broken_gather_ = failure;
+  };
   send_to_all(tag, own);
-  auto messages = receive(peers_, tag, waiter, if_left);
-  messages.insert(messages.begin() + rank_, std::move(own));
-  return messages;
+  try {
+    auto messages = receive(peers_, tag, waiter, if_left);
+    note_outcome("");
+    messages.insert(messages.begin() + routes_.rank(), std::move(own));
+    return messages;
+  } catch (const DistributedError& error) {
+    note_outcome(error.what());
+    throw;
+  }
 }
 
 void PeerChannel::agree_on(const Terms& terms, std::uint64_t run, const Waiter& waiter) {
@@ -151,56 +227,15 @@ std::optional<std::string> PeerChannel::try_receive(int rank, const Tag& tag) {
   return std::move(inbox_.extract(received).mapped()[rank]);
 }
 
-/// A failure makes other ranks leave in turn, so causes are looked for before their effects.
-void PeerChannel::throw_if_never_coming(const std::vector<int>& missing, std::uint64_t run,
-                                        IfLeft if_left) const {
-  for (const int rank : missing) {
-    if (status_[rank].fault.run >= run) throw DistributedError(status_[rank].fault.text);
-  }
-  for (const int rank : missing) {
-    if (status_[rank].closed && status_[rank].left.run < run) throw_closed(rank);
-  }
-  for (const int rank : missing) {
-    if (status_[rank].left.run >= run && if_left == IfLeft::kFail) {
-      throw DistributedError(
-          fmt::format("rank {} {}, and this rank still needs it", rank, status_[rank].left.text));
-    }
-    if (status_[rank].closed) throw_closed(rank);
-  }
-}
-
-void PeerChannel::throw_closed(int rank) const {
-  const PeerStatus& peer = status_[rank];
-  if (peer.fault.run > peer.left.run) throw DistributedError(peer.fault.text);
-  throw DistributedError(
-      fmt::format("rank {} has died, exited or shut its loader down: {}", rank, *peer.closed));
-}
-
 void PeerChannel::check(std::uint64_t batches) const {
   if (!troubled_) return;
   const std::lock_guard lock(mutex_);
-  const std::uint64_t run = run_;
-  for (const int rank : peers_) {
-    const PeerStatus& peer = status_[rank];
-    // A peer may learn of this rank's failure first. This rank then goes on to the original.
-    if (peer.fault.run == run && peer.fault.batches <= batches &&
-        !peer.fault.text.starts_with(failure_of(rank_, ""))) {
-      throw DistributedError(peer.fault.text);
-    }
-    if (peer.closed && peer.left.run < run && peer.fault.run < run) throw_closed(rank);
-  }
+  standings_.check_run(run_, batches);
 }
 
 void PeerChannel::check_earlier_failure(const std::vector<int>& ranks) const {
   const std::lock_guard lock(mutex_);
-  for (const int rank : ranks) {
-    const RunEnd& fault = status_[rank].fault;
-    if (fault.run + 1 == run_ && fault.run > failed_run_) throw DistributedError(fault.text);
-  }
-}
-
-std::string failure_of(int rank, std::string_view cause) {
-  return fmt::format("rank {} failed: {}", rank, cause);
+  if (run_ > failed_run_ + 1) standings_.check_not_failed_in(ranks, run_ - 1);
 }
 
 void throw_stalled(const std::vector<int>& ranks, double seconds, const char* doing) {

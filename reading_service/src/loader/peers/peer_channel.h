@@ -8,11 +8,17 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "feedline/reading_service/communicator.h"
+#include "loader/peers/letter.h"
+#include "loader/peers/relay.h"
+#include "loader/peers/standings.h"
+#include "ranks/routes.h"
 
 namespace feedline::loading {
 
@@ -24,41 +30,27 @@ using Terms = std::vector<std::pair<std::string, std::string>>;
 ///
 /// Every start of an iterator is a *run*. All ranks number the runs alike, which keeps the messages
 /// of an abandoned epoch out of the next.
-class PeerChannel final : private Communicator::Listener {
+class PeerChannel final : private Relay::Recipient {
  public:
-  enum class Topic : std::uint8_t {
-    kHello,
-    kReport,
-    kSamples,
-    kGather,
-    kLeft,
-    kFault,
-    kIterableDigests
-  };
-
-  struct Tag {
-    std::uint64_t run = 0;
-    Topic topic = Topic::kHello;
-    std::uint64_t number = 0;
-
-    friend auto operator<=>(const Tag&, const Tag&) = default;
-  };
-
-  /// Called now and then during a wait, with the ranks that are missing. It throws to give up.
+  /// Called now and then during a wait, with the ranks that hold it up. It throws to give up.
   using Waiter = std::function<void(const std::vector<int>& missing)>;
 
-  /// What a wait does about a rank that has left the run without sending.
-  enum class IfLeft : std::uint8_t { kFail, kDoWithout, kKeepWaiting };
-
-  PeerChannel(std::unique_ptr<Communicator> communicator, int rank, int world_size);
+  /// `timeout` is the shortest time after which a waiter gives up.
+  PeerChannel(std::unique_ptr<Communicator> communicator, int rank, int world_size, double timeout);
+  ~PeerChannel() override;
 
   void begin_run();
   std::uint64_t run() const noexcept { return run_; }
 
   /// Tell the peers that this rank takes no more steps in this run, or why it failed.
-  void leave(const std::string& how) { send_to_all({run_, Topic::kLeft}, how); }
+  void leave(const std::string& how) { give_notice({run_, Topic::kLeft}, how); }
   void fail(std::uint64_t batches, const std::string& message);
 
+  /// Has this rank's last and later notices go straight to all peers too, since relays may end
+  /// while some ranks go on. That costs a connection to each.
+  void notify_directly();
+
+  /// Once a tag is sent to one rank, it must be sent to all that wait for it.
   void send(int to, const Tag& tag, std::string_view payload);
   void send_to_all(const Tag& tag, std::string_view payload);
 
@@ -87,39 +79,29 @@ class PeerChannel final : private Communicator::Listener {
   /// Throws DistributedError if one of `ranks` has failed in a run that this rank got through.
   void check_earlier_failure(const std::vector<int>& ranks) const;
 
-  std::uint64_t bytes_sent() const noexcept { return bytes_sent_; }
+  std::uint64_t bytes_sent() const noexcept { return relay_.bytes_sent(); }
 
  private:
-  struct RunEnd {
-    std::uint64_t run = 0;
-    std::uint64_t batches = 0;
-    std::string text;
-  };
-  struct PeerStatus {
-    RunEnd left;
-    RunEnd fault;
-    std::optional<std::string> closed;
-  };
+  void on_letters(std::span<const Letter> letters) override;
+  void note_sent(const Tag& tag);
+  void give_notice(const Tag& tag, std::string_view text);
 
-  void on_message(int from, std::string message) override;
-  void on_closed(int from, const std::string& reason) override;
-  void throw_if_never_coming(const std::vector<int>& missing, std::uint64_t run,
-                             IfLeft if_left) const;
-  [[noreturn]] void throw_closed(int rank) const;
-
-  int rank_;
+  ranks::Routes routes_;
   std::vector<int> peers_;
-  std::atomic<std::uint64_t> bytes_sent_{0};
   std::atomic<std::uint64_t> run_{0};
   std::atomic<bool> troubled_{false};         // whether any peer has failed or closed
   std::atomic<std::uint64_t> failed_run_{0};  // the last one that failed on this rank
 
-  mutable std::mutex mutex_;  // guards the next two, and changes of run_
+  mutable std::mutex mutex_;  // guards the next group, and changes of run_
   std::map<Tag, std::map<int, std::string>> inbox_;
-  std::vector<PeerStatus> status_;
+  Standings standings_{routes_};
+  std::vector<Tag> last_sent_;  // of each topic
+  std::map<Topic, std::pair<Tag, std::string>> last_notices_;
+  bool notifies_directly_ = false;
+  std::string broken_gather_;  // why the last all_gather failed
   std::condition_variable changed_;
 
-  std::unique_ptr<Communicator> communicator_;  // last, so that its calls end first
+  Relay relay_;  // last, so that its calls end first
 };
 
 /// What it takes to talk to the other ranks during one run.
@@ -128,9 +110,6 @@ struct Peers {
   std::uint64_t run = 0;
   std::function<PeerChannel::Waiter()> waiter{};  ///< makes the waiter for one wait
 };
-
-/// What the other ranks are told when `rank` has failed.
-std::string failure_of(int rank, std::string_view cause);
 
 /// Throws the DistributedError for ranks that have kept this one waiting for `seconds`.
 [[noreturn]] void throw_stalled(const std::vector<int>& ranks, double seconds, const char* doing);

@@ -40,9 +40,9 @@ IterableWatch::IterableWatch(engine::EpochRun& run, const Layout& layout, Peers 
   run_.iterable_digests.emplace();
 }
 
-PeerChannel::Tag IterableWatch::tag(std::uint64_t number) const {
+Tag IterableWatch::tag(std::uint64_t number) const {
   // skip() may take a run into later epochs.
-  return {peers_.run, PeerChannel::Topic::kIterableDigests, (run_.epoch << 40U) + number};
+  return {peers_.run, Topic::kIterableDigests, (run_.epoch << 40U) + number};
 }
 
 void IterableWatch::send() {
@@ -69,8 +69,8 @@ void IterableWatch::receive(const std::string& message) {
 
 void IterableWatch::compare() {
   if (std::exchange(waits_, false)) {
-    const auto first = peers_.channel->receive({previous_}, tag(0), peers_.waiter(),
-                                               PeerChannel::IfLeft::kDoWithout);
+    const auto first =
+        peers_.channel->receive({previous_}, tag(0), peers_.waiter(), IfLeft::kDoWithout);
     if (first[0]) receive(*first[0]);
   }
   while (const auto message = peers_.channel->try_receive(previous_, tag(received_)))

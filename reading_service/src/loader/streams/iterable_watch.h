@@ -29,7 +29,7 @@ class IterableWatch {
   /// By where a stretch ends, then by stage and reader. The last stretch is at the largest place.
   using StretchKey = std::tuple<std::uint64_t, engine::StageId, std::uint64_t>;
 
-  PeerChannel::Tag tag(std::uint64_t number) const;
+  Tag tag(std::uint64_t number) const;
   void receive(const std::string& message);
   void compare_stretch(const engine::IterableDigest& own, const engine::Trail& other);
 

@@ -11,7 +11,6 @@ namespace feedline::loading {
 namespace {
 
 using End = schedule::LaneCount::End;
-using Topic = PeerChannel::Topic;
 
 void write(WireWriter& out, const std::vector<PlacedSample>& samples, const engine::Plan& plan,
            engine::StageId stage) {
@@ -112,12 +111,15 @@ void LaneExchange::dispatch(const std::vector<schedule::Move>& moves, PartialSte
 }
 
 void LaneExchange::finish_round(std::deque<PartialStep>& steps) {
-  const PeerChannel::Tag tag{peers_.run, Topic::kSamples, round_++};
+  const Tag tag{peers_.run, Topic::kSamples, round_++};
+  // A sample that cannot travel must be found before any is sent.
+  std::map<int, std::string> parcels;
   for (const auto& [rank, samples] : std::exchange(outgoing_, {})) {
     WireWriter out;
     write(out, samples, plan_, layout_.spine);
-    peers_.channel->send(rank, tag, std::move(out).finish());
+    parcels[rank] = std::move(out).finish();
   }
+  for (auto& [rank, parcel] : parcels) peers_.channel->send(rank, tag, std::exchange(parcel, {}));
 
   std::vector<int> senders;
   for (const PartialStep& step : steps) {

@@ -1,209 +1,322 @@
-// Links every pair of ranks. Each takes the calls of all higher ranks and then calls the lower ones
-// from the top down, so rank 0 is the last to be reached.
+// How the ranks of a group find each other. Each leaves its card in the store, and calls its
+// children in a tree. All cards then travel up and down that tree, so no rank asks the store for
+// more than those of its neighbours there.
 
 #include <fmt/format.h>
-#include <poll.h>
 
-#include <array>
-#include <cstring>
-#include <list>
-#include <random>
-#include <sstream>
+#include <algorithm>
+#include <map>
+#include <mutex>
+#include <set>
 #include <system_error>
+#include <tuple>
 
 #include "feedline/core/errors.h"
+#include "feedline/core/internal/fork.h"
+#include "feedline/core/internal/wire.h"
 #include "feedline/core/log.h"
 #include "feedline/reading_service/rendezvous.h"
 #include "ranks/connect_deadline.h"
-#include "ranks/tcp/mesh.h"
+#include "ranks/routes.h"
 #include "ranks/tcp/network.h"
+#include "ranks/tcp/switchboard.h"
 
 namespace feedline {
 namespace ranks {
 namespace {
 
-constexpr std::size_t kTokenSize = 32;
-constexpr std::size_t kGreetingSize = kTokenSize + sizeof(int);
+constexpr const char* kLoopback = "127.0.0.1";
+constexpr double kFirstStorePause = 0.01;
+constexpr double kLongestStorePause = 0.25;
 constexpr double kSecondsBeforeWarning = 10;
+constexpr double kSecondsToShareBlame = 0.25;
+constexpr double kSecondsToBeCalled = 10;
 
-std::string random_token() {
-  std::random_device source;
-  return fmt::format("{:08x}{:08x}{:08x}{:08x}", source(), source(), source(), source());
+/// A text for each of some ranks.
+using Texts = std::map<int, std::string>;
+
+/// The cards of some ranks, or else the ranks to blame for giving up, each with what is wrong with
+/// it. That is empty for one that has not come.
+enum class Subject : std::uint8_t { kCards, kBlame };
+
+std::string encode_texts(Subject subject, const Texts& texts) {
+  WireWriter out;
+  out.number(static_cast<std::uint64_t>(subject));
+  for (const auto& [rank, text] : texts) out.number(static_cast<std::uint64_t>(rank)).text(text);
+  return std::move(out).finish();
 }
 
-/// Takes the same time wherever the difference lies.
-bool starts_with_token(std::string_view text, std::string_view token) {
-  int difference = 0;
-  for (std::size_t i = 0; i < kTokenSize; ++i) difference |= text[i] ^ token[i];
-  return difference == 0;
-}
+/// What a rank's neighbours in the tree have sent. Thread-safe.
+class TreeInbox final : public Communicator::Listener {
+ public:
+  void on_message(int from, std::string message) override {
+    const std::lock_guard lock(mutex_);
+    unread_.emplace_back(from, std::move(message));
+  }
+  void on_closed(int /*from*/, const std::string& /*reason*/) override {}
 
-/// What a rank publishes through the Rendezvous: first its network, and once it listens, the rest.
-struct Card {
-  std::string network;
-  Address address{};
-  std::string password{};  // proves a caller
-  std::string answer{};    // proves the listener, as a card may be left from an earlier run
-
-  static Card parse(const std::string& text) {
-    Card card;
-    std::istringstream(text) >> card.network >> card.address.host >> card.address.port >>
-        card.password >> card.answer;
-    return card;
+  std::vector<std::pair<int, std::string>> take() {
+    const std::lock_guard lock(mutex_);
+    return std::exchange(unread_, {});
   }
 
-  std::string text() const {
-    return fmt::format("{} {} {} {} {}", network, address.host, address.port, password, answer);
-  }
-
-  bool complete() const { return password.size() == kTokenSize && answer.size() == kTokenSize; }
+ private:
+  std::mutex mutex_;
+  std::vector<std::pair<int, std::string>> unread_;
 };
 
 class Handshake {
  public:
-  Handshake(Rendezvous& rendezvous, int rank, int size, ConnectDeadline deadline)
-      : rendezvous_(rendezvous),
+  Handshake(Switchboard& board, Rendezvous& rendezvous, int rank, int size,
+            ConnectDeadline deadline)
+      : board_(board),
+        rendezvous_(rendezvous),
         rank_(rank),
         size_(size),
         deadline_(std::move(deadline)),
-        links_(static_cast<std::size_t>(size)) {}
+        neighbours_(tree_neighbours(rank, size)),
+        card_(board.listen(kLoopback)),
+        channel_(board.open_channel()) {
+    channel_->listen(inbox_);
+  }
 
-  std::vector<Socket> run() && {
-    const bool one_network = meet();
-    if (rank_ + 1 < size_) take_calls(one_network ? "127.0.0.1" : outward_host());
-    for (int other = rank_ - 1; other >= 0; --other) call(other);
-    return std::move(links_);
+  void run() && {
+    link_tree();
+    std::vector<std::string> cards = share_cards();
+    const std::string network = card_.network + ' ';
+    if (!std::ranges::all_of(cards, [&](const auto& card) { return card.starts_with(network); })) {
+      listen_outward();
+      cards = share_cards();
+    }
+    board_.set_cards(std::move(cards));
+    link_hops();
   }
 
  private:
-  struct Caller {
-    Socket socket;
-    std::string greeting{};
-  };
+  /// Returns whether the card has changed.
+  bool listen_outward() {
+    if (card_.address.host != kLoopback) return false;
+    card_ = board_.listen(outward_host());
+    return true;
+  }
 
-  /// Waits for all ranks, and tells whether they share this one's loopback interface.
-  bool meet() {
+  void link_tree() {
     rendezvous_.post(card_.text());
-    bool one_network = true;
-    deadline_.wait_for_all(size_, [&](int other) {
-      if (other == rank_) return true;
-      const std::optional<std::string> text = rendezvous_.find(other);
-      if (text && Card::parse(*text).network != card_.network) one_network = false;
-      return text.has_value();
-    });
-    return one_network;
-  }
-
-  void take_calls(const std::string& host) {
-    const Socket listener = Socket::listen(host);
-    card_ = {card_.network, listener.address(), random_token(), random_token()};
-    rendezvous_.post(card_.text());
-    std::list<Caller> callers;
-    while (!yet_to_call().empty()) {
-      if (!deadline_.may_go_on()) {
-        throw DistributedError(fmt::format("{} did not connect to rank {} at {} within {} s. {}",
-                                           name_ranks(yet_to_call()), rank_, host,
-                                           deadline_.timeout(), kAdvice));
-      }
-      std::vector<int> watched{listener.descriptor()};
-      for (const Caller& caller : callers) watched.push_back(caller.socket.descriptor());
-      poll_briefly(watched, POLLIN);
-      if (Socket socket = listener.accept()) callers.push_back({std::move(socket)});
-      callers.remove_if([this](Caller& caller) { return settle(caller); });
-    }
-  }
-
-  std::vector<int> yet_to_call() {
-    std::vector<int> ranks;
-    for (int other = rank_ + 1; other < size_; ++other) {
-      if (!link(other)) ranks.push_back(other);
-    }
-    return ranks;
-  }
-
-  /// Admits or turns away a caller. Returns false if its greeting is not complete yet.
-  bool settle(Caller& caller) {
-    try {
-      caller.socket.read(caller.greeting, kGreetingSize);
-      if (caller.greeting.size() < kGreetingSize) return false;
-      if (!starts_with_token(caller.greeting, card_.password)) return true;
-      int other = 0;
-      std::memcpy(&other, &caller.greeting[kTokenSize], sizeof other);
-      if (other <= rank_ || other >= size_) return true;
-      std::string_view answer = card_.answer;
-      caller.socket.write(answer);
-      if (answer.empty()) link(other) = std::move(caller.socket);
-      return true;
-    } catch (const std::system_error&) {
-      return true;
-    }
-  }
-
-  void call(int other) {
-    std::string problem = fmt::format("rank {} stopped answering", other);
-    const bool linked = deadline_.wait_until([&] {
-      const Card card = Card::parse(rendezvous_.find(other).value_or(""));
-      if (!card.complete()) return false;
-      try {
-        link(other) = introduce(card);
-      } catch (const std::system_error& error) {
-        problem = fmt::format("rank {} cannot be reached at {} port {} ({})", other,
-                              card.address.host, card.address.port, error.code().message());
-        if (deadline_.seconds_waited() > kSecondsBeforeWarning && !std::exchange(warned_, true)) {
-          warn(fmt::format("{}; still trying. {}", problem, kAdvice));
+    const auto is_linked = [this](int other) { return board_.status(other).linked; };
+    const double longest_pause = std::min(kLongestStorePause, deadline_.timeout() / 20);
+    double next_look = 0;
+    await([&] {
+      if (const double now = deadline_.seconds_waited(); now >= next_look) {
+        for (const int other : neighbours_) {
+          if (!is_linked(other)) look_for(other);
         }
+        const double later = deadline_.seconds_waited();
+        next_look = later + std::min(later + kFirstStorePause, longest_pause);
       }
-      return static_cast<bool>(link(other));
+      return std::ranges::all_of(neighbours_, is_linked);
     });
-    if (!linked) throw DistributedError(fmt::format("{}. {}", problem, kAdvice));
   }
 
-  /// Throws `std::system_error` unless the card's owner answers.
-  Socket introduce(const Card& card) const {
-    Socket socket = Socket::dial(card.address);
-    std::string greeting = card.password;
-    greeting.append(reinterpret_cast<const char*>(&rank_), sizeof rank_);
-    std::string_view unsent = greeting;
-    std::string answer;
-    while (answer.size() < kTokenSize) {
-      if (!deadline_.may_go_on()) throw std::system_error(ETIMEDOUT, std::generic_category());
-      poll_briefly(std::array{socket.descriptor()}, unsent.empty() ? POLLIN : POLLOUT);
-      unsent.empty() ? socket.read(answer, kTokenSize) : socket.write(unsent);
+  /// A card that an earlier run has left is tried until its rank replaces it.
+  void look_for(int other) {
+    const Card card = Card::parse(rendezvous_.find(other).value_or(""));
+    if (!card.complete()) return;
+    const bool is_far = card.network != card_.network;
+    if (is_far && listen_outward()) rendezvous_.post(card_.text());
+    if (other < rank_) {
+      problems_[other] = fmt::format("rank {} did not connect to rank {} at {}. {}", other, rank_,
+                                     card_.address.host, kNetworkAdvice);
+      return;
     }
-    if (!starts_with_token(answer, card.answer)) {
-      throw std::system_error(ECONNREFUSED, std::generic_category());
+    if (is_far && card.address.host == kLoopback) return;
+    const std::optional<std::string> trouble = board_.status(other).trouble;
+    const bool is_new = std::exchange(called_[other], card.password) != card.password;
+    if (is_new) {
+      problems_[other] = fmt::format("rank {} does not answer at {} port {}. {}", other,
+                                     card.address.host, card.address.port, kNetworkAdvice);
+    } else if (trouble) {
+      problems_[other] = fmt::format("rank {} has left its address, but {}", other, *trouble);
+      if (deadline_.seconds_waited() > kSecondsBeforeWarning && !std::exchange(warned_, true)) {
+        warn(problems_[other] + " Still trying.");
+      }
     }
-    return socket;
+    if (is_new || trouble) board_.call(other, card);
   }
 
-  Socket& link(int other) { return links_[static_cast<std::size_t>(other)]; }
+  /// Collective. Rank 0 is the first to return, and by then all have linked the tree.
+  std::vector<std::string> share_cards() {
+    Texts cards{{rank_, card_.text()}};
+    for (const int other : neighbours_) {
+      if (other > rank_) cards.merge(receive_cards(other));
+    }
+    if (rank_ > 0) {
+      channel_->send(neighbours_[0], encode_texts(Subject::kCards, cards));
+      cards = receive_cards(neighbours_[0]);
+    }
+    for (const int other : neighbours_) {
+      if (other > rank_) channel_->send(other, encode_texts(Subject::kCards, cards));
+    }
+    std::vector<std::string> texts(static_cast<std::size_t>(size_));
+    for (auto& [rank, text] : cards) texts.at(static_cast<std::size_t>(rank)) = std::move(text);
+    return texts;
+  }
 
-  static constexpr const char* kAdvice =
-      "If that rank is alive, check the firewall, or name the network interface to use in "
-      "GLOO_SOCKET_IFNAME.";
+  Texts receive_cards(int from) {
+    await([&] { return cards_from_.contains(from); });
+    return std::move(cards_from_.extract(from).mapped());
+  }
 
+  /// Opens the connections that every loader needs. Each pair's lower rank calls, so that they get
+  /// only one. A rank that cannot be reached is for the loader to report.
+  void link_hops() {
+    const Routes routes(rank_, size_);
+    std::set<int> pending;
+    for (const Routes::Hop& hop : routes.hops()) pending.insert({hop.to, hop.from});
+    const double patience = deadline_.seconds_waited() + kSecondsToBeCalled;
+    const bool done = deadline_.wait_until([&] {
+      std::erase_if(pending, [&](int other) {
+        if (other > rank_ || deadline_.seconds_waited() > patience) board_.link(other);
+        const Switchboard::Status status = board_.status(other);
+        return status.linked || status.trouble;
+      });
+      return pending.empty();
+    });
+    if (done) return;
+    throw DistributedError(fmt::format(
+        "{} could not be connected with rank {} within the timeout of {} s. {}",
+        name_ranks({pending.begin(), pending.end()}), rank_, deadline_.timeout(), kNetworkAdvice));
+  }
+
+  void read_inbox() {
+    for (const auto& [from, message] : inbox_.take()) {
+      WireReader in(message);
+      const bool blames = in.number() == static_cast<std::uint64_t>(Subject::kBlame);
+      if (blames) gave_up_.insert(from);
+      Texts& texts = blames ? blamed_ : cards_from_[from];
+      while (!in.at_end()) {
+        const auto rank = static_cast<int>(in.number());
+        texts.try_emplace(rank, in.text());
+      }
+    }
+  }
+
+  std::vector<int> lost_neighbours() const {
+    std::vector<int> lost;
+    std::ranges::copy_if(neighbours_, std::back_inserter(lost), [this](int other) {
+      const Switchboard::Status status = board_.status(other);
+      return status.linked && status.trouble;
+    });
+    return lost;
+  }
+
+  void await(const std::function<bool()>& done) {
+    bool is_done = false;
+    std::vector<int> lost;
+    std::ignore = deadline_.wait_until([&] {
+      lost = lost_neighbours();  // before the inbox, which then has all that those have sent
+      read_inbox();
+      is_done = gave_up_.empty() && done();
+      return is_done || !lost.empty() || !gave_up_.empty();
+    });
+    if (is_done) return;
+    for (const int other : lost) {
+      if (gave_up_.contains(other)) continue;
+      blamed_[other] = fmt::format("rank {} has died or exited while the ranks connected", other);
+    }
+    give_up();
+  }
+
+  /// Only a missing rank's neighbours know of it. So the first rank to give up has all do so, and
+  /// they pool what they know.
+  [[noreturn]] void give_up() {
+    std::vector<int> linked;
+    for (const int other : neighbours_) {
+      if (board_.status(other).linked) {
+        linked.push_back(other);
+      } else {
+        blamed_.try_emplace(other, problems_[other]);
+      }
+    }
+    std::optional<std::size_t> told;
+    const auto pool = [&] {
+      read_inbox();
+      if (std::exchange(told, blamed_.size()) == blamed_.size()) return false;
+      for (const int other : linked) channel_->send(other, encode_texts(Subject::kBlame, blamed_));
+      return false;
+    };
+    std::ignore = ConnectDeadline(kSecondsToShareBlame, {}).wait_until(pool);
+    for (const int other : blamed_.empty() ? linked : std::vector<int>()) {
+      if (gave_up_.contains(other)) continue;
+      blamed_[other] = fmt::format("rank {} stalled while the ranks connected", other);
+    }
+    std::ignore = ConnectDeadline(2 * kSecondsToShareBlame, {}).wait_until(pool);
+
+    std::vector<int> absent;
+    for (const auto& [rank, problem] : blamed_) {
+      if (problem.empty()) absent.push_back(rank);
+    }
+    if (absent.empty() && !blamed_.empty()) throw DistributedError(blamed_.begin()->second);
+    deadline_.give_up(absent.empty() ? "another rank" : name_ranks(absent));
+  }
+
+  Switchboard& board_;
   Rendezvous& rendezvous_;
   int rank_;
   int size_;
   ConnectDeadline deadline_;
-  Card card_{network_identity()};
-  std::vector<Socket> links_;
+  std::vector<int> neighbours_;
+  Card card_;
+
+  Texts called_;    // the password on the card that was last tried
+  Texts problems_;  // to report if no connection is made
   bool warned_ = false;
+  std::map<int, Texts> cards_from_;
+  std::set<int> gave_up_;
+  Texts blamed_;
+
+  TreeInbox inbox_;
+  std::unique_ptr<Communicator> channel_;  // after its listener
+};
+
+class TcpGroup final : public Group {
+ public:
+  TcpGroup(std::shared_ptr<Switchboard> board, int rank, int size)
+      : board_(std::move(board)), rank_(rank), size_(size) {}
+
+  int rank() const override { return rank_; }
+  int size() const override { return size_; }
+
+  std::unique_ptr<Communicator> connect(double /*timeout*/, const Poll& /*poll*/) const override {
+    if (home_.here()) return board_->open_channel();
+    throw DistributedError(
+        "these connections to the other ranks were made before fork(), and work only in the "
+        "parent. "
+        "Call tcp_group again in this process.");
+  }
+
+ private:
+  std::shared_ptr<Switchboard> board_;
+  int rank_;
+  int size_;
+  Birthplace home_;
 };
 
 }  // namespace
 }  // namespace ranks
 
+GroupPtr tcp_group(Rendezvous& rendezvous, int rank, int size, double timeout, const Poll& poll) {
+  try {
+    auto board = ranks::Switchboard::make(rank, size);
+    ranks::Handshake(*board, rendezvous, rank, size, {timeout, poll}).run();
+    return std::make_shared<ranks::TcpGroup>(std::move(board), rank, size);
+  } catch (const std::system_error& error) {
+    throw DistributedError(ranks::cannot_open(rank, error));
+  }
+}
+
 std::unique_ptr<Communicator> connect_over_tcp(Rendezvous& rendezvous, int rank, int size,
                                                double timeout, const Poll& poll) {
-  try {
-    return ranks::make_mesh(ranks::Handshake(rendezvous, rank, size, {timeout, poll}).run());
-  } catch (const std::system_error& error) {
-    const bool too_many = error.code() == std::errc::too_many_files_open;
-    throw DistributedError(fmt::format(
-        "rank {} cannot open its connections to the other ranks: {}.{}", rank, error.what(),
-        too_many ? " Each loader needs one for each rank; raise the limit with ulimit -n." : ""));
-  }
+  return tcp_group(rendezvous, rank, size, timeout, poll)->connect(timeout, poll);
 }
 
 }  // namespace feedline

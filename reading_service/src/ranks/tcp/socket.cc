@@ -1,7 +1,6 @@
 #include "ranks/tcp/socket.h"
 
 #include <netdb.h>
-#include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -9,13 +8,11 @@
 #include <cerrno>
 #include <memory>
 #include <system_error>
-#include <vector>
 
 namespace feedline::ranks {
 namespace {
 
 constexpr int kFlags = SOCK_CLOEXEC | SOCK_NONBLOCK;
-constexpr int kPollMilliseconds = 20;
 
 using Resolved = std::unique_ptr<addrinfo, void (*)(addrinfo*)>;
 
@@ -88,24 +85,11 @@ Address Socket::address() const {
   return {host.data(), port.data()};
 }
 
-void Socket::read(std::string& text, std::size_t size) const {
-  std::string rest(size - text.size(), '\0');
-  const ssize_t count = recv(descriptor(), rest.data(), rest.size(), 0);
+std::size_t Socket::read(std::span<char> room) const {
+  const ssize_t count = recv(descriptor(), room.data(), room.size(), 0);
   if (count == 0) fail(ECONNRESET);
   if (count < 0 && !must_wait()) fail();
-  if (count > 0) text.append(rest, 0, static_cast<std::size_t>(count));
-}
-
-void Socket::write(std::string_view& text) const {
-  const ssize_t count = send(descriptor(), text.data(), text.size(), MSG_NOSIGNAL);
-  if (count < 0 && !must_wait()) fail();
-  if (count > 0) text.remove_prefix(static_cast<std::size_t>(count));
-}
-
-void poll_briefly(std::span<const int> descriptors, short events) {
-  std::vector<pollfd> watched;
-  for (const int descriptor : descriptors) watched.push_back({descriptor, events, 0});
-  poll(watched.data(), watched.size(), kPollMilliseconds);
+  return count < 0 ? 0 : static_cast<std::size_t>(count);
 }
 
 }  // namespace feedline::ranks

@@ -2,7 +2,6 @@
 
 #include <span>
 #include <string>
-#include <string_view>
 
 #include "feedline/io/internal/descriptor.h"
 
@@ -24,7 +23,7 @@ class Socket {
   /// Listens on a free port of `host`.
   static Socket listen(const std::string& host);
 
-  /// Starts to connect. A failure shows in the first `read` or `write` after it.
+  /// Starts to connect. A failure shows in the first read or write after it.
   static Socket dial(const Address& address);
 
   /// The address from which this machine would reach `host`. Nothing is sent.
@@ -35,23 +34,16 @@ class Socket {
 
   Address address() const;
 
-  /// Appends what has arrived, until `text` has `size` bytes. An end before that is an error.
-  void read(std::string& text, std::size_t size) const;
-
-  /// Removes from `text` what the kernel takes now.
-  void write(std::string_view& text) const;
+  /// Fills the front of `room` with what has arrived, and returns its size. An end is an error.
+  std::size_t read(std::span<char> room) const;
 
   explicit operator bool() const noexcept { return static_cast<bool>(descriptor_); }
   int descriptor() const noexcept { return descriptor_.get(); }
-  int release() noexcept { return descriptor_.release(); }
 
  private:
   explicit Socket(int descriptor) noexcept : descriptor_(descriptor) {}
 
   io::Descriptor descriptor_;
 };
-
-/// Sleeps until one of `descriptors` has one of poll(2)'s `events`, or a few milliseconds pass.
-void poll_briefly(std::span<const int> descriptors, short events);
 
 }  // namespace feedline::ranks
