@@ -11,7 +11,7 @@ function(feedline_add_fuzz_part name layer)
   target_include_directories(${name} PUBLIC .. ${PROJECT_SOURCE_DIR}/include
                                      PRIVATE ${PROJECT_SOURCE_DIR}/${layer}/src)
   target_link_libraries(${name} PUBLIC feedline_${layer} deps::fmt deps::isal deps::jpeg
-                                       deps::protozero Threads::Threads)
+                                       deps::protozero deps::sndfile Threads::Threads)
 endfunction()
 
 file(GLOB files_sources CONFIGURE_DEPENDS files/*.cc)
