@@ -30,7 +30,6 @@ struct DecodeOptions {
   /// job's processes on a machine share it.
   std::int64_t seek_cache_bytes = kSeekCacheFromBudget;
 };
-};
 
 struct Size {
   Size(int side) : height(side), width(side) {}
