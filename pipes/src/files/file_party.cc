@@ -116,6 +116,12 @@ OpenUnit FileParty::open(const FileUnit& unit, io::RecordPosition start,
   Hold buffers = context_.copies() > kFewLanes
                      ? context_.hold("Each lane has files open, so use fewer lanes.")
                      : Hold::ahead(run.budget);
+  // The parts that take turns decide the order, so they cannot give way.
+  if (set_.format.reader_bytes > kReaderBytes) {
+    buffers = context_.hold(
+        "It has several row groups open, so choose fewer columns, write smaller row groups, or "
+        "use fewer lanes.");
+  }
   buffers.set(reader_bytes(unit));
   const std::size_t feeds = std::max<std::size_t>(side_by_side_, 1);
   const bool stints = feeds > 1 && !distant && has_long_memory(file);

@@ -79,6 +79,14 @@ def test_a_large_row_group_is_read_in_pieces_and_resumes_in_its_middle(tmp_path,
         assert [row for step in loader for row in step] == expected[3000:]
 
 
+def test_open_row_groups_count_against_the_memory_limit(tmp_path):
+    columns = {"blob": [random.Random(n).randbytes(5000) for n in range(1600)]}
+    pipe = fl.Parquet(write(tmp_path / "a.parquet", parquet(columns, 100))).shuffle(buffer_size=2)
+    with pytest.raises(fl.Error, match=r"Parquet.*smaller row groups"):
+        list(fl.DataLoader(pipe, memory_limit=8 << 20))
+    assert list(fl.DataLoader(pipe, memory_limit=32 << 20)) == list(pipe)
+
+
 def write_with_datasets(rows, path):
     import datasets
 
