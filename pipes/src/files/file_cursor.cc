@@ -241,6 +241,7 @@ class FileCursor final : public Cursor {
     } else {
       slots_[turn_] = std::move(coming_.front());
       coming_.pop_front();
+      slots_[turn_].open.buffers = party_->hold_for(*slots_[turn_].unit);
     }
     ++opened_;
     open_ahead(parse);
@@ -258,6 +259,7 @@ class FileCursor final : public Cursor {
       if (!context_.run().budget->has_room(readers * party_->reader_bytes(*slot.unit))) return;
       if (coming_.size() >= std::max<std::size_t>(most / context_.copies(), 1)) return;
       open(slot, parse);
+      slot.open.buffers = Hold::ahead(context_.run().budget, slot.open.buffers.bytes());
       coming_.push_back(std::move(slot));
     }
   }

@@ -39,7 +39,7 @@ class FileFeed::Shared : public std::enable_shared_from_this<Shared> {
   explicit Shared(Setup setup)
       : setup_(std::move(setup)),
         most_bytes_(std::clamp(setup_.budget->limit() / 64 / setup_.sharers, std::size_t{1024},
-                               kBlockBytes)) {
+                               std::max(kBlockBytes, setup_.reader_bytes / 8))) {
     // A part's reader must know its place before it can start a download.
     if (setup_.distant && setup_.end && setup_.start.count != setup_.end) {
       setup_.reader->seek(std::exchange(setup_.start, {}));
@@ -138,7 +138,8 @@ class FileFeed::Shared : public std::enable_shared_from_this<Shared> {
       block.fatal = std::current_exception();
       block.last = true;
     }
-    block.footprints.resize(block.records.size());
+    block_records_ = block.records.size();
+    block.footprints.resize(block_records_);
     block.hold.set(block.bytes + block.records.size() * sizeof(io::Record));
     return block;
   }
@@ -165,6 +166,7 @@ class FileFeed::Shared : public std::enable_shared_from_this<Shared> {
       block.last = setup_.start.count == setup_.end;
       if (block.last) return;
       if (setup_.start.count != 0) seek(std::exchange(setup_.start, {}));
+      block.records.reserve(block_records_);
       while (!block.last && block.bytes < most_bytes_ && block.records.size() < kBlockRecords) {
         auto record = reader.next();
         if (!record && setup_.end) throw DataError("the file has fewer records than it claims");
@@ -190,8 +192,9 @@ class FileFeed::Shared : public std::enable_shared_from_this<Shared> {
   }
 
   Setup setup_;
-  std::size_t most_bytes_;     // of a block
-  std::uint64_t records_ = 0;  // that the reader has passed
+  std::size_t most_bytes_;         // of a block
+  std::uint64_t records_ = 0;      // that the reader has passed
+  std::size_t block_records_ = 0;  // in the latest block
   std::atomic<bool> closed_{false};
   std::atomic<bool> parse_{true};
   std::mutex mutex_;  // guards everything below

@@ -47,6 +47,8 @@ class FileFeed {
     BudgetPtr budget;
     /// How many files share the budget.
     std::size_t sharers = 1;
+    /// As in `FileFormat`. Such a reader's records lie in its own memory, so a block may have more.
+    std::size_t reader_bytes = 0;
   };
 
   explicit FileFeed(Setup setup);

@@ -108,21 +108,26 @@ std::size_t FileParty::reader_bytes(const FileUnit& unit) const {
   return std::max(set_.format.reader_bytes, window + std::min(stored, buffers));
 }
 
+Hold FileParty::hold_for(const FileUnit& unit) const {
+  Hold buffers = Hold::ahead(context_.run().budget);
+  if (set_.format.reader_bytes > kReaderBytes) {
+    // The parts that take turns decide the order, so they cannot give way.
+    buffers = context_.hold(
+        "It has several row groups open, so choose fewer columns, write smaller row groups, or "
+        "use fewer lanes.");
+  } else if (context_.copies() > kFewLanes) {
+    buffers = context_.hold("Each lane has files open, so use fewer lanes.");
+  }
+  buffers.set(reader_bytes(unit));
+  return buffers;
+}
+
 OpenUnit FileParty::open(const FileUnit& unit, io::RecordPosition start,
                          FileFeed::Filter wanted) const {
   const EpochRun& run = context_.run();
   const io::FileInfo& file = set_.files[unit.file];
   const bool distant = io::is_url(file.path);
-  Hold buffers = context_.copies() > kFewLanes
-                     ? context_.hold("Each lane has files open, so use fewer lanes.")
-                     : Hold::ahead(run.budget);
-  // The parts that take turns decide the order, so they cannot give way.
-  if (set_.format.reader_bytes > kReaderBytes) {
-    buffers = context_.hold(
-        "It has several row groups open, so choose fewer columns, write smaller row groups, or "
-        "use fewer lanes.");
-  }
-  buffers.set(reader_bytes(unit));
+  Hold buffers = hold_for(unit);
   const std::size_t feeds = std::max<std::size_t>(side_by_side_, 1);
   const bool stints = feeds > 1 && !distant && has_long_memory(file);
   return {std::make_unique<FileFeed>(FileFeed::Setup{
@@ -138,7 +143,8 @@ OpenUnit FileParty::open(const FileUnit& unit, io::RecordPosition start,
               .distant = distant,
               .cancellation = run.cancellation,
               .budget = run.budget,
-              .sharers = feeds}),
+              .sharers = feeds,
+              .reader_bytes = set_.format.reader_bytes}),
           std::move(buffers)};
 }
 

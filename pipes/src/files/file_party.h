@@ -90,6 +90,9 @@ class FileParty final : public Party {
   /// About how much memory the reader of `unit` takes.
   std::size_t reader_bytes(const FileUnit& unit) const;
 
+  /// Counts that memory for a unit whose turn has come. Throws OverBudget.
+  Hold hold_for(const FileUnit& unit) const;
+
   /// How many threads read ahead.
   std::size_t threads() const noexcept { return threads_; }
 
