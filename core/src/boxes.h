@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <utility>
 
 #include "feedline/core/block_cache.h"
@@ -44,9 +45,9 @@ class LazyRow final : public Value::Fields {
     return fields->is_row ? static_cast<LazyRow*>(fields) : nullptr;
   }
 
-  /// A hint that `value`, of any kind, will soon be used as a row.
+  /// A hint that `value`, of any kind, will soon be used.
   static void expect(const Value& value) noexcept {
-    if (!value.is(Value::Kind::kDict)) return;
+    if (!value.boxed()) return;
     const auto* box = reinterpret_cast<const char*>(value.slot_.box);
     __builtin_prefetch(box, 1);
     __builtin_prefetch(box + sizeof(LazyRow) - 1, 1);
@@ -58,8 +59,15 @@ class LazyRow final : public Value::Fields {
   /// It may leave them unmade if `one_in` rows of the batch take little more than its footprint.
   void make_fields(std::size_t one_in = ~std::size_t{0});
 
-  /// Returns false, and adds nothing, if the fields are made.
-  bool add_to(RowSelection& selection);
+  /// Calls `look(batch, number)`, which must be brief. Returns false instead if the fields are
+  /// made.
+  bool if_stored(const auto& look) {
+    if (!lock()) return false;
+    const auto leave = [](LazyRow* row) { row->unlock(State::kInBatch); };
+    const std::unique_ptr<LazyRow, decltype(leave)> locked(this);
+    look(std::as_const(batch_), number_);
+    return true;
+  }
 
  private:
   enum class State : std::uint8_t { kInBatch, kLocked, kMade };

@@ -39,16 +39,4 @@ void LazyRow::make_fields(std::size_t one_in) {
   unlock(State::kMade);
 }
 
-bool LazyRow::add_to(RowSelection& selection) {
-  if (!lock()) return false;
-  try {
-    selection.add(batch_, number_);
-  } catch (...) {
-    unlock(State::kInBatch);
-    throw;
-  }
-  unlock(State::kInBatch);
-  return true;
-}
-
 }  // namespace feedline

@@ -86,6 +86,15 @@ Dict RecordBatch::fields(std::size_t number) const {
   return result;
 }
 
+std::optional<StoredRow> StoredRow::of(const Value& value) {
+  std::optional<StoredRow> stored;
+  if (LazyRow* row = LazyRow::in(value)) {
+    row->if_stored(
+        [&](const RecordBatchPtr& batch, std::uint32_t number) { stored = {batch, number}; });
+  }
+  return stored;
+}
+
 void detach_rows(const Value& value, std::size_t one_in) {
   if (LazyRow* row = LazyRow::in(value)) row->make_fields(one_in);
   if (!value.is(Value::Kind::kTuple)) return;
@@ -96,10 +105,13 @@ std::optional<RowSelection> RowSelection::of(const List& values) {
   // Rows that have waited in a shuffle have left the cache.
   constexpr std::size_t kAhead = 16;
   RowSelection selection;
+  const auto add = [&](const RecordBatchPtr& batch, std::uint32_t row) {
+    selection.add(batch, row);
+  };
   for (std::size_t i = 0; i < values.size(); ++i) {
     if (i + kAhead < values.size()) LazyRow::expect(values[i + kAhead]);
     LazyRow* row = LazyRow::in(values[i]);
-    if (row == nullptr || !row->add_to(selection)) return std::nullopt;
+    if (row == nullptr || !row->if_stored(add)) return std::nullopt;
   }
   const auto differs = [&](const Group& group) {
     return group.batch->names() != selection.names();

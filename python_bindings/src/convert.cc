@@ -3,8 +3,11 @@
 #include <array>
 #include <span>
 #include <string>
+#include <utility>
 
 #include "feedline/core/errors.h"
+#include "feedline/core/internal/prefetch.h"
+#include "feedline/core/internal/record_batch.h"
 #include "feedline/core/internal/surrogates.h"
 #include "feedline/core/json.h"
 
@@ -112,40 +115,32 @@ nb::object key_to_python(const Value& key, Framework tensors) {
   return object;
 }
 
-/// Asks for the start of a sample's texts.
-void prefetch_texts(const Value& value) {
-  constexpr std::size_t kMostBytes = 4096;
-  constexpr std::size_t kMostFields = 16;
-  if (value.is(Kind::kStr)) {
-    const std::string_view text = value.as_str().substr(0, kMostBytes);
-    for (std::size_t at = 0; at < text.size(); at += 64) __builtin_prefetch(&text[at]);
-  } else if (value.is(Kind::kDict) && value.as_dict().size() <= kMostFields) {
-    for (const auto& field : value.as_dict()) prefetch_texts(field.second);
+void add_field(const nb::dict& dict, const Value& key, const nb::object& field, Framework tensors) {
+  if (PyDict_SetItem(dict.ptr(), key_to_python(key, tensors).ptr(), field.ptr()) != 0) {
+    throw nb::python_error();
   }
 }
 
-/// Samples that have waited in a shuffle have left the cache. Each of their parts leads to the
-/// next, so the further ahead a sample is, the less of it can be asked for.
-void prefetch(std::span<const Value> coming) {
-  const auto dict_at = [&](std::size_t i) {
-    return i < coming.size() && coming[i].is(Kind::kDict) ? &coming[i].as_dict() : nullptr;
-  };
-  if (const Dict* dict = dict_at(4)) __builtin_prefetch(dict);
-  if (const Dict* dict = dict_at(2); dict != nullptr && !dict->empty()) {
-    __builtin_prefetch(&*dict->begin());
-    __builtin_prefetch(&*(dict->end() - 1));
+nb::object row_to_python(const StoredRow& row, Framework tensors) {
+  const List& names = row.batch->names();
+  nb::dict result;
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    const ColumnArray& column = row.batch->column(i);
+    const std::optional<std::string_view> text = column.text(row.number);
+    add_field(result, names[i], text ? to_str(*text) : to_python(column.at(row.number), tensors),
+              tensors);
   }
-  if (!coming.empty()) prefetch_texts(coming[0]);
+  row.batch->verify();
+  return result;
 }
 
-nb::object sequence_to_python(const Value& value, Framework tensors) {
-  const List& items = value.as_list();
-  const bool is_tuple = value.is(Kind::kTuple);
-  nb::object result = checked((is_tuple ? PyTuple_New : PyList_New)(std::ssize(items)));
+/// A list or a tuple of what `make` gives for each of `items`.
+nb::object sequence_to_python(Kind kind, auto& items, const auto& make) {
+  nb::object result = checked((kind == Kind::kTuple ? PyTuple_New : PyList_New)(std::ssize(items)));
   PyObject** out = PySequence_Fast_ITEMS(result.ptr());
   for (std::size_t i = 0; i < items.size(); ++i) {
     if (items[i].kind() >= Kind::kStr) prefetch(std::span(items).subspan(i + 1));
-    out[i] = to_python(items[i], tensors).release().ptr();
+    out[i] = make(items[i]).release().ptr();
   }
   return result;
 }
@@ -202,13 +197,26 @@ nb::object to_python(const Value& value, Framework tensors) {
     case Kind::kDict: {
       nb::dict result;
       for (const auto& [key, field] : value.as_dict()) {
-        result[key_to_python(key, tensors)] = to_python(field, tensors);
+        add_field(result, key, to_python(field, tensors), tensors);
       }
       return result;
     }
     default:
-      return sequence_to_python(value, tensors);
+      return sequence_to_python(value.kind(), value.as_list(),
+                                [&](const Value& item) { return to_python(item, tensors); });
   }
+}
+
+nb::object hand_over(Value value, Framework tensors) {
+  if (value.is(Kind::kDict)) {
+    if (const auto row = StoredRow::of(value)) return row_to_python(*row, tensors);
+  }
+  if (!value.is_sequence()) return to_python(value, tensors);
+  const Kind kind = value.kind();
+  List items = std::move(value).take_list();
+  // Each item is destroyed while it is still in the cache.
+  return sequence_to_python(kind, items,
+                            [&](Value& item) { return hand_over(std::move(item), tensors); });
 }
 
 }  // namespace feedline::python

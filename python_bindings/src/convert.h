@@ -21,6 +21,10 @@ Value to_value(nb::handle object);
 /// The engine's own tensors are shown in `tensors`, and others in the library they came from.
 nb::object to_python(const Value& value, Framework tensors);
 
+/// The same, but faster, for a value that leaves the pipe. A table's rows are made straight from
+/// its columns, so a copy of one that is kept would go on holding its record batch.
+nb::object hand_over(Value value, Framework tensors);
+
 /// A str that keeps bytes which are no UTF-8, as `os.fsdecode` does.
 nb::str to_str(std::string_view text);
 

@@ -33,9 +33,9 @@ class Iterator {
   nb::object read() {
     if (std::exchange(busy_, true)) throw nb::value_error("this iterator is already running");
     const std::unique_ptr<bool, void (*)(bool*)> done(&busy_, [](bool* busy) { *busy = false; });
-    const std::optional<Value> batch = released([&] { return ((*epoch_).*kRead)(); });
+    std::optional<Value> batch = released([&] { return ((*epoch_).*kRead)(); });
     if (!batch) throw nb::stop_iteration();
-    return to_python(*batch, tensors_);
+    return hand_over(std::move(*batch), tensors_);
   }
 
  private:

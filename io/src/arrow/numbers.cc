@@ -36,6 +36,8 @@ class Numbers final : public NumberColumn {
 
   Value at(std::size_t row) const override { return is_missing(row) ? Value() : value(row); }
 
+  void prefetch(std::size_t row) const override { expect({row, 1}); }
+
   std::optional<std::size_t> fixed_footprint() const override {
     return is_tensor() ? kBoxedFootprint + sizeof(T) : sizeof(Value);
   }

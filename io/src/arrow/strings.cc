@@ -14,6 +14,10 @@ class StringColumn : public ArrowColumn {
   StringColumn(const ArrowSlice& slice, bool is_text)
       : ArrowColumn(slice), buffers(slice.array.buffers), is_text_(is_text) {}
 
+  std::optional<std::string_view> text(std::size_t row) const final {
+    return is_text_ && !is_null(row) ? std::optional(view(row)) : std::nullopt;
+  }
+
  protected:
   /// Throws DataError.
   virtual std::string_view view(std::size_t row) const = 0;
@@ -52,6 +56,12 @@ class PackedStrings final : public StringColumn {
         extents.of(buffers[1], offset + size() - 1, ~std::size_t{0} / 2);
     if (!last) damaged();
     end_ = last->first + last->count;
+  }
+
+  void prefetch(std::size_t row) const override {
+    if (extents_.kind == Extents::Kind::kFixed) return;
+    const std::size_t width = extents_.kind == Extents::Kind::kOffsets32 ? 4 : 8;
+    __builtin_prefetch(static_cast<const char*>(buffers[1]) + (offset + row) * width);
   }
 
  private:

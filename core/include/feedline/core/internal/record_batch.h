@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string_view>
 #include <vector>
 
 #include "feedline/core/value.h"
@@ -29,6 +30,12 @@ class ColumnArray {
 
   /// The cell, which shares no memory with the column.
   virtual Value at(std::size_t row) const = 0;
+
+  /// The cell where it lies, if it is a str that can be had without a copy.
+  virtual std::optional<std::string_view> text(std::size_t /*row*/) const { return std::nullopt; }
+
+  /// A hint that `at` or `text` will soon be called for the row.
+  virtual void prefetch(std::size_t /*row*/) const {}
 
   /// The footprint of `at(row)`. Throws DataError if the cell is damaged or has no value.
   virtual std::size_t measure(std::size_t row) const { return footprint(at(row)); }
@@ -107,6 +114,15 @@ class RecordBatch : public std::enable_shared_from_this<RecordBatch> {
 };
 
 using RecordBatchPtr = std::shared_ptr<const RecordBatch>;
+
+/// Where a row's cells lie.
+struct StoredRow {
+  /// Nothing unless `value` is a row of a record batch that nobody has looked into.
+  static std::optional<StoredRow> of(const Value& value);
+
+  RecordBatchPtr batch;
+  std::uint32_t number = 0;
+};
 
 /// For a stage that keeps only one row in `one_in`. Has a row, or those in a tuple, let go of their
 /// batches if they would keep far more memory alive than their footprints say.
