@@ -1,15 +1,25 @@
 #include "operators/block_cursor.h"
 
+#include <numeric>
+
 namespace feedline::engine {
 
 std::optional<Sample> BlockCursor::next() {
   while (taken_ >= current_.size()) {
     if (!next_block()) return std::nullopt;
   }
-  yielded_.add(current_[taken_]);
-  hold_.remove(current_[taken_].bytes());
+  constexpr std::size_t kAhead = 8;
+  if (taken_ + kAhead < order_.size()) {
+    const Sample& later = current_[order_[taken_ + kAhead]];
+    __builtin_prefetch(&later.value, 1);
+    __builtin_prefetch(&later.receipt, 1);
+  }
+  Sample& sample = current_[order_[taken_]];
+  yielded_.add(sample);
+  hold_.remove(sample.bytes());
   if (wants_more()) read_one();
-  return std::move(current_[taken_++]);
+  ++taken_;
+  return std::move(sample);
 }
 
 void BlockCursor::read_one() {
@@ -39,11 +49,15 @@ bool BlockCursor::next_block() {
   taken_ = std::exchange(restored_, 0);
   Rng rng(derive(derive(context_.key(), context_.lane.index), coming_number_++));
   arrange(current_, rng);
+  order_.resize(current_.size());
+  std::iota(order_.begin(), order_.end(), 0);
+  permute(order_, rng);
   hold_.set(bytes_of(current_));
 
   if (taken_ > current_.size()) refuse_reread(context_.run(), context_.stage());
   Retrace passed;
-  for (Sample& sample : std::span(current_).first(taken_)) {
+  for (const std::size_t index : std::span(order_).first(taken_)) {
+    Sample& sample = current_[index];
     passed.add(sample);
     hold_.remove(sample.bytes());
     sample.value = {};

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <exception>
+#include <span>
+#include <vector>
 
 #include "operators/operator.h"
 
@@ -28,7 +31,10 @@ class BlockCursor : public Cursor {
 
  protected:
   /// Turns a block into what is yielded for it. `rng` is its own.
-  virtual void arrange(Samples& block, Rng& rng) = 0;
+  virtual void arrange(Samples& /*block*/, Rng& /*rng*/) {}
+
+  /// Then changes the order in which those samples are yielded, which is cheaper than moving them.
+  virtual void permute(std::span<std::size_t> /*order*/, Rng& /*rng*/) {}
 
   const Context& context() const noexcept { return context_; }
   std::uint64_t unit() const noexcept { return unit_; }
@@ -47,6 +53,7 @@ class BlockCursor : public Cursor {
   Hold hold_;
 
   Samples current_;
+  std::vector<std::size_t> order_;  // of current_
   Mark current_mark_;
   std::uint64_t taken_ = 0;
   Trail yielded_;  // of the current block

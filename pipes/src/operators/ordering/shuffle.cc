@@ -11,7 +11,7 @@ class ShuffleCursor final : public BlockCursor {
   using BlockCursor::BlockCursor;
 
  private:
-  void arrange(Samples& block, Rng& rng) override { rng.shuffle(std::span(block)); }
+  void permute(std::span<std::size_t> order, Rng& rng) override { rng.shuffle(order); }
 };
 
 class ShuffleNode final : public Node, public Selecting, public Streamed {
