@@ -275,6 +275,7 @@ const Binding parquet_binding([](nb::module_& module) {
       .def("is_small", [](const RowGroup& group) { return group.size() <= small_size(group); })
       .def("unpacked_size",
            [](const RowGroup& group) { return sum_of(group, &RowGroup::Column::unpacked); })
+      .def("working_size", working_bytes)
       .def("footer",
            [](const RowGroup& group) {
              return nb::bytes(group.footer().data(), group.footer().size());

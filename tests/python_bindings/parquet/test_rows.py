@@ -87,6 +87,26 @@ def test_open_row_groups_count_against_the_memory_limit(tmp_path):
     assert list(fl.DataLoader(pipe, memory_limit=32 << 20)) == list(pipe)
 
 
+def test_row_groups_that_are_opened_early_give_way(tmp_path):
+    columns = {"blob": [random.Random(n).randbytes(5000) for n in range(2000)]}
+    pipe = fl.Parquet(write(tmp_path / "a.parquet", parquet(columns, 100))).batch(1000)
+    # One row group and a batch fit in this, but not with four more row groups.
+    service = fl.InProcessReadingService(4)
+    assert list(fl.DataLoader(pipe, reading_service=service, memory_limit=10 << 20)) == list(pipe)
+
+
+@pytest.mark.parametrize("columns", [None, ["x", "n"]])
+def test_a_row_group_of_numbers_is_read_at_once_and_resumes_in_its_middle(tmp_path, columns):
+    rng = random.Random(0)
+    cells = {"n": range(6000), "x": [rng.random() if n % 7 else None for n in range(6000)]}
+    path = write(tmp_path / "a.parquet", parquet(cells, 5000))
+    expected = pq.read_table(path, columns=columns).to_pylist()
+    with fl.DataLoader(fl.Parquet(path, columns).batch(1500)) as loader:
+        first = next(iter(loader))
+        loader.load_state_dict(loader.state_dict())
+        assert first + [row for step in loader for row in step] == expected
+
+
 def write_with_datasets(rows, path):
     import datasets
 
