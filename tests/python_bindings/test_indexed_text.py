@@ -9,6 +9,7 @@ import re
 import resource
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -197,6 +198,16 @@ def test_a_file_that_changes_under_a_pipe_is_an_error(tmp_path, change, already_
     change(tmp_path / "a.jsonl")
     with pytest.raises(fl.DataError, match=r"a\.jsonl, line 2 .*(has changed|No such file)"):
         pipe[1]
+
+
+def test_a_file_that_is_cut_under_its_map_is_an_error(tmp_path):
+    path = write(tmp_path / "a.jsonl", json_lines(range(9999)))
+    pipe = fl.JsonLines(path, indexed=True)
+    assert pipe[0] == 0
+    assert str(path) in Path("/proc/self/maps").read_text()
+    os.truncate(path, 0)
+    with pytest.raises(fl.DataError, match=r"a\.jsonl, line 9999 .*has changed"):
+        pipe[-1]
 
 
 def test_more_files_than_descriptors(tmp_path):

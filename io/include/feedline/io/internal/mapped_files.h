@@ -32,6 +32,9 @@ class MappedFiles {
   /// Throws DataError.
   std::unique_ptr<File> open(std::size_t index) const;
 
+  /// Whether `open` gives a map, which it makes if need be.
+  bool is_mapped(std::size_t index) const { return map_of(index) != nullptr; }
+
   /// A place in a file, and the memory for its bytes.
   struct Read {
     std::uint64_t offset;
