@@ -42,6 +42,7 @@ def test_no_way_to_miss_a_field_draws_the_advice_to_skip(mixed, tmp_path):
         message = failure_of(pipe)
         assert words in message
         assert "Ask for a field" in message
+        assert ("WebDataset of" in message) == ("__key__" in words)
         assert "on_error" not in message
 
 

@@ -106,8 +106,9 @@ def test_a_file_with_other_columns_is_named(tmp_path, odd, complaint):
         write(tmp_path / f"{number}.parquet", parquet(columns, 1))
     with pytest.warns(match=rf"1\.parquet.*{complaint}"):
         pipe = fl.Parquet(tmp_path)
-    with pytest.raises(fl.DataError, match=rf"1\.parquet.*{complaint}"):
+    with pytest.raises(fl.DataError, match=rf"1\.parquet.*{complaint}") as caught:
         list(pipe)
+    assert "Ask for a field" not in str(caught.value)
     with fl.DataLoader(pipe, on_error="skip") as loader:
         assert (numbers_of(loader), loader.stats().skipped) == ([0, 2], 1)
     assert numbers_of(fl.Parquet(tmp_path, ["n"])) == [0, 1, 1, 2]

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -11,11 +12,21 @@
 namespace feedline::loading {
 namespace {
 
-constexpr const char* kMissingFieldRemedy =
-    "Ask for a field that the samples have. If they name it differently, as a WebDataset of .jpg "
-    "and .png files does, give it one name first: "
-    ".map(lambda s: {\"image\": s.get(\"jpg\") or s[\"png\"], ...}). If some lack it, give those "
-    "a default in a map, or filter them out.";
+/// `missing` is what `missing_field_in` gives, and lists the fields that the sample has.
+std::string remedy_for(std::string_view missing) {
+  const bool is_from_tar = missing.find("'__key__'") != missing.npos;
+  return fmt::format(
+      "Ask for a field that the samples have. If they name it differently, {}. If some lack it, "
+      "give those a default in a map, or filter them out.",
+      is_from_tar ? "as a WebDataset of .jpg and .png files does, give it one name first: "
+                    ".map(lambda s: {\"image\": s.get(\"jpg\") or s[\"png\"], ...})"
+                  : "give it one name in a map first");
+}
+
+/// No map can supply a column that a file lacks, and such a message has a remedy of its own.
+bool is_about_a_file(std::string_view message) {
+  return message.find("the file has no column ") != message.npos;
+}
 
 /// The rest of `message` from where it says that a field is missing, if it does. Such a sample is
 /// more likely sound than not. Only the text of an error survives every way that it travels.
@@ -32,7 +43,10 @@ void raise_bad_sample(const std::exception_ptr& error) {
   try {
     std::rethrow_exception(error);
   } catch (const DataError& bad) {
-    if (!missing_field_in(bad.problem()).empty()) throw bad.advise(kMissingFieldRemedy);
+    if (is_about_a_file(bad.problem())) throw;
+    if (const std::string_view missing = missing_field_in(bad.problem()); !missing.empty()) {
+      throw bad.advise(remedy_for(missing));
+    }
     // Only an error about a whole batch names no sample.
     if (bad.where().empty() || !bad.skippable()) throw;
     throw bad.advise("Pass on_error=\"skip\" to DataLoader to leave such samples out.");
@@ -50,7 +64,7 @@ void SkipLog::add(const std::exception_ptr& error, std::uint64_t read) {
   const std::string_view missing = missing_field_in(last_);
   if (!missing.empty() && !std::exchange(warned_of_field_, true)) {
     warn(fmt::format("on_error=\"skip\" leaves out samples that may be sound: one only {}. {}",
-                     missing, kMissingFieldRemedy));
+                     missing, is_about_a_file(last_) ? "" : remedy_for(missing)));
   }
   if (count_ > kBadLuck) check_share(read);
   if (messages_.size() == kMostHeld) {
