@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "feedline/core/internal/digest.h"
+#include "index/varint.h"
 
 namespace feedline::io {
 namespace {
@@ -37,14 +38,8 @@ RowWriter& RowWriter::text(std::string_view text) {
 }
 
 std::uint64_t RowReader::number() {
-  const char* at = rest_.data();
-  try {
-    const std::uint64_t number = protozero::decode_varint(&at, at + rest_.size());
-    rest_.remove_prefix(static_cast<std::size_t>(at - rest_.data()));
-    return number;
-  } catch (const protozero::exception&) {
-    throw damaged_index();
-  }
+  if (const auto number = take_varint(rest_)) return *number;
+  throw damaged_index();
 }
 
 std::string_view RowReader::text() {

@@ -1,12 +1,12 @@
 #include "parquet/thrift.h"
 
 #include <protozero/buffer_string.hpp>
-#include <protozero/exception.hpp>
 #include <protozero/varint.hpp>
 
 #include <cstddef>
 
 #include "feedline/core/errors.h"
+#include "index/varint.h"
 
 namespace feedline::io {
 namespace {
@@ -42,14 +42,8 @@ class ThriftInput {
   std::string_view binary() { return take(varint()); }
 
   std::uint64_t varint() {
-    const char* at = rest_.data();
-    try {
-      const std::uint64_t number = protozero::decode_varint(&at, at + rest_.size());
-      rest_.remove_prefix(static_cast<std::size_t>(at - rest_.data()));
-      return number;
-    } catch (const protozero::exception&) {
-      malformed();
-    }
+    if (const auto number = take_varint(rest_)) return *number;
+    malformed();
   }
 
   /// Calls `visit(id, type, bytes)` for each field of a struct.
