@@ -24,6 +24,21 @@ class ListedColumn final : public ColumnArray {
   List cells_;
 };
 
+/// Asks for the stretch of a column that `picks` lie in, if they lie close, as after a stream's
+/// shuffle. The first few show that well enough.
+void prefetch_dense(const ColumnArray& column, std::span<const Pick> picks) {
+  constexpr std::size_t kMostSeen = 32;
+  constexpr std::size_t kRowsInLine = 8;
+  std::uint32_t low = picks.front().row;
+  std::uint32_t high = low;
+  for (const Pick pick : picks.first(std::min(picks.size(), kMostSeen))) {
+    low = std::min(low, pick.row);
+    high = std::max(high, pick.row);
+  }
+  if (high - low > kRowsInLine * picks.size()) return;
+  for (std::size_t row = low; row <= high; row += kRowsInLine) column.prefetch(row);
+}
+
 }  // namespace
 
 std::uint64_t ColumnArray::hash(std::size_t row) const {
@@ -158,7 +173,11 @@ std::optional<Tensor> RowSelection::stack(std::size_t column, Allocator& allocat
   if (groups_.size() > 1 && spec->shape.empty()) {
     std::ranges::fill(result.storage().span(), std::byte{0});
   }
-  for (const auto& [batch, picks] : groups_) {
+  for (std::size_t i = 0; i < groups_.size(); ++i) {
+    if (i + 1 < groups_.size()) {
+      prefetch_dense(groups_[i + 1].batch->column(column), groups_[i + 1].picks);
+    }
+    const auto& [batch, picks] = groups_[i];
     if (!batch->column(column).gather(picks, *spec, result.storage().data())) return std::nullopt;
     batch->verify();
   }

@@ -223,7 +223,9 @@ io::Record* FileFeed::next(bool parse) {
   // Too many files may take turns for the processor to notice that each is read in order.
   if (taken_ + 1 < block_.records.size()) {
     __builtin_prefetch(&block_.records[taken_ + 1], 1);
+    __builtin_prefetch(&block_.records[taken_ + 1].bytes, 1);
     __builtin_prefetch(&block_.records[taken_ + 1].error, 1);
+    __builtin_prefetch(&block_.footprints[taken_ + 1]);
   }
   if (parse && !block_.parsed) {
     block_.footprints[taken_ - 1] = parse_in_place(shared_->reader(), record);
