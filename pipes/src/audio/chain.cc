@@ -65,7 +65,7 @@ class Chain::Run {
       if (step.check_rate) step.check_rate(info.sample_rate);
     });
     const Part part = take_crops(info.samples);
-    const Tensor sound = memory_for({info.channels, part.length});
+    Tensor sound = memory_for({info.channels, part.length});
     file.decode(part.first, part.count, sound.data<float>(), part.length);
     part.write_zeros(sound);
     return sound;

@@ -22,7 +22,7 @@ Tensor samples_of(const Value& input, std::string_view name) {
     throw refusal(input.type_name(), ". Name the sound's field with input_col");
   if (!value.is(Kind::kTensor)) throw refusal(input.type_name(), "");
 
-  const Tensor tensor = value.as_tensor().contiguous();
+  Tensor tensor = value.as_tensor().contiguous();
   const Shape& shape = tensor.shape();
   if (shape.size() == 2 && shape[0] >= 1024 && shape[1] >= 1 && shape[1] <= 8)
     throw refusal(to_string(shape), ", which looks like (samples, channels). Transpose it");
