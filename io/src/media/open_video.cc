@@ -46,7 +46,8 @@ auto OpenVideo::with_frames(const Use& use) {
   try {
     return use(*timeline_);
   } catch (const Untimed&) {
-    // It is not kept, since another clip might not have met the fault.
+    // Neither is kept, since another clip might not have met the fault.
+    is_spoiled_ = true;
     FullDecoder full(bytes_, container_, limits_);
     return use(full);
   }

@@ -15,7 +15,8 @@
 namespace feedline::io::media {
 
 /// A video, and what has been learnt about where its frames lie. What it gives never depends on
-/// earlier calls. For one thread at a time. After a DataError, it may only be destroyed.
+/// earlier calls. For one thread at a time. Use it again only if it `is_worth_keeping`, and has
+/// thrown nothing.
 class OpenVideo {
  public:
   OpenVideo(const VideoSource& source, const VideoLimits& limits);
@@ -27,7 +28,7 @@ class OpenVideo {
   VideoInfo info();
 
   /// Whether opening it again would cost much, next to a clip.
-  bool is_worth_keeping() const { return full_ || is_long(); }
+  bool is_worth_keeping() const { return !is_spoiled_ && (full_ || is_long()); }
 
   /// Closes the file and frees the decoder until the next call. Returns roughly the bytes left.
   std::size_t rest() noexcept;
@@ -55,6 +56,8 @@ class OpenVideo {
   // One of these is set.
   std::optional<Timeline> timeline_;
   std::optional<FullDecoder> full_;
+
+  bool is_spoiled_ = false;  ///< the timeline was left half way
 };
 
 }  // namespace feedline::io::media

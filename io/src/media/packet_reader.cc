@@ -1,6 +1,7 @@
 #include "media/packet_reader.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "media/frame_times.h"
 
@@ -27,12 +28,10 @@ std::int64_t PacketReader::ticks(double seconds) const {
 
 std::optional<Packet> PacketReader::next(bool data) {
   std::optional<Packet> packet = track_.read(data);
-  if (!packet) {
-    position_ = -1;
-    return packet;
-  }
+  const std::int64_t previous = std::exchange(position_, -1);
+  if (!packet) return packet;
   const bool is_sane = packet->time > -kFarthestTime && packet->time < kFarthestTime;
-  if (!is_sane || packet->position <= position_) throw Untimed();
+  if (!is_sane || packet->position <= previous) throw Untimed();
   position_ = packet->position;
   if (container_ != Container::kTable) packet->hidden |= kinds_.is_invisible(packet->data);
   return packet;
