@@ -26,6 +26,8 @@ PEERS = {
     "grain": "grain",
     "spdl": "spdl",
     "tokenizers": "tokenizers",
+    "torchcodec": "torchcodec",
+    "av": "av",
 }
 
 #: Packages that do much of the work for Feedline and its peers alike, so both get one version.

@@ -16,7 +16,7 @@ SPDL = ("spdl", "spdl.io", "spdl.pipeline", "numpy")
 Filters = Callable[[int, int], str]
 
 
-def _batches(
+def batches(
     items: Iterable[Any],
     load: Callable[[Any], Any],
     collate: Callable[[list[Any]], Any],
@@ -46,7 +46,7 @@ def _epoch_in_threads(dataset: Any, batch: int = BATCH) -> Iterator[int]:
 
     torch.set_num_threads(1)  # Each of SPDL's threads has one core.
     order = random.sample(range(len(dataset)), len(dataset))
-    return _batches(order, dataset.__getitem__, torch.utils.data.default_collate, batch, CORES)
+    return batches(order, dataset.__getitem__, torch.utils.data.default_collate, batch, CORES)
 
 
 def with_albumentations(dataset: Callable[[Path], Any], batch: int = BATCH) -> list[Contender]:
@@ -77,7 +77,7 @@ def random_crop_and_flip(width: int, height: int) -> str:
     return f"null{flip}"
 
 
-def _normalised(images: Sequence[Any]) -> Any:
+def normalised(images: Sequence[Any]) -> Any:
     """An image at a time, so that it stays in the processor's cache."""
     import numpy as np
 
@@ -118,9 +118,9 @@ def with_spdl(
         images, labels = map(list, zip(*samples, strict=True))
         if not augment:
             images = spdl.io.to_numpy(spdl.io.convert_frames(images)).transpose(0, 3, 1, 2)
-        return _normalised(images), np.array(labels)
+        return normalised(images), np.array(labels)
 
     paths = sorted(root.glob("*/*.jpg"))
     if shuffle:
         random.shuffle(paths)
-    return _batches(paths, load, collate, BATCH, threads)
+    return batches(paths, load, collate, BATCH, threads)
