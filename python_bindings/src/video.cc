@@ -2,10 +2,12 @@
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/variant.h>
 
 #include <cstdint>
 #include <optional>
+#include <tuple>
 #include <variant>
 
 #include "bindings.h"
@@ -39,8 +41,9 @@ void bind_video(nb::module_& module) {
       nb::arg("frames"), nb::arg("stride"), nb::arg("fps").none(), nb::arg("start"), nb::arg("pad"),
       nb::arg("limits"));
   module.def("video_info", [](const Value& data, const video::Limits& limits) {
-    const video::Info info = released([&] { return video::info(data, limits); });
-    return nb::make_tuple(info.frames, info.fps, info.width, info.height);
+    const WithoutGil unlocked;
+    const video::Info info = video::info(data, limits);
+    return std::tuple(info.frames, info.fps, info.width, info.height);
   });
 }
 

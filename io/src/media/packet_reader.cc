@@ -23,7 +23,7 @@ PacketReader::PacketReader(VideoTrack& track, Container container)
 
 std::int64_t PacketReader::ticks(double seconds) const {
   return static_cast<std::int64_t>(
-      std::clamp<double>(seconds / track_.facts().tick, 1, kFarthestTime));
+      std::clamp(seconds / track_.facts().tick, 1.0, static_cast<double>(kFarthestTime)));
 }
 
 std::optional<Packet> PacketReader::next(bool data) {
