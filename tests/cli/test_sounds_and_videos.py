@@ -80,13 +80,12 @@ def test_each_video_is_a_strip_of_frames(show, videos):
 
 def test_packed_sounds_keep_their_transcripts_and_are_decoded_by_bench(tmp_path):
     root = sounds.write_folder(tmp_path / "sounds", each=2)
-    for name in "cat/1.flac.txt", "dog/1.txt", "dog/notes.md":
+    for name in "cat/1.flac.txt", "dog/1.txt":
         files.write(root / name, name)
     output_of("pack", root, "shards", cwd=tmp_path)
     samples = {x["__key__"]: x for x in fl.WebDataset(tmp_path / "shards")}
     assert sorted(samples) == ["cat/0", "cat/1", "dog/0", "dog/1"]
     assert (samples["cat/1"]["txt"], samples["dog/1"]["cls"]) == ("cat/1.flac.txt", 1)
-    assert (tmp_path / "shards/other/dog/notes.md").exists()
     result = json.loads(output_of("bench", "shards", "--seconds=0.2", "--json", cwd=tmp_path))
     assert "first sound is decoded at 16 kHz" in result["images"]
 

@@ -38,11 +38,9 @@ def find_contents(folder: Path) -> Contents:
     """Every file below `folder`, as part of a sample or as one of the others."""
     paths = sorted(_walk(folder, "", ()), key=os.fsencode)
     samples = _group([path for path in paths if not _is_hidden(path)])
-    for medium in _IMAGES, _VIDEOS | _SOUNDS:
-        having = [sample for sample in samples if medium & sample.files.keys()]
-        if 2 * len(having) >= len(samples):
-            samples = having
-            break
+    images = [sample for sample in samples if _IMAGES & sample.files.keys()]
+    if 2 * len(images) >= len(samples):
+        samples = images
     contents = Contents(samples)
 
     classified = [sample for sample in samples if "/" in sample.key]
