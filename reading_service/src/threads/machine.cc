@@ -31,20 +31,9 @@ double within_quota(double cores, const fs::path& folder) {
   return quota > 0 && period > 0 ? std::min(cores, quota / period) : cores;
 }
 
-/// The folders of this process's control groups and of those above them, in either version.
 std::vector<fs::path> control_groups(const std::string& controller) {
-  const fs::path root = "/sys/fs/cgroup";
-  std::vector<fs::path> folders{root, root / controller};
   std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    const std::size_t path = line.find(":/");
-    const bool unified = line.starts_with("0::/");
-    if (!unified && !line.substr(0, path).ends_with(":" + controller)) continue;
-    for (fs::path group = line.substr(path + 2); !group.empty(); group = group.parent_path()) {
-      folders.push_back((unified ? root : root / controller) / group);
-    }
-  }
-  return folders;
+  return control_groups_in(groups, controller);
 }
 
 /// The first is the address space, and the last the data and stacks.
@@ -87,6 +76,24 @@ double cores_of_job() {
 }
 
 }  // namespace
+
+std::vector<fs::path> control_groups_in(std::istream& groups, const std::string& controller) {
+  const fs::path root = "/sys/fs/cgroup";
+  std::vector<fs::path> folders{root, root / controller};
+  for (std::string line; std::getline(groups, line);) {
+    const std::size_t path = line.find(":/");
+    if (path == std::string::npos) continue;
+    const bool unified = line.starts_with("0::/");
+    // The first version lets controllers share a line, as in "4:cpu,cpuacct:/job".
+    std::string names = line.substr(0, path + 1);
+    std::ranges::replace(names, ',', ':');
+    if (!unified && names.find(":" + controller + ":") == std::string::npos) continue;
+    for (fs::path group = line.substr(path + 2); !group.empty(); group = group.parent_path()) {
+      folders.push_back((unified ? root : root / controller) / group);
+    }
+  }
+  return folders;
+}
 
 std::size_t memory_in_use() {
   return pages_in_use().back() * static_cast<std::size_t>(sysconf(_SC_PAGESIZE));

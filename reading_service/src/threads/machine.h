@@ -2,6 +2,10 @@
 #pragma once
 
 #include <cstddef>
+#include <filesystem>
+#include <iosfwd>
+#include <string>
+#include <vector>
 
 namespace feedline::threads {
 
@@ -13,6 +17,11 @@ std::size_t cores_for_rank(int local_ranks);
 /// Its share of the memory, in bytes: its part of the machine's or its control group's, within what
 /// its resource limits leave.
 std::size_t memory_for_rank(int local_ranks);
+
+/// The folders of the control groups that a /proc/PID/cgroup lists for `controller`, and of those
+/// above them, in either version.
+std::vector<std::filesystem::path> control_groups_in(std::istream& groups,
+                                                     const std::string& controller);
 
 /// The bytes that this process has allocated.
 std::size_t memory_in_use();

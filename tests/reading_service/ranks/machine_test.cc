@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
+#include <sstream>
 
 namespace {
 
@@ -44,6 +45,14 @@ TEST(Machine, RanksDivideTheirLaunchersCoresAndKeepTheirOwn) {
   EXPECT_EQ(share_of(2, 4, 2), std::min<std::size_t>((most + 1) / 2, 2));
   EXPECT_EQ(share_of(32, 32, 4), (std::min<std::size_t>(most, 32) + 3) / 4);
   EXPECT_EQ(share_of(32, 128, 4), (most + 3) / 4);
+}
+
+TEST(Machine, AControllerIsFoundAmongOthersOnItsLine) {
+  std::istringstream groups("5:cpuset:/other\n4:cpu,cpuacct:/job/step\n0::/all\n");
+  const std::vector<std::filesystem::path> expected{"/sys/fs/cgroup", "/sys/fs/cgroup/cpu",
+                                                    "/sys/fs/cgroup/cpu/job/step",
+                                                    "/sys/fs/cgroup/cpu/job", "/sys/fs/cgroup/all"};
+  EXPECT_EQ(control_groups_in(groups, "cpu"), expected);
 }
 
 }  // namespace
