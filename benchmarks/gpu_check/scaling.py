@@ -10,7 +10,9 @@ import feedline as fl
 from gpu_check import CORES, REHEARSAL, note
 from gpu_check._data import documents, photos, train_pipe
 
-SECONDS = 0.1 if REHEARSAL else 2
+COUNTS = sorted({min(2**power, CORES) for power in range(CORES.bit_length() + 1)})
+#: With many cores there are many runs, which must all end within the part's time.
+SECONDS = 0.1 if REHEARSAL else min(2, 10 / len(COUNTS))
 
 
 def rate(workload: str, root: Path, cores: int) -> float:
@@ -32,10 +34,9 @@ def rate(workload: str, root: Path, cores: int) -> float:
 
 
 def check(folder: Path) -> bool:
-    counts = sorted({min(2**power, CORES) for power in range(CORES.bit_length() + 1)})
     for workload, root in [("train", photos(folder)), ("text", documents(folder))]:
         rates = []
-        for cores in counts:
+        for cores in COUNTS:
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
                 rates.append(process.submit(rate, workload, root, cores).result())
             note(f"{workload}, {cores:>3} cores: {rates[-1]:>9,.0f}/s, {rates[-1] / rates[0]:.1f}x")
