@@ -63,6 +63,11 @@ feedline_add_program(rank_traffic ${PROJECT_SOURCE_DIR}/benchmarks/rank_traffic.
 target_include_directories(rank_traffic PRIVATE . ${PROJECT_SOURCE_DIR}/reading_service/src)
 target_link_libraries(rank_traffic PRIVATE deps::fmt)
 
+# The tests of slow storage preload this one.
+add_library(slow_disk MODULE programs/slow_disk.cc)
+feedline_compile_options(slow_disk)
+target_link_libraries(slow_disk PRIVATE ${CMAKE_DL_LIBS})
+
 # The chaos run preloads this one.
 add_library(faulty_disk MODULE programs/faulty_disk.cc)
 feedline_compile_options(faulty_disk)

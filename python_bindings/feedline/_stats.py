@@ -79,7 +79,8 @@ class Stats(Record):
     stages: tuple[StageStats, ...]
     """Each stage's work, from the source on."""
     bottleneck: str | None
-    """A stage's name, "other ranks", or "trainer" if that hardly waited. None before any step."""
+    """A stage's name, "storage", "other ranks", or "trainer" if that hardly waited. None before
+    any step."""
     advice: str
     """What to change about the bottleneck, in words."""
     _table: str

@@ -8,6 +8,7 @@
 
 #include "bindings.h"
 #include "convert.h"
+#include "feedline/pipes/internal/reads_files.h"
 #include "file_arguments.h"
 
 namespace feedline::python {
@@ -89,7 +90,7 @@ Pipe make_token_file(const EncodedPaths& paths, const std::string& dtype, std::i
 Pipe make_megatron(const EncodedPaths& paths) { return megatron(strings_of(paths)); }
 
 /// Lets a function of a path take `os.PathLike` objects too.
-class TakingPathObjects final : public Function {
+class TakingPathObjects final : public Function, public engine::ReadsFiles {
  public:
   explicit TakingPathObjects(FunctionPtr function)
       : Function(function->traits()), function_(std::move(function)) {}

@@ -6,7 +6,9 @@
 #include <filesystem>
 #include <stdexcept>
 
+#include "feedline/io/internal/overlap.h"
 #include "feedline/io/internal/records.h"
+#include "files/volume.h"
 #include "remote/http.h"
 #include "remote/remote.h"
 
@@ -29,7 +31,10 @@ void require_links_stay_in(const std::filesystem::path& root, const std::filesys
   namespace fs = std::filesystem;
   std::error_code failed;  // Reading the file reports that.
   fs::path path = root;
-  const auto is_link = [&](const fs::path& name) { return fs::is_symlink(path /= name, failed); };
+  const auto is_link = [&](const fs::path& name) {
+    path /= name;
+    return Volume(path.native())(FileCall::kLookUp, [&] { return fs::is_symlink(path, failed); });
+  };
   if (std::none_of(below.begin(), below.end(), is_link)) return;
   const fs::path target = fs::canonical(root / below, failed);
   if (failed) return;
@@ -47,6 +52,7 @@ Buffer fetch_whole(const std::string& url, std::uint64_t limit) {
   const StreamPtr stream = open_stream({url, without_secrets(url), FileInfo::kUnknownSize});
   std::string contents;
   for (std::size_t size = 0, room = kFirstSize;; room *= 2) {
+    expect_bytes(std::min(room, limit + 1) - size);
     contents.resize(std::min(room, limit + 1));
     size += read_fully(*stream, std::as_writable_bytes(std::span(contents)).subspan(size));
     if (size > limit) throw too_large("the file", limit);

@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <memory>
+#include <string>
 
 #include "files/local.h"
+#include "files/volume.h"
 
 namespace feedline::io {
 namespace {
@@ -24,7 +26,8 @@ std::size_t most_files_kept() {
 
 }  // namespace
 
-KeptFiles::KeptFiles(const std::vector<FileInfo>& files) : files_(files), open_(files.size()) {}
+KeptFiles::KeptFiles(const std::vector<FileInfo>& files, When when)
+    : files_(files), when_(when), open_(files.size()) {}
 
 KeptFiles::~KeptFiles() {
   for (File* const file : open_) {
@@ -33,13 +36,27 @@ KeptFiles::~KeptFiles() {
   }
 }
 
-const File* KeptFiles::get(std::size_t index) const {
+OpenFile KeptFiles::open(std::size_t index) const {
+  const std::string& path = files_[index].path;
+  const File* kept = open_[index];
+  if (kept == nullptr && path.starts_with('/') &&
+      (when_ == When::kAlways || Volume(path).is_slow(FileCall::kOpen))) {
+    kept = keep(index);
+  }
+  return kept != nullptr ? OpenFile(*kept) : OpenFile(open_file(files_[index]));
+}
+
+const File* KeptFiles::keep(std::size_t index) const {
   File* kept = open_[index];
   if (kept != nullptr || files_kept >= most_files_kept()) return kept;
   std::unique_ptr<File> opened = open_to_keep(files_[index]);
-  if (!open_[index].compare_exchange_strong(kept, opened.get())) return kept;
-  ++files_kept;
-  return opened.release();
+  // Many threads may have been opening files meanwhile.
+  if (files_kept++ < most_files_kept() &&
+      open_[index].compare_exchange_strong(kept, opened.get())) {
+    return opened.release();
+  }
+  --files_kept;
+  return kept;
 }
 
 }  // namespace feedline::io

@@ -15,6 +15,9 @@
 #include "feedline/core/errors.h"
 #include "feedline/io/internal/descriptor.h"
 #include "feedline/io/internal/interrupt.h"
+#include "feedline/io/internal/kept_files.h"
+#include "feedline/io/internal/overlap.h"
+#include "files/volume.h"
 
 namespace feedline::io {
 namespace {
@@ -46,8 +49,13 @@ class LocalFile : public File {
   explicit LocalFile(const FileInfo& file)
       : size_(file.size),
         version_(file.version),
-        descriptor_(::open(file.path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+        volume_(file.path),
+        descriptor_(open_for_reading(file.path)) {
     if (!descriptor_) fail("open the file");
+  }
+
+  ~LocalFile() override {
+    volume_(FileCall::kClose, [&] { return ::close(descriptor_.release()); });
   }
 
   void read_at(std::uint64_t offset, std::span<std::byte> out) const override {
@@ -57,9 +65,11 @@ class LocalFile : public File {
   }
 
   void read_unverified(std::uint64_t offset, std::span<std::byte> out) const override {
+    expect_bytes(out.size());
     while (!out.empty()) {
-      const ssize_t count =
-          ::pread(descriptor_.get(), out.data(), out.size(), static_cast<off_t>(offset));
+      const ssize_t count = volume_(FileCall::kRead, [&] {
+        return ::pread(descriptor_.get(), out.data(), out.size(), static_cast<off_t>(offset));
+      });
       if (count < 0 && errno == EINTR) continue;
       if (count < 0) fail("read the file");
       if (count == 0) break;
@@ -76,7 +86,9 @@ class LocalFile : public File {
  protected:
   struct stat status() const {
     struct stat status{};
-    if (::fstat(descriptor_.get(), &status) != 0) fail("read the file");
+    if (volume_(FileCall::kStatus, [&] { return ::fstat(descriptor_.get(), &status); }) != 0) {
+      fail("read the file");
+    }
     return status;
   }
 
@@ -94,6 +106,7 @@ class LocalFile : public File {
  private:
   std::uint64_t size_;
   std::string version_;
+  Volume volume_;
   Descriptor descriptor_;
 };
 
@@ -122,46 +135,48 @@ class KeptFile final : public LocalFile {
   struct stat opened_;
 };
 
-/// Holds no descriptor between reads, so that any number of streams may be open.
+/// Any number of streams may be open, since one holds a descriptor between reads only as KeptFiles
+/// allows.
 class LocalStream final : public Stream {
  public:
-  LocalStream(FileInfo file, std::uint64_t offset) : file_(std::move(file)), offset_(offset) {}
+  LocalStream(FileInfo file, std::uint64_t offset) : file_{std::move(file)}, offset_(offset) {}
 
   std::size_t read(std::span<std::byte> out) override {
     check_interrupt();
-    const std::uint64_t left = file_.size - std::min(offset_, file_.size);
+    const std::uint64_t left = file_[0].size - std::min(offset_, file_[0].size);
     out = out.first(std::min<std::uint64_t>(out.size(), left));
-    LocalFile(file_).read_at(offset_, out);
+    kept_.open(0)->read_at(offset_, out);
     offset_ += out.size();
     return out.size();
   }
 
  private:
-  FileInfo file_;
+  std::vector<FileInfo> file_;
+  KeptFiles kept_{file_, KeptFiles::When::kSlow};
   std::uint64_t offset_;
 };
+
+std::optional<FileInfo> look_up_local(const std::string& name) {
+  check_interrupt();
+  std::string path = resolve(name);
+  struct stat status{};
+  if (!status_of(path, status)) {
+    if (errno != ENOENT && errno != ENOTDIR && errno != ENAMETOOLONG) fail("look it up", name);
+    return std::nullopt;
+  }
+  if (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)) {
+    return describe(std::move(path), name, status);
+  }
+  throw std::invalid_argument(fmt::format(
+      "{} is a pipe, a socket or a device, which cannot be read again each epoch. Save it to "
+      "a file, or read it yourself in an IterableWrapper.",
+      name));
+}
 
 class LocalFileSystem final : public FileSystem {
  public:
   std::vector<std::optional<FileInfo>> stat(std::span<const std::string> paths) const override {
-    std::vector<std::optional<FileInfo>> found;
-    for (const std::string& name : paths) {
-      check_interrupt();
-      std::string path = resolve(name);
-      struct stat status{};
-      if (::stat(path.c_str(), &status) != 0) {
-        if (errno != ENOENT && errno != ENOTDIR && errno != ENAMETOOLONG) fail("look it up", name);
-        found.emplace_back();
-      } else if (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)) {
-        found.emplace_back(describe(std::move(path), name, status));
-      } else {
-        throw std::invalid_argument(fmt::format(
-            "{} is a pipe, a socket or a device, which cannot be read again each epoch. Save it to "
-            "a file, or read it yourself in an IterableWrapper.",
-            name));
-      }
-    }
-    return found;
+    return read_overlapped(paths, look_up_local);
   }
 
   std::vector<FileInfo> list(const FileInfo& folder, bool recursive) const override {
@@ -185,49 +200,97 @@ class LocalFileSystem final : public FileSystem {
   }
 };
 
-struct FolderWalker {
+/// Goes down one level at a time, so that the folders of a level can be listed side by side.
+class FolderWalker {
+ public:
+  FolderWalker(const FileInfo& root, const Visitor& visit) : root_(root), visit_(visit) {}
+
+  void run() const {
+    for (std::vector<Folder> level(1); !level.empty();) {
+      std::vector<Folder> below;
+      for_each_overlapped(
+          level.size(), [&](std::size_t i) { return read(level[i]); },
+          [&](std::size_t i, const Contents& contents) {
+            for (const auto& [name, status] : contents.entries) {
+              std::string path = join_path(level[i].relative, name);
+              if (visit_(path, status) && S_ISDIR(status.st_mode)) {
+                below.push_back({std::move(path), contents.ancestors});
+              }
+            }
+          });
+      level = std::move(below);
+    }
+  }
+
+ private:
+  using Identities = std::vector<std::pair<dev_t, ino_t>>;
+
+  struct Folder {
+    std::string relative;
+    Identities ancestors;
+  };
+
+  struct Contents {
+    /// Those of the entries.
+    Identities ancestors;
+    std::vector<std::pair<std::string, struct stat>> entries{};
+  };
+
   struct CloseFolder {
     void operator()(DIR* folder) const { ::closedir(folder); }
   };
 
-  void enter(const std::string& relative) {
-    const std::unique_ptr<DIR, CloseFolder> folder(
-        ::opendir(join_path(root.path, relative).c_str()));
-    struct stat status{};
-    if (!folder || ::fstat(::dirfd(folder.get()), &status) != 0) cannot_list(relative);
-    const std::pair identity(status.st_dev, status.st_ino);
-    if (std::ranges::find(ancestors, identity) != ancestors.end()) return;
-    ancestors.push_back(identity);
-    for (const std::string& child : visit_entries(folder.get(), relative)) enter(child);
-    ancestors.pop_back();
+  Contents read(const Folder& folder) const {
+    const std::string path = join_path(root_.path, folder.relative);
+    const Volume volume(join_path(path, ""));
+    const std::unique_ptr<DIR, CloseFolder> open(
+        volume(FileCall::kOpen, [&] { return ::opendir(path.c_str()); }));
+    if (!open) cannot_list(folder);
+    const int descriptor = ::dirfd(open.get());
+    struct stat own{};
+    if (volume(FileCall::kStatus, [&] { return ::fstat(descriptor, &own); }) != 0) {
+      cannot_list(folder);
+    }
+    const std::pair identity(own.st_dev, own.st_ino);
+    if (std::ranges::count(folder.ancestors, identity) > 0) return {};
+    Contents contents{folder.ancestors};
+    contents.ancestors.push_back(identity);
+
+    std::vector<std::string> names;
+    if (!volume(FileCall::kList, [&] { return read_names(open.get(), names); }))
+      cannot_list(folder);
+    const auto look_up = [&](std::size_t i) {
+      check_interrupt();
+      struct stat status{};
+      volume(FileCall::kLookUp,
+             [&] { return ::fstatat(descriptor, names[i].c_str(), &status, 0); });
+      return status;
+    };
+    for_each_overlapped(names.size(), look_up, [&](std::size_t i, const struct stat& status) {
+      if (status.st_mode != 0 && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode)) return;
+      contents.entries.emplace_back(std::move(names[i]), status);
+    });
+    return contents;
   }
 
-  /// Returns the folders to go into.
-  std::vector<std::string> visit_entries(DIR* folder, const std::string& relative) const {
-    std::vector<std::string> children;
+  /// Returns false if it fails, with the cause in `errno`.
+  static bool read_names(DIR* folder, std::vector<std::string>& names) {
     while (true) {
       check_interrupt();
       errno = 0;
       const dirent* entry = ::readdir(folder);
-      if (entry == nullptr && errno != 0) cannot_list(relative);
-      if (entry == nullptr) return children;
+      if (entry == nullptr) return errno == 0;
       const std::string_view name = entry->d_name;
-      if (name == "." || name == "..") continue;
-      struct stat status{};
-      const bool broken = ::fstatat(::dirfd(folder), entry->d_name, &status, 0) != 0;
-      if (!broken && !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode)) continue;
-      std::string path = join_path(relative, name);
-      if (visit(path, status) && S_ISDIR(status.st_mode)) children.push_back(std::move(path));
+      if (name != "." && name != "..") names.emplace_back(name);
     }
   }
 
-  [[noreturn]] void cannot_list(const std::string& relative) const {
-    fail("list the folder", join_path(root.name, relative));
+  [[noreturn]] void cannot_list(const Folder& folder) const {
+    fail("list the folder", join_path(root_.name, folder.relative));
   }
 
-  const FileInfo& root;
-  const Visitor& visit;
-  std::vector<std::pair<dev_t, ino_t>> ancestors{};
+  const FileInfo& root_;
+  const Visitor& visit_;
 };
 
 }  // namespace
@@ -242,10 +305,19 @@ std::unique_ptr<File> open_to_keep(const FileInfo& file) {
   return std::make_unique<KeptFile>(file);
 }
 
+Descriptor open_for_reading(const std::string& path) {
+  return Descriptor(Volume(path)(
+      FileCall::kOpen, [&] { return ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK); }));
+}
+
+bool status_of(const std::string& path, struct stat& status) {
+  return Volume(path)(FileCall::kLookUp, [&] { return ::stat(path.c_str(), &status); }) == 0;
+}
+
 std::string version_of(const struct stat& status) {
   return fmt::format("{}.{}", status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
 }
 
-void walk(const FileInfo& root, const Visitor& visit) { FolderWalker{root, visit}.enter(""); }
+void walk(const FileInfo& root, const Visitor& visit) { FolderWalker(root, visit).run(); }
 
 }  // namespace feedline::io

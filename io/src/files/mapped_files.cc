@@ -1,6 +1,5 @@
 #include "feedline/io/internal/mapped_files.h"
 
-#include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -8,10 +7,13 @@
 #include <csetjmp>
 #include <csignal>
 #include <cstring>
+#include <memory>
 
 #include "feedline/io/internal/descriptor.h"
 #include "feedline/io/internal/interrupt.h"
+#include "feedline/io/internal/overlap.h"
 #include "files/local.h"
+#include "files/volume.h"
 
 namespace feedline::io {
 
@@ -107,34 +109,6 @@ bool is_unchanged(const FileInfo& file, const struct stat& status) {
   return std::cmp_equal(status.st_size, file.size) && version_of(status) == file.version;
 }
 
-/// If a read through the map fails, it is repeated on the file itself, which gives the error.
-class MappedFile final : public File {
- public:
-  MappedFile(const FileInfo& file, const std::byte* map) : file_(file), bytes_(map) {}
-
-  void read_at(std::uint64_t offset, std::span<std::byte> out) const override {
-    open_file(file_)->read_at(offset, out);
-  }
-
-  void visit(std::uint64_t offset, std::size_t size, const Look& look) const override {
-    if (offset + size <= file_.size && survives([&] { look(bytes_ + offset); })) return;
-    File::visit(offset, size, look);
-  }
-
-  void expect(std::uint64_t offset, std::size_t size) const override {
-    constexpr std::size_t kMost = 8192;
-    for (std::size_t at = 0; at < std::min(size, kMost); at += 64) {
-      __builtin_prefetch(bytes_ + offset + at, 0, 2);
-    }
-  }
-
-  void verify() const override { verify_unchanged(file_); }
-
- private:
-  const FileInfo& file_;
-  const std::byte* bytes_;
-};
-
 /// A page's first touch costs more than reading it, and its table entry stays. So a map is only for
 /// data that is read again before it has left memory.
 bool are_worth_mapping(const std::vector<FileInfo>& files) {
@@ -147,65 +121,112 @@ bool are_worth_mapping(const std::vector<FileInfo>& files) {
   return files.size() <= kMostMaps && bytes <= memory / 4;
 }
 
-/// MAP_FAILED if the file system cannot, or the file is another by now.
-void* map_file(const FileInfo& file) {
-  const Descriptor descriptor(::open(file.path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+/// Null if the file system cannot, or the file is another by now.
+std::byte* map_file(const FileInfo& file) {
+  const Descriptor descriptor = open_for_reading(file.path);
   struct stat status{};
-  if (!descriptor || ::fstat(descriptor.get(), &status) != 0 || !is_unchanged(file, status)) {
-    return MAP_FAILED;
+  const auto look = [&] { return ::fstat(descriptor.get(), &status); };
+  if (!descriptor || Volume(file.path)(FileCall::kStatus, look) != 0 ||
+      !is_unchanged(file, status)) {
+    return nullptr;
   }
-  return mmap(nullptr, file.size, PROT_READ, MAP_SHARED, descriptor.get(), 0);
+  void* const map = mmap(nullptr, file.size, PROT_READ, MAP_SHARED, descriptor.get(), 0);
+  return map == MAP_FAILED ? nullptr : static_cast<std::byte*>(map);
 }
 
 }  // namespace
 
+/// If a read through the map fails, it is repeated on the file itself, which gives the error.
+class MappedFiles::Map final : public File {
+ public:
+  Map(const MappedFiles& all, std::size_t index)
+      : kept_(all.kept_),
+        index_(index),
+        file_(all.files_[index]),
+        volume_(file_.path),
+        bytes_(map_file(file_)) {}
+
+  ~Map() override {
+    if (exists()) munmap(bytes_, file_.size);
+  }
+
+  Map(const Map&) = delete;
+  Map& operator=(const Map&) = delete;
+
+  bool exists() const noexcept { return bytes_ != nullptr; }
+
+  /// Returns false if `look` was left at a page that has gone.
+  template <class F>
+  bool show(const F& look) const {
+    return volume_(FileCall::kTouch, [&] { return survives([&] { look(bytes_); }); });
+  }
+
+  void read_at(std::uint64_t offset, std::span<std::byte> out) const override {
+    kept_.open(index_)->read_at(offset, out);
+  }
+
+  void visit(std::uint64_t offset, std::size_t size, const Look& look) const override {
+    const auto at_offset = [&](const std::byte* bytes) { look(bytes + offset); };
+    if (offset + size > file_.size || !show(at_offset)) File::visit(offset, size, look);
+  }
+
+  void expect(std::uint64_t offset, std::size_t size) const override {
+    constexpr std::size_t kMost = 8192;
+    for (std::size_t at = 0; at < std::min(size, kMost); at += 64) {
+      __builtin_prefetch(bytes_ + offset + at, 0, 2);
+    }
+  }
+
+  void verify() const override {
+    const File* const open = volume_.is_slow(FileCall::kLookUp) ? kept_.keep(index_) : nullptr;
+    open != nullptr ? open->verify() : verify_unchanged(file_);
+  }
+
+ private:
+  const KeptFiles& kept_;
+  std::size_t index_;
+  const FileInfo& file_;
+  Volume volume_;
+  std::byte* bytes_;
+};
+
 void verify_unchanged(const FileInfo& file) {
   struct stat status{};
-  if (::stat(file.path.c_str(), &status) != 0 || !is_unchanged(file, status)) {
-    open_file(file)->verify();
-  }
+  if (!status_of(file.path, status) || !is_unchanged(file, status)) open_file(file)->verify();
 }
 
 MappedFiles::MappedFiles(const std::vector<FileInfo>& files)
     : files_(files), maps_(are_worth_mapping(files) ? files.size() : 0) {}
 
 MappedFiles::~MappedFiles() {
-  for (std::size_t i = 0; i < maps_.size(); ++i) {
-    if (maps_[i] != nullptr && maps_[i] != MAP_FAILED) munmap(maps_[i], files_[i].size);
-  }
+  for (const Map* const map : maps_) delete map;
 }
 
-const std::byte* MappedFiles::map_of(std::size_t index) const {
-  const FileInfo& file = files_[index];
+const MappedFiles::Map* MappedFiles::map_of(std::size_t index) const {
   if (maps_.empty() || !catches_bus_errors()) return nullptr;
-  void* map = maps_[index];
+  Map* map = maps_[index];
   if (map == nullptr) {
-    void* const made = map_file(file);
-    if (maps_[index].compare_exchange_strong(map, made)) {
-      map = made;
-    } else if (made != MAP_FAILED) {
-      munmap(made, file.size);
-    }
+    auto made = std::make_unique<Map>(*this, index);
+    if (maps_[index].compare_exchange_strong(map, made.get())) map = made.release();
   }
-  return map == MAP_FAILED ? nullptr : static_cast<const std::byte*>(map);
+  return map->exists() ? map : nullptr;
 }
 
-std::unique_ptr<File> MappedFiles::open(std::size_t index) const {
-  const std::byte* map = map_of(index);
-  return map == nullptr ? open_file(files_[index])
-                        : std::make_unique<MappedFile>(files_[index], map);
+OpenFile MappedFiles::open(std::size_t index) const {
+  const Map* const map = map_of(index);
+  return map != nullptr ? OpenFile(*map) : kept_.open(index);
 }
 
 void MappedFiles::gather(std::size_t index, std::span<const Read> reads, std::size_t size) const {
-  const std::byte* map = map_of(index);
-  if (map != nullptr && survives([&] { copy_scattered(map, reads, size); })) {
-    return verify_unchanged(files_[index]);
-  }
-  const std::unique_ptr<File> file = open_file(files_[index]);
-  for (const Read& read : reads) {
+  const Map* const map = map_of(index);
+  const auto copy = [&](const std::byte* bytes) { copy_scattered(bytes, reads, size); };
+  if (map != nullptr && map->show(copy)) return map->verify();
+  const OpenFile file = kept_.open(index);
+  const auto read = [&](std::size_t i) {
     check_interrupt();
-    file->read_unverified(read.offset, {read.out, size});
-  }
+    file->read_unverified(reads[i].offset, {reads[i].out, size});
+  };
+  call_overlapped(reads.size(), read);
   file->verify();
 }
 

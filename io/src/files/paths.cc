@@ -6,12 +6,14 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <iterator>
 #include <ranges>
 #include <stdexcept>
 #include <unordered_set>
 
 #include "feedline/core/log.h"
 #include "feedline/io/internal/listing.h"
+#include "feedline/io/internal/overlap.h"
 
 namespace feedline::io {
 namespace {
@@ -35,6 +37,15 @@ std::string_view relative_to(const FileInfo& folder, const FileInfo& entry) {
   return std::string_view(entry.path).substr(join_path(folder.path, "").size());
 }
 
+/// `work(entry)` for each of `entries`, which lie on one file system.
+template <class Work>
+std::vector<Files> for_each_of(const Files& entries, const Work& work) {
+  if (entries.empty() || !is_url(entries.front().path)) return read_overlapped(entries, work);
+  std::vector<Files> results;
+  std::ranges::transform(entries, std::back_inserter(results), work);
+  return results;
+}
+
 /// Adds what `pattern` matches below `folder`. As in a shell, a wildcard skips hidden names.
 void glob(const FileInfo& folder, std::string_view pattern, Files& found) {
   const std::size_t slash = pattern.find('/');
@@ -42,14 +53,23 @@ void glob(const FileInfo& folder, std::string_view pattern, Files& found) {
   const std::string_view rest = slash == pattern.npos ? "" : pattern.substr(slash + 1);
   const bool any_depth = part == "**";
   if (any_depth && !rest.empty()) glob(folder, rest, found);
+  Files folders;
   for (FileInfo& entry : file_system_for(folder.path).list(folder, false)) {
     const std::string name(relative_to(folder, entry));
     if (name != part && (!matches(part, name) || (is_hidden(name) && !is_hidden(part)))) continue;
     if (entry.folder && (any_depth || !rest.empty())) {
-      glob(entry, any_depth ? pattern : rest, found);
+      folders.push_back(std::move(entry));
     } else if (rest.empty()) {
       found.push_back(std::move(entry));
     }
+  }
+  const auto search = [&](const FileInfo& inner) {
+    Files below;
+    glob(inner, any_depth ? pattern : rest, below);
+    return below;
+  };
+  for (Files& below : for_each_of(folders, search)) {
+    std::ranges::move(below, std::back_inserter(found));
   }
 }
 

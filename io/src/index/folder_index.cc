@@ -6,6 +6,7 @@
 #include "feedline/core/internal/digest.h"
 #include "feedline/core/log.h"
 #include "feedline/io/internal/interrupt.h"
+#include "feedline/io/internal/overlap.h"
 #include "feedline/io/internal/paths.h"
 #include "files/local.h"
 #include "index/index_cache.h"
@@ -58,7 +59,7 @@ FolderScan scan_local(const FileInfo& root, const Medium& medium) {
     }
     if (is_hidden(key)) return false;
     if (class_of(key) == key) scan.classes.push_back(key);
-    scan.stamps.emplace_back(key, stamp_of(join_path(root.path, key)));
+    scan.stamps.emplace_back(key, stamp_of(status));
     return true;
   });
   return scan;
@@ -133,17 +134,26 @@ bool is_current(const FileInfo& root, const Table& table) {
   RowReader summary = table.summary();
   summary.number();
   for (std::uint64_t classes = summary.number(); classes > 0; --classes) summary.text();
-  while (!summary.at_end()) {
-    const std::string folder = join_path(root.path, summary.text());
-    if (summary.text() != stamp_of(folder)) return false;
-  }
-  for (std::uint64_t i = 0; i < table.size(); i += table.size() / kMostCompared + 1) {
+  std::vector<std::array<std::string_view, 2>> stamps;
+  while (!summary.at_end()) stamps.push_back({summary.text(), summary.text()});
+  const std::uint64_t stride = table.size() / kMostCompared + 1;
+  const auto compare = [&](std::size_t i) {
     check_interrupt();
-    const FileInfo file = entry_of(root, table[i]).file;
+    if (i < stamps.size()) return stamps[i][1] == stamp_of(join_path(root.path, stamps[i][0]));
+    const FileInfo file = entry_of(root, table[(i - stamps.size()) * stride]).file;
     struct stat status{};
-    if (::stat(file.path.c_str(), &status) != 0) status = {};
-    if (static_cast<std::uint64_t>(status.st_size) != file.size) return false;
-    if (version_of(status) != file.version) return false;
+    if (!status_of(file.path, status)) status = {};
+    return static_cast<std::uint64_t>(status.st_size) == file.size &&
+           version_of(status) == file.version;
+  };
+  struct Changed {};
+  try {
+    for_each_overlapped(stamps.size() + (table.size() + stride - 1) / stride, compare,
+                        [](std::size_t /*i*/, bool is_same) {
+                          if (!is_same) throw Changed();
+                        });
+  } catch (const Changed&) {
+    return false;
   }
   return true;
 }

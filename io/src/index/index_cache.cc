@@ -136,7 +136,10 @@ void SavedIndex::discard() const { ::unlink(file_.c_str()); }
 
 std::string stamp_of(const std::string& path) {
   struct stat status{};
-  if (::stat(path.c_str(), &status) != 0) return {};
+  return status_of(path, status) ? stamp_of(status) : "";
+}
+
+std::string stamp_of(const struct stat& status) {
   // With the time of the last change of status, which no program can set back.
   return fmt::format("{} {}.{} {}.{}", status.st_size, status.st_mtim.tv_sec,
                      status.st_mtim.tv_nsec, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);

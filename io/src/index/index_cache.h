@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/stat.h>
+
 #include <filesystem>
 #include <functional>
 #include <string>
@@ -31,6 +33,7 @@ class SavedIndex {
 
 /// Changes whenever the local file does, or the entries of the folder. Empty if there is none.
 std::string stamp_of(const std::string& path);
+std::string stamp_of(const struct stat& status);
 
 /// Waits out the tick of the clock that dates files, so that a change from now on gets another
 /// stamp than one from before.

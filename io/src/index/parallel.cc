@@ -1,11 +1,14 @@
 #include "index/parallel.h"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <future>
 #include <vector>
 
+#include "feedline/io/internal/helpers.h"
 #include "feedline/io/internal/interrupt.h"
+#include "files/volume.h"
 
 namespace feedline::io {
 
@@ -45,6 +48,17 @@ void for_each_in_parallel(std::size_t count, const std::function<void(std::size_
     stop = true;
     throw;
   }
+}
+
+void for_each_in_parallel(const std::vector<FileInfo>& files,
+                          const std::function<void(std::size_t)>& work) {
+  const auto is_slow = [&](FileCall kind) { return Volume(files.front().path).is_slow(kind); };
+  constexpr std::array kCalls{FileCall::kLookUp, FileCall::kOpen, FileCall::kRead};
+  if (files.empty() || std::ranges::none_of(kCalls, is_slow)) {
+    return for_each_in_parallel(files.size(), work);
+  }
+  // Each has an index open too.
+  for_each_in_parallel(files.size(), work, std::min<std::size_t>(most_waiting_threads() / 2, 64));
 }
 
 }  // namespace feedline::io

@@ -150,7 +150,7 @@ void expect_room(RowReader row, const FileInfo& info, const WebDatasetOptions& o
 std::vector<TarIndex> TarIndex::open(const std::vector<FileInfo>& files) {
   std::vector<TablePtr> tables(files.size());
   std::once_flag settled;
-  for_each_in_parallel(files.size(), [&](std::size_t i) {
+  for_each_in_parallel(files, [&](std::size_t i) {
     const FileInfo& file = files[i];
     const auto is_current = [&](const Table& table) {
       return table.summary().text() == stamp_of(file.path);

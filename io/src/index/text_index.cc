@@ -49,7 +49,7 @@ std::vector<TextIndex> TextIndex::open(const std::vector<FileInfo>& files, const
                                        std::uint64_t piece_size) {
   std::vector<TablePtr> tables(files.size());
   std::once_flag settled;
-  for_each_in_parallel(files.size(), [&](std::size_t i) {
+  for_each_in_parallel(files, [&](std::size_t i) {
     const FileInfo& file = files[i];
     const auto is_current = [&](const Table& table) {
       return table.summary().text() == stamp_of(file.path);

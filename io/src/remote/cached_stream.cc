@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <future>
+#include <optional>
 #include <stop_token>
 #include <thread>
 
 #include "feedline/core/buffer.h"
 #include "feedline/io/internal/interrupt.h"
+#include "feedline/io/internal/storage_wait.h"
 #include "remote/settings.h"
 
 namespace feedline::io::remote {
@@ -49,6 +51,7 @@ class CachedStream final : public Stream {
     if (offset_ >= entry_->size()) return 0;
     out = out.first(std::min<std::uint64_t>(out.size(), entry_->size() - offset_));
     const auto start = std::chrono::steady_clock::now();
+    std::optional<StorageWait> waiting;
     for (auto pause = kFirstPause;; pause = std::min(pause * 2, kLongestPause)) {
       check_interrupt();
       // Asked before the read, so that bytes written in between are not missed.
@@ -58,6 +61,7 @@ class CachedStream final : public Stream {
         return count;
       }
       if (!growing) break;
+      if (!waiting) waiting.emplace();
       std::this_thread::sleep_for(pause);
     }
     if (filled_.valid()) filled_.get();  // Throws what the download threw.

@@ -16,6 +16,7 @@
 #include "feedline/core/internal/digest.h"
 #include "feedline/io/internal/foreign_storage.h"
 #include "feedline/io/internal/interrupt.h"
+#include "feedline/io/internal/storage_wait.h"
 #include "remote/background.h"
 #include "remote/remote.h"
 #include "remote/retried_request.h"
@@ -68,6 +69,8 @@ class RetriedCall {
   /// Returns whether the result has come.
   bool wait_for(double seconds) const {
     constexpr std::chrono::milliseconds kPeriod{20};
+    if (result_.valid() && is_ready(result_)) return true;
+    const StorageWait waiting;
     const auto start = std::chrono::steady_clock::now();
     while (std::chrono::steady_clock::now() - start < std::chrono::duration<double>(seconds)) {
       check_interrupt();

@@ -12,6 +12,7 @@
 #include "feedline/core/errors.h"
 #include "feedline/io/internal/foreign_storage.h"
 #include "feedline/io/internal/listing.h"
+#include "feedline/io/internal/overlap.h"
 #include "remote/cache.h"
 #include "remote/cached_stream.h"
 #include "remote/reactor.h"
@@ -26,6 +27,7 @@ class RemoteFile final : public File {
       : system_(system), file_(std::move(file)), cached_(std::move(cached)) {}
 
   void read_at(std::uint64_t offset, std::span<std::byte> out) const override {
+    expect_bytes(out.size());
     if (cached_ && cached_->read_at(offset, out) == out.size()) return;
     if (read_fully(*take_download({offset, offset + out.size()}), out) < out.size()) {
       throw DataError(fmt::format("the file ends early, after {} bytes", file_.size));

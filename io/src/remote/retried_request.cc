@@ -5,12 +5,14 @@
 #include <algorithm>
 #include <atomic>
 #include <cmath>
+#include <optional>
 #include <random>
 #include <utility>
 
 #include "feedline/core/errors.h"
 #include "feedline/core/log.h"
 #include "feedline/io/internal/interrupt.h"
+#include "feedline/io/internal/storage_wait.h"
 
 namespace feedline::io::remote {
 namespace {
@@ -101,6 +103,8 @@ void RetriedRequest::resume() {
 }
 
 std::unique_lock<std::mutex> RetriedRequest::wait_until(const std::function<bool()>& ready) {
+  const auto is_over = [&] { return ready() || ended_; };
+  std::optional<StorageWait> waiting;
   while (true) {
     check_interrupt();
     std::unique_lock lock(mutex);
@@ -108,11 +112,16 @@ std::unique_lock<std::mutex> RetriedRequest::wait_until(const std::function<bool
       const std::string notice = std::exchange(notice_, {});
       lock.unlock();
       warn(notice);
-      continue;
+    } else if (is_over() == waiting.has_value()) {
+      // The wait begins or ends, which must happen without the lock.
+      lock.unlock();
+      waiting ? waiting.reset() : static_cast<void>(waiting.emplace());
+    } else if (waiting) {
+      changed.wait_for(lock, kInterruptPeriod, is_over);
+    } else {
+      if (failure_ && !ready()) std::rethrow_exception(failure_);
+      return lock;
     }
-    if (!changed.wait_for(lock, kInterruptPeriod, [&] { return ready() || ended_; })) continue;
-    if (failure_ && !ready()) std::rethrow_exception(failure_);
-    return lock;
   }
 }
 

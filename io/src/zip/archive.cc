@@ -9,6 +9,7 @@
 #include <limits>
 
 #include "feedline/io/internal/compression.h"
+#include "feedline/io/internal/overlap.h"
 #include "feedline/io/internal/records.h"
 #include "feedline/io/internal/scratch.h"
 #include "index/index_cache.h"
@@ -94,11 +95,11 @@ Buffer unpack_member(const ZipMember& member, const Buffer& packed, std::uint64_
 
 }  // namespace
 
-ZipArchive::ZipArchive(FileInfo zip) : zip_(std::move(zip)) {
+ZipArchive::ZipArchive(FileInfo zip) : zip_{std::move(zip)} {
   try {
-    table_ = index_of(zip_);
+    table_ = index_of(file());
   } catch (const DataError& error) {
-    throw error.at(zip_.name);
+    throw error.at(file().name);
   }
 }
 
@@ -140,6 +141,7 @@ Buffer ZipArchive::read(std::string_view name, std::uint64_t limit) const {
   if (member.size > limit || member.packed_size / 2 > limit + kUsualExtras)
     throw too_large("the member", limit);
   if (member.size == 0 && member.checksum == 0) return Buffer::allocate(0);
+  if (member.method != ZIP_CM_STORE) expect_bytes(member.size);
   Buffer contents = unpack_member(member, read_packed(member), limit);
   const auto* bytes = reinterpret_cast<const unsigned char*>(contents.data());
   if (contents.size() != member.size ||
@@ -150,12 +152,12 @@ Buffer ZipArchive::read(std::string_view name, std::uint64_t limit) const {
 }
 
 Buffer ZipArchive::read_packed(const ZipMember& member) const {
-  const std::uint64_t room = zip_.size - std::min(member.header_offset, zip_.size);
+  const std::uint64_t room = file().size - std::min(member.header_offset, file().size);
   if (room < kHeaderSize || member.packed_size > room - kHeaderSize) damaged_member();
-  const auto file = open_file(zip_);
+  const OpenFile zip = kept_.open(0);
   const auto read_from_header = [&](std::uint64_t size) {
     Buffer bytes = Buffer::allocate(size);
-    file->read_at(member.header_offset, bytes.span());
+    zip->read_at(member.header_offset, bytes.span());
     return bytes;
   };
   Buffer bytes = read_from_header(

@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <string_view>
+#include <vector>
 
+#include "feedline/io/internal/kept_files.h"
 #include "index/table.h"
 #include "zip/directory.h"
 
@@ -15,7 +17,7 @@ class ZipArchive {
   /// DataError that names the file.
   explicit ZipArchive(FileInfo zip);
 
-  const FileInfo& file() const noexcept { return zip_; }
+  const FileInfo& file() const noexcept { return zip_.front(); }
   std::uint64_t size() const noexcept { return table_->size(); }
   ZipMember operator[](std::uint64_t index) const;
 
@@ -28,7 +30,8 @@ class ZipArchive {
  private:
   Buffer read_packed(const ZipMember& member) const;
 
-  FileInfo zip_;
+  std::vector<FileInfo> zip_;  // only one
+  KeptFiles kept_{zip_, KeptFiles::When::kSlow};
   TablePtr table_;
 };
 

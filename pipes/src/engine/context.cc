@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/cursors.h"
+#include "engine/stalls.h"
 #include "feedline/core/errors.h"
 #include "feedline/pipes/internal/dealing.h"
 #include "feedline/pipes/internal/gates.h"
@@ -169,13 +170,16 @@ Hold Context::hold(const char* remedy) const {
 std::function<void(std::function<void()>)> Context::post() const {
   return [post = run_->post, meter = run_->meter, stage = stage_](std::function<void()> work) {
     post([work = std::move(work), meter, stage] {
-      const double start = steady_seconds();
+      Span span{.kind = Span::Kind::kPosted,
+                .stage = stage,
+                .thread = thread_number(),
+                .start = steady_seconds()};
+      const io::Stalled before = io::Stalled::so_far();
       work();
-      meter->add_posted({.kind = Span::Kind::kPosted,
-                         .stage = stage,
-                         .thread = thread_number(),
-                         .start = start,
-                         .busy = steady_seconds() - start});
+      span.busy = steady_seconds() - span.start;
+      const Span stalled = split_off_stalls(span, before);
+      meter->add_posted(span);
+      if (stalled.busy > 0) meter->add_posted(stalled);
     });
   };
 }

@@ -255,7 +255,7 @@ class ExpansionCursor final : public Cursor {
       strand.next.input = strand.inputs.size();
     } else {
       const std::uint64_t completed = result.counts.size() - (result.suspended ? 1 : 0);
-      intake_.pace.record(completed, result.seconds);
+      intake_.pace.record(completed, {.busy = result.seconds});
       if (completed > 0) strand.next = {strand.next.input + completed, 0};
       if (result.suspended) strand.next.item += result.counts.back();
     }

@@ -3,6 +3,7 @@
 #include "engine/current_task.h"
 #include "engine/expansion.h"
 #include "engine/group.h"
+#include "engine/stalls.h"
 #include "feedline/io/internal/file.h"
 #include "feedline/pipes/internal/gathering.h"
 #include "feedline/pipes/internal/runner.h"
@@ -116,6 +117,7 @@ void RunningTask::advance() noexcept {
   const StageId id = stages_[position_];
   Span span{.stage = id, .thread = thread_number(), .start = steady_seconds()};
   span.waited = span.start - ready_at_;
+  const io::Stalled stalled_before = io::Stalled::so_far();
   if (progress_ != nullptr) {
     progress_->source.store(kNoStage, std::memory_order_relaxed);
     progress_->stage.store(id, std::memory_order_relaxed);
@@ -140,7 +142,9 @@ void RunningTask::advance() noexcept {
   if (progress_ != nullptr) progress_->stage.store(kNoStage, std::memory_order_relaxed);
   ready_at_ = steady_seconds();
   span.busy = ready_at_ - span.start;
+  const Span stalled = split_off_stalls(span, stalled_before);
   result_.seconds += span.busy;
+  if (stalled.busy > 0) result_.spans.push_back(stalled);
   result_.spans.push_back(span);
 }
 

@@ -100,7 +100,7 @@ class SegmentCursor final : public Cursor {
     if (result.error) std::rethrow_exception(result.error);
     Chunk chunk = std::move(chunks_.front());
     chunks_.pop_front();
-    intake_.pace.record(result.samples.size(), result.seconds, chunk.hold->bytes(), result.growth);
+    intake_.pace.record(result.samples.size(), result, chunk.hold->bytes());
     for (auto rest = result.rest.rbegin(); rest != result.rest.rend(); ++rest) {
       const auto hold = hold_for(bytes_of(rest->samples));
       chunks_.push_front({.unsent = std::move(*rest), .hold = hold});
@@ -132,7 +132,8 @@ class SegmentCursor final : public Cursor {
   }
 
   void fill_window() {
-    const std::size_t window = context_.may_read_ahead() ? window_ : 1;
+    const std::size_t window =
+        context_.may_read_ahead() ? intake_.pace.in_flight(window_, context_.copies()) : 1;
     for (std::size_t place = 0; place < window; ++place) {
       if (place < chunks_.size() && !chunks_[place].unsent) continue;
       if (place > 0 && !budget().has_room(intake_.pace.bytes_for(intake_.pace.chunk()))) return;

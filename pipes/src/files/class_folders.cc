@@ -1,8 +1,8 @@
 #include <fmt/core.h>
 
+#include "engine/read_each.h"
 #include "feedline/core/internal/digest.h"
 #include "feedline/io/internal/folder_index.h"
-#include "feedline/io/internal/interrupt.h"
 #include "feedline/io/internal/paths.h"
 #include "feedline/pipes/file_sources.h"
 #include "feedline/pipes/internal/task_context.h"
@@ -58,9 +58,8 @@ class FolderSource final : public IndexedSource, public Describing, public Label
         field_(Value::interned(folder.field)) {}
 
   void fill(const TaskContext& context, const Refs& refs, Samples& samples) const override {
-    const io::InterruptScope scope([&] { context.check_cancelled(); });
-    context.each(samples, {},
-                 [&](Sample& sample, std::size_t i) { sample.value = at(refs[i].index); });
+    const auto read = [&](std::size_t i) { return at(refs[i].index); };
+    read_each(context, samples, {}, read, read);
   }
 
   std::optional<Pipe> narrowed(const Column& column) const override {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <functional>
-#include <memory>
 #include <vector>
 
 #include "feedline/io/internal/file.h"
@@ -14,15 +13,12 @@ namespace feedline::engine {
 /// The kind of a source that reads `files`, and whose samples have the spec `output`, if any.
 kind::Source reading(const std::vector<io::FileInfo>& files, std::optional<TensorSpec> output = {});
 
-/// Sets each of `samples` to `read(its index, its file)`, which throws DataError for a bad one. A
-/// file is open only while neighbours are read from it, so a source holds no descriptor however
-/// many files it has. If a file has changed meanwhile, all those samples fail.
+/// Sets each of `samples` to `read(its index, its file)`, which throws DataError for a bad one.
+/// Both functions must be thread-safe. A file that is not kept is open only while neighbours are
+/// read from it, so a source may have any number. A kept one is checked once, however the samples
+/// are mixed. If a file has changed meanwhile, all those samples fail.
 void read_from_files(const TaskContext& context, Samples& samples,
-                     const std::function<std::unique_ptr<io::File>(std::uint32_t file)>& open,
-                     const std::function<Value(std::size_t index, const io::File& file)>& read);
-
-/// The same for files that stay open, each of which is checked once, however the samples are mixed.
-void read_from_files(const TaskContext& context, Samples& samples, const io::KeptFiles& files,
+                     const std::function<io::OpenFile(std::uint32_t file)>& open,
                      const std::function<Value(std::size_t index, const io::File& file)>& read);
 
 }  // namespace feedline::engine

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "feedline/io/internal/interrupt.h"
+#include "feedline/io/internal/overlap.h"
 #include "files/checks.h"
 #include "files/file_names.h"
 
@@ -40,17 +41,20 @@ Digest digest_listing(const std::vector<io::FileInfo>& files, Digest digest) {
 std::string fingerprint(const std::vector<io::FileInfo>& files, Digest digest,
                         const EndsObserver& observer) {
   std::uint64_t bytes = 0;
-  for (const io::FileInfo& file : files) {
+  const auto read = [&](std::size_t i) {
     io::check_interrupt();
+    return io::is_url(files[i].path) ? std::array<std::string, 2>() : ends_of(files[i]);
+  };
+  io::for_each_overlapped(files.size(), read, [&](std::size_t i, const auto& ends) {
+    const io::FileInfo& file = files[i];
     if (file.size != io::FileInfo::kUnknownSize) bytes += file.size;
     if (io::is_url(file.path)) {
       digest.add_text(file.version);
     } else {
-      const auto [head, tail] = ends_of(file);
-      digest.add_text(head).add_text(tail);
-      if (observer) observer(static_cast<std::size_t>(&file - files.data()), head, tail);
+      digest.add_text(ends[0]).add_text(ends[1]);
+      if (observer) observer(i, ends[0], ends[1]);
     }
-  }
+  });
   return fmt::format("{} file{} of {} bytes, {}", files.size(), files.size() == 1 ? "" : "s", bytes,
                      digest_listing(files, digest).hex());
 }

@@ -13,6 +13,7 @@
 #include "feedline/core/log.h"
 #include "feedline/io/internal/kept_files.h"
 #include "feedline/io/internal/mapped_files.h"
+#include "feedline/io/internal/overlap.h"
 #include "feedline/io/internal/text_index.h"
 #include "files/checks.h"
 #include "files/file_runs.h"
@@ -53,7 +54,7 @@ class SampleMaps {
   const io::File* operator[](std::size_t i) const { return i < maps_.size() ? maps_[i] : nullptr; }
 
  private:
-  std::unordered_map<std::uint32_t, decltype(std::declval<io::MappedFiles>().open(0))> open_;
+  std::unordered_map<std::uint32_t, io::OpenFile> open_;
   std::vector<const io::File*> maps_;
 };
 
@@ -73,7 +74,8 @@ class IndexedText final : public IndexedSource, public Describing {
     std::ranges::transform(samples, extents.begin(), [&](const Sample& sample) {
       return indexes_[sample.origin.file].locate(sample.origin.record);
     });
-    read_from_files(context, samples, kept_, [&](std::size_t i, const io::File& file) {
+    const auto open = [&](std::uint32_t file) { return kept_.open(file); };
+    read_from_files(context, samples, open, [&](std::size_t i, const io::File& file) {
       if (maps[i + 1] != nullptr) maps[i + 1]->expect(extents[i + 1].offset, extents[i + 1].size);
       const io::TextIndex& index = indexes_[samples[i].origin.file];
       if (maps[i] == nullptr) return index.read(extents[i], file);
@@ -89,7 +91,7 @@ class IndexedText final : public IndexedSource, public Describing {
 
  private:
   std::vector<io::FileInfo> files_;
-  io::KeptFiles kept_{files_};
+  io::KeptFiles kept_{files_, io::KeptFiles::When::kAlways};
   std::vector<io::TextIndex> indexes_;
   io::MappedFiles maps_{files_};
 };
@@ -119,12 +121,14 @@ void expect_local_text(const std::vector<std::string>& patterns) {
 
 Pipe indexed_text(std::vector<io::FileInfo> files, const FileFormat& stream,
                   const io::TextFormat& format) {
-  for (const io::FileInfo& file : files) {
-    if (io::compression_of(head_of(file)) == io::Compression::kNone) continue;
+  const std::vector<io::Compression> compressions = io::read_overlapped(
+      files, [](const io::FileInfo& file) { return io::compression_of(head_of(file)); });
+  for (std::size_t i = 0; i < files.size(); ++i) {
+    if (compressions[i] == io::Compression::kNone) continue;
     throw DataError(
         "the file is compressed, so it can only be read from its start, and indexed=True needs "
         "random access. Unpack it, or leave out indexed to stream it",
-        file.name);
+        files[i].name);
   }
   std::vector<io::TextIndex> indexes = io::TextIndex::open(files, format);
   report_damage(indexes);

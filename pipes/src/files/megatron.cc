@@ -8,6 +8,7 @@
 #include <unordered_set>
 
 #include "feedline/io/internal/mapped_files.h"
+#include "feedline/io/internal/overlap.h"
 #include "feedline/io/internal/paths.h"
 #include "feedline/io/internal/token_formats.h"
 #include "feedline/pipes/file_sources.h"
@@ -162,12 +163,15 @@ Pipe megatron(const Paths& paths) {
   std::vector<io::FileInfo> pairs = find_pairs(paths);
   std::vector<io::MegatronIndex> indexes;
   std::vector<std::uint64_t> counts;
-  for (std::size_t i = 0; i < pairs.size(); i += 2) {
-    indexes.push_back(inspect(pairs[i], [&](const io::File& idx) {
-      return io::MegatronIndex(idx, pairs[i].size, pairs[i + 1].size);
-    }));
-    counts.push_back(indexes.back().documents());
-  }
+  const auto read = [&](std::size_t pair) {
+    return inspect(pairs[2 * pair], [&](const io::File& idx) {
+      return io::MegatronIndex(idx, pairs[2 * pair].size, pairs[2 * pair + 1].size);
+    });
+  };
+  io::for_each_overlapped(pairs.size() / 2, read, [&](std::size_t /*pair*/, const auto& index) {
+    indexes.push_back(index);
+    counts.push_back(index.documents());
+  });
   return Pipe(std::make_shared<MegatronDocuments>(std::move(pairs), std::move(indexes), counts));
 }
 

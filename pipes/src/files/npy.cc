@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "feedline/io/internal/mapped_files.h"
+#include "feedline/io/internal/overlap.h"
 #include "feedline/io/internal/paths.h"
 #include "feedline/io/internal/records.h"
 #include "feedline/pipes/file_sources.h"
@@ -88,9 +90,9 @@ class NpyRows final : public IndexedSource, public Describing, public Gathering 
       reads[file].push_back({headers_[file].data_offset + row * size, out});
       out += size;
     }
-    for (std::size_t file = 0; file < reads.size(); ++file) {
+    io::call_overlapped(reads.size(), [&](std::size_t file) {
       if (!reads[file].empty()) maps_.gather(file, reads[file], size);
-    }
+    });
     return batch;
   }
 
@@ -119,12 +121,16 @@ Pipe npy(const Paths& paths, const NpyOptions& options) {
   const std::vector<io::FileInfo> files = io::find_files(paths.patterns, {"npy"});
   std::vector<io::NpyHeader> headers;
   std::vector<std::uint64_t> counts;
-  for (const io::FileInfo& info : files) {
-    inspect(info, [&](const io::File& file) {
-      headers.push_back(io::read_npy_header(file, info.size));
-      counts.push_back(count_rows(headers.back(), options.max_record_bytes));
+  const auto read = [&](std::size_t i) {
+    return inspect(files[i], [&](const io::File& file) {
+      const io::NpyHeader header = io::read_npy_header(file, files[i].size);
+      return std::pair(header, count_rows(header, options.max_record_bytes));
     });
-  }
+  };
+  io::for_each_overlapped(files.size(), read, [&](std::size_t /*i*/, auto found) {
+    headers.push_back(std::move(found.first));
+    counts.push_back(found.second);
+  });
   return Pipe(
       std::make_shared<NpyRows>(files, counts, std::move(headers), options.max_record_bytes));
 }

@@ -3,6 +3,7 @@
 #include "feedline/core/object.h"
 #include "feedline/io/internal/file_tree.h"
 #include "feedline/pipes/file_sources.h"
+#include "feedline/pipes/internal/reads_files.h"
 #include "files/checks.h"
 #include "files/file_contents.h"
 
@@ -20,7 +21,7 @@ std::string_view path_in(const Value& input) {
                               has_columns ? ". Name the path's field with input_col" : ""));
 }
 
-class ReadFile final : public Function {
+class ReadFile final : public Function, public ReadsFiles {
  public:
   ReadFile(io::FileTree tree, std::uint64_t limit)
       : Function({.name = "ReadFile",

@@ -5,6 +5,7 @@
 
 #include "feedline/io/internal/mapped_files.h"
 #include "feedline/io/internal/npy.h"
+#include "feedline/io/internal/overlap.h"
 #include "feedline/io/internal/paths.h"
 #include "feedline/io/internal/token_formats.h"
 #include "feedline/pipes/file_sources.h"
@@ -206,9 +207,8 @@ Pipe token_file(const Paths& paths, DType dtype, std::int64_t seq_len,
     throw std::invalid_argument(fmt::format("tokens are integers, not {}", name_of(dtype)));
   }
   const std::vector<io::FileInfo> files = find_token_files(paths);
-  std::vector<TokenSpan> spans;
-  spans.reserve(files.size());
-  for (const io::FileInfo& file : files) spans.push_back(tokens_of(file, windows));
+  const std::vector<TokenSpan> spans = io::read_overlapped(
+      files, [&](const io::FileInfo& file) { return tokens_of(file, windows); });
   return Pipe(std::make_shared<TokenWindows>(files, spans, windows));
 }
 

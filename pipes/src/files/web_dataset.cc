@@ -6,6 +6,7 @@
 
 #include "feedline/core/internal/fork.h"
 #include "feedline/io/internal/interrupt.h"
+#include "feedline/io/internal/overlap.h"
 #include "feedline/io/internal/paths.h"
 #include "feedline/io/internal/webdataset.h"
 #include "feedline/pipes/file_sources.h"
@@ -41,7 +42,7 @@ class IndexedTars final : public IndexedSource, public Describing, public LabelS
         only_(std::move(only)) {}
 
   void fill(const TaskContext& context, const Refs& /*refs*/, Samples& samples) const override {
-    const auto open = [&](std::uint32_t file) { return io::open_file(files_[file]); };
+    const auto open = [&](std::uint32_t file) { return kept_.open(file); };
     read_from_files(context, samples, open, [&](std::size_t i, const io::File& file) {
       return read_sample(samples[i].origin, file);
     });
@@ -93,6 +94,7 @@ class IndexedTars final : public IndexedSource, public Describing, public LabelS
   }
 
   std::vector<io::FileInfo> files_;
+  io::KeptFiles kept_{files_, io::KeptFiles::When::kSlow};
   std::vector<io::TarIndex> indexes_;
   WebDatasetOptions options_;
   /// If not empty, the one field that is wanted.
@@ -169,8 +171,13 @@ FileFormat stream_format(const WebDatasetOptions& options) {
   return {.name = "WebDataset", .unit = "sample number", .open = open, .describe = describe};
 }
 
-bool can_be_indexed(const io::FileInfo& file) {
-  return !io::is_url(file.path) && io::compression_of(head_of(file)) == io::Compression::kNone;
+bool can_be_indexed(const std::vector<io::FileInfo>& files) {
+  const auto is_plain = [](const io::FileInfo& file) {
+    return io::compression_of(head_of(file)) == io::Compression::kNone;
+  };
+  // One look is enough for most datasets that are compressed.
+  return std::ranges::none_of(files, io::is_url, &io::FileInfo::path) && is_plain(files.front()) &&
+         std::ranges::count(io::read_overlapped(files, is_plain), false) == 0;
 }
 
 }  // namespace
@@ -179,7 +186,7 @@ Pipe web_dataset(const Paths& paths, const WebDatasetOptions& given) {
   const WebDatasetOptions options = io::with_checked_fields(given);
   check_record_limit(options.max_record_bytes);
   auto files = io::find_files(paths.patterns, {"tar", "tgz", "tzst", "txz", "tbz", "tbz2"});
-  if (!std::ranges::all_of(files, can_be_indexed)) {
+  if (!can_be_indexed(files)) {
     return file_stream(std::move(files), stream_format(options));
   }
   return Pipe(std::make_shared<IndexedTars>(files, io::TarIndex::open(files), options));

@@ -29,7 +29,7 @@ Runtime::Runtime(const LoaderOptions& loader_options, const Ranks& loader_ranks)
       budget(budget_for(options, ranks)),
       prefetcher(gpu::Prefetcher::make(options)),
       executors_(executors_for(options, ranks)),
-      pool_(executors_.threads) {}
+      pool_(executors_.threads, options.reading_service && options.reading_service->threads()) {}
 
 void Runtime::set_plan(const Pipe& pipe, engine::PlanPtr plan) {
   // If this fails, the next call starts over.

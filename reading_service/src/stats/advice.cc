@@ -24,9 +24,9 @@ const char* remedy(const engine::Traits& traits, const StageLocation& location,
                "num_threads.";
       }
       return "It is spread over this rank's threads, so give the rank more cores or make the stage "
-             "cheaper. If it waits for storage, raise num_threads.";
+             "cheaper.";
     case StageLocation::Kind::kExecutor:
-      return "If cores are free or it waits for storage, add workers. Otherwise make it cheaper, "
+      return "If cores are free or it mostly waits, add workers. Otherwise make it cheaper, "
              "as with the native transforms of feedline.vision.";
     case StageLocation::Kind::kFiles:
       return traits.files() < location.width
@@ -55,6 +55,25 @@ std::string advice_for_trainer(const StageStats& busiest) {
 std::string advice_for_peers() {
   return "This rank mostly waits for the others to read their lanes. Look at their stats, and at "
          "what explain() says that each reads.";
+}
+
+std::string advice_for_storage(const std::string& stage, const StageLocation& location,
+                               const ExecutorInfo& executors) {
+  const std::string finding = fmt::format("{} mostly waits for storage. ", stage);
+  if (location.kind == StageLocation::Kind::kExecutor) {
+    return finding + "Add workers, even beyond the number of cores, or use larger batches.";
+  }
+  if (executors.threads == 0) return finding + "The default reading service overlaps such waits.";
+  return finding +
+         (location.kind == StageLocation::Kind::kFiles
+              ? "Split the data into more files, and shuffle, so that more are read at once. "
+              : "Its waits already overlap, as far as memory_limit and ulimit -n allow. Pack "
+                "small files into tars. ") +
+         "Or move the data to faster storage.";
+}
+
+std::string note_on_storage(const std::string& stage, double load) {
+  return fmt::format("Another {:.0f}% of the time, {} waits for storage.", 100 * load, stage);
 }
 
 std::string advice_for_stage(const StageStats& row, const engine::Traits& traits,

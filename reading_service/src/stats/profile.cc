@@ -25,7 +25,7 @@ void Profile::add(const engine::Span& span) {
   if (span.stage >= totals_.size()) return;
   Totals& totals = totals_[span.stage];
   totals.samples += span.samples;
-  totals.busy += span.busy;
+  (span.kind == engine::Span::Kind{4} ? totals.stalled : totals.busy) += span.busy;
   totals.waited += span.waited;
   if (span.kind == engine::Span::Kind::kCursor) {
     totals.serial += span.busy + span.waited;
@@ -50,6 +50,25 @@ double Profile::demand(const Totals& totals, const StageLocation& location) {
   return location.kind == StageLocation::Kind::kFiles ? std::max(spread, totals.serial) : spread;
 }
 
+/// Waits for storage overlap with each other and with work. So they count only as far as the
+/// consumer has waited for longer than all the work explains.
+Profile::StorageLoad Profile::storage_load(const ExecutorInfo& executors, double elapsed) const {
+  const auto most = std::ranges::max_element(totals_, {}, &Totals::stalled);
+  const auto stage = static_cast<engine::StageId>(most - totals_.begin());
+  const StageLocation location = location_of(*plan_, stage, executors);
+  if (location.kind == StageLocation::Kind::kFiles && most->stalled > most->busy) {
+    return {stage, demand(*most, location) / elapsed};
+  }
+  double stalled = 0;
+  double unexplained = elapsed;
+  for (engine::StageId id = 0; id < totals_.size(); ++id) {
+    const auto width = static_cast<double>(location_of(*plan_, id, executors).width);
+    stalled += totals_[id].stalled / width;
+    unexplained -= totals_[id].busy / width;
+  }
+  return {stage, std::min({stalled, unexplained, first_waited_ + waited_}) / elapsed};
+}
+
 void Profile::report(const ExecutorInfo& executors, Stats& stats) const {
   const double elapsed = std::max(first_waited_ + waited_ + used_, 1e-9);
   stats.wait_share = steps_ > 1 ? waited_ / std::max(waited_ + used_, 1e-9) : 0;
@@ -72,7 +91,7 @@ void Profile::report(const ExecutorInfo& executors, Stats& stats) const {
     const Totals& totals = totals_[id];
     row->samples += totals.samples;
     row->busy_seconds += totals.busy;
-    row->wait_seconds += totals.waited;
+    row->wait_seconds += totals.waited + totals.stalled;
     row->load += demand(totals, location) / elapsed;
     if (totals.fill.count > 0) row->queue_fill = totals.fill.value();
     if (plan_->indexed() || id > plan_->spine()) row->queue_fill = stats.queue_fill;
@@ -82,6 +101,7 @@ void Profile::report(const ExecutorInfo& executors, Stats& stats) const {
   const auto slowest = std::ranges::max_element(stats.stages, {}, &StageStats::load);
   // Work that was done ahead, as for the next epoch, can be more than the loop's own time.
   const double own_load = slowest->load;
+  const StorageLoad storage = storage_load(executors, elapsed);
   for (StageStats& row : stats.stages) row.load /= std::max(own_load, 1.0);
   if (steps_ > 1 && stats.wait_share < kNegligibleWait && used_ > own_load * elapsed) {
     stats.bottleneck = "trainer";
@@ -89,11 +109,18 @@ void Profile::report(const ExecutorInfo& executors, Stats& stats) const {
   } else if (peers_waited_ > own_load * elapsed) {
     stats.bottleneck = "other ranks";
     stats.advice = advice_for_peers();
+  } else if (storage.load > 0 && storage.load >= own_load) {
+    stats.bottleneck = "storage";
+    stats.advice = advice_for_storage(label_of((*plan_)[storage.stage]),
+                                      location_of(*plan_, storage.stage, executors), executors);
   } else {
     const engine::StageId id = firsts[static_cast<std::size_t>(slowest - stats.stages.begin())];
     stats.bottleneck = slowest->name;
     stats.advice = advice_for_stage(*slowest, (*plan_)[id].traits(),
                                     location_of(*plan_, id, executors), executors);
+    if (storage.load >= 2 * kNegligibleWait) {
+      stats.advice += " " + note_on_storage(label_of((*plan_)[storage.stage]), storage.load);
+    }
   }
 }
 

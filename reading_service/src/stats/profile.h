@@ -42,9 +42,17 @@ class Profile {
     std::uint64_t samples = 0;
     double busy = 0;
     double waited = 0;
-    double serial = 0;  // the part of both that was spent in its cursor
+    double serial = 0;   // the part of both that was spent in its cursor
+    double stalled = 0;  // waiting for storage, which is part of neither
     Mean fill;
   };
+
+  /// The share of the time that was lost to storage, and the stage that has waited most for it.
+  struct StorageLoad {
+    engine::StageId stage;
+    double load;
+  };
+  StorageLoad storage_load(const schedule::ExecutorInfo& executors, double elapsed) const;
 
   /// How long the loop would have taken with this stage alone.
   static double demand(const Totals& totals, const schedule::StageLocation& location);

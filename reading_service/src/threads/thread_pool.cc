@@ -7,9 +7,13 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
+#include <cstdint>
 #include <cstdlib>
 #include <deque>
+#include <exception>
+#include <map>
 #include <mutex>
 #include <optional>
 #include <thread>
@@ -17,6 +21,8 @@
 #include <vector>
 
 #include "feedline/core/internal/fork.h"
+#include "feedline/io/internal/helpers.h"
+#include "feedline/io/internal/storage_wait.h"
 #include "threads/unlocked.h"
 
 namespace feedline::threads {
@@ -51,46 +57,170 @@ void keep_heaps_from_shrinking() {
   std::free(block);
 }
 
+/// If no core changes hands for this long, the threads that have them may be waiting for a lock
+/// that one without a core holds. So one of those goes on without.
+constexpr std::chrono::seconds kLongestStandstill{2};
+
 thread_local const void* served_here = nullptr;
+/// The turn in which this thread began its work.
+thread_local std::uint64_t work_began = 0;
 
 }  // namespace
 
-/// The queue is ours so that we choose the order. oneTBB only supplies the threads,
-/// and plain ones stand in for it in a forked process.
-struct ThreadPool::Impl {
-  /// Runs queued work until there is none, or, for a plain thread, until the pool closes.
-  void serve(bool stays) {
+/// The queue is ours so that we choose the order. oneTBB only supplies the threads. Plain ones
+/// stand in for those that wait for storage, and for all in a forked process.
+///
+/// A server is a thread that runs queued work, or is on its way to. Each has one of `cores`, unless
+/// it has lent that. A free core goes to queued work before a server that wants its own back, since
+/// that work may have to wait for storage too, and the sooner it starts the better.
+struct ThreadPool::Impl final : io::Core {
+  using Lock = std::unique_lock<std::mutex>;
+
+  /// A server whose wait for storage is over.
+  struct Returned {
+    std::condition_variable given;
+    bool has_core = false;
+  };
+
+  Impl(std::size_t size, bool strict)
+      : cores(size),
+        slack(strict ? 0 : std::max<std::size_t>(size / 4, 2)),
+        most_plain(size + io::most_waiting_threads() / 2) {}
+
+  /// How many may compute now. The kernel often wakes a thread on another processor than the one
+  /// that has just come free, which stays idle unless there are threads to spare.
+  std::size_t limit() const { return cores + (servers > computing ? slack : 0); }
+
+  void serve(Lock& lock) {
     // It would otherwise have the name of the thread that happened to start it.
     [[maybe_unused]] thread_local const int named =
         pthread_setname_np(pthread_self(), "feedline-pool");
+    const Core::Scope own_core(*this);
+    const io::Helpers::Scope helped(helpers);
     served_here = this;
-    std::unique_lock lock(mutex);
-    for (;;) {
-      if (stays) changed.wait(lock, [&] { return !queue.empty() || closing; });
-      if (queue.empty()) break;
+    while (!queue.empty() && computing <= limit()) {
       std::function<void()> work = std::move(queue.front());
       queue.pop_front();
+      work_began = ++turns;
       const Unlocked unlocked(lock);
       std::exchange(work, nullptr)();
     }
     served_here = nullptr;
+    --computing;
     --servers;
-    if (closing) changed.notify_all();
+    give_back_core();
+    if (servers == 0) drained.notify_all();
   }
 
+  void add_plain_thread() {
+    plain.emplace_back([this] {
+      Lock lock(mutex);
+      for (;;) {
+        needed.wait(lock, [&] { return called > 0 || closed; });
+        if (closed) return;
+        --called;
+        serve(lock);
+        ++idle;
+      }
+    });
+    ++idle;
+  }
+
+  bool find_idle_thread() noexcept {
+    try {
+      if (idle == 0 && plain.size() < most_plain) add_plain_thread();
+    } catch (const std::exception&) {
+      most_plain = plain.size();
+    }
+    return idle > 0;
+  }
+
+  /// Starts a server and unlocks, if there is work, a free core and a thread.
+  bool add_server(Lock& lock) {
+    if (queue.empty() || computing >= limit()) return false;
+    // oneTBB's threads spin when they run out of work, which happens often once some are lent.
+    const bool from_arena = arena && idle == 0 && in_arena < cores;
+    if (!from_arena && !find_idle_thread()) return false;
+    ++servers;
+    ++computing;
+    if (!from_arena) {
+      --idle;
+      ++called;
+      lock.unlock();
+      needed.notify_one();
+      return true;
+    }
+    ++in_arena;
+    lock.unlock();
+    handed_over.store(true, std::memory_order_release);
+    arena->enqueue([this] {
+      if (!handed_over.load(std::memory_order_acquire)) return;
+      Lock held(mutex);
+      serve(held);
+      --in_arena;
+    });
+    return true;
+  }
+
+  /// Gives a free core to the returned server with the oldest work, if there are both.
+  void give_back_core() {
+    if (computing >= limit() || returned.empty()) return;
+    Returned& oldest = *returned.extract(returned.begin()).mapped();
+    ++computing;
+    ++turns;
+    oldest.has_core = true;
+    oldest.given.notify_one();
+  }
+
+  void lend() noexcept override {
+    Lock lock(mutex);
+    --computing;
+    if (!add_server(lock)) give_back_core();
+  }
+
+  void take_back() noexcept override {
+    Returned self;
+    Lock lock(mutex);
+    returned.emplace(work_began, &self);
+    give_back_core();
+    while (!self.has_core) {
+      const std::uint64_t seen = turns;
+      self.given.wait_for(lock, kLongestStandstill, [&] { return self.has_core; });
+      if (turns != seen) continue;
+      returned.erase(work_began);
+      ++computing;
+      ++turns;
+      return;
+    }
+  }
+
+  const std::size_t cores;
+  const std::size_t slack;
+  io::Helpers helpers;
   std::optional<tbb::task_arena> arena;
-  std::vector<std::thread> plain;
   /// Repeats the ordering that `enqueue` gives, which TSan cannot see inside oneTBB.
   std::atomic<bool> handed_over{false};
 
   std::mutex mutex;  // guards the rest
-  std::condition_variable changed;
   std::deque<std::function<void()>> queue;
   std::size_t servers = 0;
-  bool closing = false;
+  std::size_t computing = 0;
+  std::size_t in_arena = 0;
+  std::condition_variable drained;
+  /// How often work has begun or got its core back.
+  std::uint64_t turns = 0;
+  std::map<std::uint64_t, Returned*> returned;
+
+  std::vector<std::thread> plain;
+  std::size_t most_plain;
+  std::size_t idle = 0;
+  std::size_t called = 0;
+  std::condition_variable needed;
+  bool closed = false;
 };
 
-ThreadPool::ThreadPool(std::size_t size) : size_(size), impl_(std::make_unique<Impl>()) {
+ThreadPool::ThreadPool(std::size_t size, bool strict)
+    : size_(size), impl_(std::make_unique<Impl>(size, strict)) {
   keep_heaps_from_shrinking();
   if (size == 0) return;
   if (kTbbProcess.here()) {
@@ -99,16 +229,16 @@ ThreadPool::ThreadPool(std::size_t size) : size_(size), impl_(std::make_unique<I
     impl_->arena->initialize();
     return;
   }
-  impl_->servers = size;
-  for (std::size_t i = 0; i < size; ++i) impl_->plain.emplace_back([this] { impl_->serve(true); });
+  const std::lock_guard lock(impl_->mutex);
+  for (std::size_t i = 0; i < size; ++i) impl_->add_plain_thread();
 }
 
 ThreadPool::~ThreadPool() {
   {
     std::unique_lock lock(impl_->mutex);
-    impl_->closing = true;
-    impl_->changed.notify_all();
-    impl_->changed.wait(lock, [&] { return impl_->servers == 0; });
+    impl_->drained.wait(lock, [&] { return impl_->servers == 0; });
+    impl_->closed = true;
+    impl_->needed.notify_all();
   }
   for (std::thread& thread : impl_->plain) thread.join();
   if (impl_->arena) {
@@ -119,18 +249,10 @@ ThreadPool::~ThreadPool() {
 
 void ThreadPool::post(std::function<void()> work) {
   if (size_ == 0) return work();
-  {
-    const std::lock_guard lock(impl_->mutex);
-    auto& queue = impl_->queue;
-    queue.insert(served_here == impl_.get() ? queue.begin() : queue.end(), std::move(work));
-    if (!impl_->arena) return impl_->changed.notify_one();
-    if (impl_->servers == size_) return;
-    ++impl_->servers;
-  }
-  impl_->handed_over.store(true, std::memory_order_release);
-  impl_->arena->enqueue([impl = impl_.get()] {
-    if (impl->handed_over.load(std::memory_order_acquire)) impl->serve(false);
-  });
+  std::unique_lock lock(impl_->mutex);
+  auto& queue = impl_->queue;
+  queue.insert(served_here == impl_.get() ? queue.begin() : queue.end(), std::move(work));
+  impl_->add_server(lock);
 }
 
 }  // namespace feedline::threads

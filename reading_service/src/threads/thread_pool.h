@@ -7,10 +7,12 @@
 namespace feedline::threads {
 
 /// One loader's own threads. The work that they run must never wait for other work in the pool.
+/// It may wait for storage, in an `io::Stall`: another thread then computes in its place.
 class ThreadPool {
  public:
-  /// With no threads, `post` runs the work itself.
-  explicit ThreadPool(std::size_t size);
+  /// `size` threads compute at a time. With no threads, `post` runs the work itself.
+  /// Unless `strict`, a few more compute while some wait for storage.
+  explicit ThreadPool(std::size_t size, bool strict = true);
 
   /// Waits for all that was posted.
   ~ThreadPool();

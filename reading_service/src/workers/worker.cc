@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <thread>
 
+#include "feedline/io/internal/helpers.h"
 #include "feedline/pipes/internal/draws.h"
 #include "feedline/pipes/internal/runner.h"
 #include "workers/log_capture.h"
@@ -96,6 +97,7 @@ class Worker {
     // A generator of an earlier epoch may be released at any time.
     if (!task.expansion || task.expansion->limit > 0) set_epoch(task.epoch);
     const engine::OneByOne careful(flags.suspect);
+    const io::Helpers::Scope helped(helpers_);
     engine::Result result = runner_->run(std::move(task), &status_.progress);
     if (flags.cancellation.cancelled()) result.samples.clear();
     return result;
@@ -140,6 +142,7 @@ class Worker {
   engine::StageId top_ = engine::kNoStage;
   std::optional<std::uint64_t> epoch_;
   LogCapture notices_;
+  io::Helpers helpers_;
 };
 
 }  // namespace

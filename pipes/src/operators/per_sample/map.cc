@@ -1,5 +1,7 @@
+#include "engine/read_each.h"
 #include "feedline/core/log.h"
 #include "feedline/io/internal/interrupt.h"
+#include "feedline/pipes/internal/reads_files.h"
 #include "operators/columns.h"
 #include "operators/operator.h"
 #include "operators/per_sample/column_check.h"
@@ -26,6 +28,7 @@ class MapNode final : public Node, public PerSample, public Fusing {
         blamed_(column_at_source(*input, columns_.input())) {}
 
   void process(const TaskContext& context, Samples& samples) const override {
+    if (reads_files_) return read_files(context, samples);
     const std::vector<OutputSlot> slots = context.slots(samples.size());
     const std::size_t each = slots.empty() ? 0 : slots.size() / samples.size();
     std::optional<io::InterruptScope> scope;
@@ -54,7 +57,19 @@ class MapNode final : public Node, public PerSample, public Fusing {
   const Function& function() const noexcept { return *function_; }
 
  private:
+  void read_files(const TaskContext& context, Samples& samples) const {
+    const auto apply = [&](std::size_t i, Value input) {
+      Call call(context.call_setting(), samples[i].occurrence);
+      return columns_.apply(*function_, std::move(input), call);
+    };
+    read_each(
+        context, samples, blamed_,
+        [&](std::size_t i) { return apply(i, std::move(samples[i].value)); },
+        [&](std::size_t i) { return apply(i, samples[i].value); });
+  }
+
   FunctionPtr function_;
+  bool reads_files_ = dynamic_cast<const ReadsFiles*>(function_.get()) != nullptr;
   Columns columns_;
   Column blamed_;
 };

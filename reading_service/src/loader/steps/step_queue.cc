@@ -52,7 +52,7 @@ bool StepQueue::fits_in_memory() const {
 }
 
 bool StepQueue::needs_more_steps() const {
-  return batches_ < prefetch_ || tasks_ < 2 * capacity_.parallelism;
+  return batches_ < prefetch_ || tasks_ < pace_.in_flight(2 * capacity_.parallelism);
 }
 
 bool StepQueue::has_room() const {
@@ -201,7 +201,7 @@ void StepQueue::join(const SlotPtr& slot) {
   slot->join = task.blank();
   for (Result& piece : std::exchange(slot->pieces, {})) {
     if (piece.error) return finish(slot, {.error = piece.error});
-    slot->steps.result.seconds += piece.seconds;
+    slot->time.add(piece);
     keep_spans(piece, slot->steps);
     std::ranges::move(piece.samples, std::back_inserter(task.samples));
   }
@@ -226,7 +226,8 @@ void StepQueue::finish(const SlotPtr& slot, Result result) {
   const std::lock_guard lock(mutex_);
   if (!result.error && !result.rest.empty()) put_back(slot, result);
   slot->hold.set(bytes);
-  pace_.record(slot->samples, slot->steps.result.seconds + result.seconds, bytes, result.growth);
+  slot->time.add(result);
+  pace_.record(slot->samples, slot->time, bytes, result.growth);
   brief_ = capacity_.shares_memory && slot->samples >= pace_.chunk() / 2 &&
            pace_.is_brief(slot->samples);
   slot->steps.result = std::move(result);

@@ -69,6 +69,7 @@ class StepQueue : public std::enable_shared_from_this<StepQueue> {
     /// Set if a task has returned these steps unfinished. `join` then has their input.
     bool waits = false;
     engine::Hold hold{};
+    engine::Pace::Time time{};
     // The task that makes the batches. If the step is split, it joins the pieces' results.
     engine::Task join{};
     std::vector<engine::Result> pieces{};

@@ -3,11 +3,11 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <memory>
 #include <span>
 #include <vector>
 
 #include "feedline/io/internal/file.h"
+#include "feedline/io/internal/kept_files.h"
 
 namespace feedline::io {
 
@@ -16,7 +16,7 @@ void verify_unchanged(const FileInfo& file);
 
 /// Opens a dataset's files for many small reads, through memory maps where that pays: if all are
 /// local, and together small enough to stay in the page cache. A map is made at its first use, and
-/// holds no descriptor. Thread-safe.
+/// holds no descriptor. Where storage is slow, files are also kept open. Thread-safe.
 ///
 /// Touching the map of a file that was cut short raises SIGBUS. A handler turns that into an
 /// ordinary read, which fails with a DataError, and passes any other SIGBUS on. If the program
@@ -30,7 +30,7 @@ class MappedFiles {
   MappedFiles& operator=(const MappedFiles&) = delete;
 
   /// Throws DataError.
-  std::unique_ptr<File> open(std::size_t index) const;
+  OpenFile open(std::size_t index) const;
 
   /// Whether `open` gives a map, which it makes if need be.
   bool is_mapped(std::size_t index) const { return map_of(index) != nullptr; }
@@ -45,12 +45,15 @@ class MappedFiles {
   void gather(std::size_t index, std::span<const Read> reads, std::size_t size) const;
 
  private:
+  class Map;
+
   /// Null if the file is not to be read through a map.
-  const std::byte* map_of(std::size_t index) const;
+  const Map* map_of(std::size_t index) const;
 
   const std::vector<FileInfo>& files_;
+  KeptFiles kept_{files_, KeptFiles::When::kSlow};
   /// Empty if none is to be mapped.
-  mutable std::vector<std::atomic<void*>> maps_;
+  mutable std::vector<std::atomic<Map*>> maps_;
 };
 
 /// Guards a map that any code may read at any time, so that no read can be left half way. If a page
