@@ -32,6 +32,8 @@ class Contender:
     data_from: Callable[[Path], Path] = lambda root: root
     #: Takes the data, and runs in the contender's process before any clock starts.
     before: Callable[[Path], object] = lambda _: None
+    #: Takes the data, and gives environment variables for the contender's process.
+    variables: Callable[[Path], dict[str, str]] = lambda _: {}
     #: Whether it does only the dearest part of the work, and so shows what no loader can exceed.
     is_limit: bool = False
 

@@ -48,7 +48,7 @@ def measure(python: Path, workload: str, contender: str, data: Path, seconds: fl
     with subprocess.Popen(
         list(map(str, [python, "-m", __name__, workload, contender, data, seconds])),
         cwd=Path(__file__).parents[1],
-        env=os.environ | ENVIRONMENT,
+        env=os.environ | ENVIRONMENT | load(workload).named(contender).variables(data),
         stdout=subprocess.PIPE,
         text=True,
     ) as process:
