@@ -31,7 +31,8 @@ Pace::Pace(const Capacity& capacity, const Budget& budget)
 
 void Pace::Time::add(const Result& result) {
   busy += result.seconds;
-  for (const Span& span : result.spans) stalled += span.kind == Span::Kind{4} ? span.busy : 0;
+  for (const Span& span : result.spans)
+    stalled += span.kind == Span::Kind::kStalled ? span.busy : 0;
 }
 
 void Pace::record(std::uint64_t samples, const Result& result, std::size_t bytes) {

@@ -11,7 +11,7 @@ namespace feedline::engine {
 inline Span split_off_stalls(Span& work, const io::Stalled& before) {
   const io::Stalled now = io::Stalled::so_far();
   const double for_core = now.for_core - before.for_core;
-  const Span stalled{.kind = Span::Kind{4},
+  const Span stalled{.kind = Span::Kind::kStalled,
                      .stage = work.stage,
                      .thread = work.thread,
                      .start = work.start,

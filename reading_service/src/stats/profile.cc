@@ -25,7 +25,7 @@ void Profile::add(const engine::Span& span) {
   if (span.stage >= totals_.size()) return;
   Totals& totals = totals_[span.stage];
   totals.samples += span.samples;
-  (span.kind == engine::Span::Kind{4} ? totals.stalled : totals.busy) += span.busy;
+  (span.kind == engine::Span::Kind::kStalled ? totals.stalled : totals.busy) += span.busy;
   totals.waited += span.waited;
   if (span.kind == engine::Span::Kind::kCursor) {
     totals.serial += span.busy + span.waited;

@@ -38,7 +38,7 @@ void Trace::add(const engine::Plan& plan, const engine::Spans& spans) {
   for (const engine::Span& span : spans) {
     const bool staged = span.stage < plan.stages().size();
     std::string name = staged ? label_of(plan[span.stage]) : "waiting for other ranks";
-    if (span.kind == engine::Span::Kind{4}) name += ", waiting for storage";
+    if (span.kind == engine::Span::Kind::kStalled) name += ", waiting for storage";
     Track track{span.process, span.thread};
     double start = span.start;
     if (span.thread == 0) {

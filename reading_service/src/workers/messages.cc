@@ -171,7 +171,9 @@ void write_result(WireWriter& out, const engine::Result& result, const engine::P
   for (const std::uint64_t count : result.counts) out.number(count);
   out.number(result.spans.size());
   for (const engine::Span& span : result.spans) {
-    out.number(span.kind == engine::Span::Kind{4} ? 1 : 0).number(span.stage).number(span.samples);
+    out.number(span.kind == engine::Span::Kind::kStalled ? 1 : 0)
+        .number(span.stage)
+        .number(span.samples);
     for (const double seconds : {span.start, span.busy, span.waited}) {
       out.number(std::bit_cast<std::uint64_t>(seconds));
     }
@@ -190,7 +192,7 @@ engine::Result read_result(WireReader& in) {
   for (std::uint64_t& count : result.counts) count = in.number();
   result.spans.resize(in.count());
   for (engine::Span& span : result.spans) {
-    span = {.kind = read_as<bool>(in) ? engine::Span::Kind{4} : engine::Span::Kind::kTask,
+    span = {.kind = read_as<bool>(in) ? engine::Span::Kind::kStalled : engine::Span::Kind::kTask,
             .stage = read_as<engine::StageId>(in),
             .thread = 1,
             .samples = in.number()};

@@ -48,7 +48,8 @@ struct Stats {
   /// How full the queue of steps was, on average, when the consumer came to it.
   double queue_fill = 0;
   std::vector<StageStats> stages{};
-  /// A stage's name, "other ranks", or "trainer" if that hardly waited. Empty before any step.
+  /// A stage's name, "storage", "other ranks", or "trainer" if that hardly waited. Empty before any
+  /// step.
   std::string bottleneck{};
   std::string advice{};
   /// The same, with the pipe described by the work after its start-up alone: what was begun once

@@ -11,10 +11,11 @@ namespace feedline::engine {
 /// are delivered, so measuring shares nothing between threads.
 struct Span {
   enum class Kind : std::uint8_t {
-    kTask,    ///< an operation of a task
-    kCursor,  ///< a cursor's share of a stretch of the feeder's time
-    kPosted,  ///< work that a cursor gave to a thread, such as reading ahead
-    kPeers,   ///< waiting for other ranks, which is no stage's
+    kTask,     ///< an operation of a task
+    kCursor,   ///< a cursor's share of a stretch of the feeder's time
+    kPosted,   ///< work that a cursor gave to a thread, such as reading ahead
+    kPeers,    ///< waiting for other ranks, which is no stage's
+    kStalled,  ///< waiting for storage, in a task or in posted work
   };
 
   Kind kind = Kind::kTask;
