@@ -102,7 +102,7 @@ nb::object measure_loader(const PythonLoader& loader, double seconds, nb::handle
   Measuring how{.seconds = seconds};
   how.consume = [&](const Value& batch) {
     call_python([&] {
-      to_python(batch, loader.tensors);
+      hand_over(batch, loader.tensors);
       if (PyErr_CheckSignals() != 0) throw nb::python_error();
     });
   };
