@@ -162,7 +162,7 @@ class Pipe {
   Pipe unbatch(std::int64_t unbatch_level = 1) const;
   Pipe groupby(const Callable& group_key_fn, const GroupByOptions& options = {}) const;
   Pipe bucketbatch(std::int64_t batch_size, const BucketBatchOptions& options = {}) const;
-  Pipe max_token_bucketize(std::int64_t max_token_count, const MaxTokenOptions& options = {}) const;
+  Pipe max_token_bucketize(long double max_token_count, const MaxTokenOptions& options = {}) const;
 
   // Combining.
   Pipe concat(const std::vector<Pipe>& others) const;

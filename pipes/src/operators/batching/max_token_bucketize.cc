@@ -125,10 +125,10 @@ Pipe engine::bucketize_within(const Pipe& input, const TokenBudget& budget) {
       [full](const Context& context) { return std::make_unique<TokenCursor>(context, full); });
 }
 
-Pipe Pipe::max_token_bucketize(std::int64_t max_token_count, const MaxTokenOptions& options) const {
-  return bucketize_within(*this, {static_cast<long double>(max_token_count), options.len_fn,
-                                  static_cast<long double>(options.min_len), options.max_len,
-                                  options.buffer_size, options.include_padding});
+Pipe Pipe::max_token_bucketize(long double max_token_count, const MaxTokenOptions& options) const {
+  return bucketize_within(
+      *this, {max_token_count, options.len_fn, static_cast<long double>(options.min_len),
+              options.max_len, options.buffer_size, options.include_padding});
 }
 
 }  // namespace feedline

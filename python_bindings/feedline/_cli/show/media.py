@@ -106,7 +106,7 @@ def _of_sound(sound: Array, caption: str) -> Image.Image:
 
 def _of_spectrograms(arrays: list[Array], in_decibels: bool) -> tuple[list[Any], str]:
     """They share one scale, and each channel has a band of the picture."""
-    levels = [np.vstack(x[::-1]) if x.ndim == 3 else x for x in arrays]
+    levels = [np.vstack(list(x[::-1])) if x.ndim == 3 else x for x in arrays]
     # A function of the user's may have taken the logarithm.
     in_decibels = in_decibels or any((x < 0).any() for x in levels)
     if not in_decibels:
