@@ -34,9 +34,9 @@ class GivenRanks final : public ReadingService {
 
 /// A line to the other ranks that outlasts the measured loader. Making it is collective, so ranks
 /// that can talk start together.
-class SideChannel {
+class RankExchange {
  public:
-  explicit SideChannel(const Loader& measured) {
+  explicit RankExchange(const Loader& measured) {
     const Ranks ranks = measured.ranks();
     if (ranks.world_size == 1 || !ranks.connect) return;
     loader_.emplace(
@@ -136,7 +136,7 @@ Benchmark measure(DataLoader loader, const Measuring& how) {
     throw std::invalid_argument(
         fmt::format("seconds must be positive and finite, got {}", how.seconds));
   }
-  SideChannel others(loader_behind(loader));
+  RankExchange others(loader_behind(loader));
   if (how.trace) loader.start_trace(*how.trace);
   Run run = run_alone(loader, how);
   if (how.trace) loader.stop_trace();
