@@ -276,10 +276,7 @@ std::optional<Value> Loader::step(std::uint64_t ticket, Reading reading) {
       } else {
         count(facts);
         if (action == Action::kNextEpoch) continue;
-        if (!is_step) {
-          session_.leave(held, fmt::format("has finished epoch {}", facts.after.epoch),
-                         !gatherer_.has_step());
-        }
+        if (!is_step) session_.leave(held, fmt::format("has finished epoch {}", facts.after.epoch));
         has_origins_ |= is_step;
         if (is_step) gatherer_.note_step(*planned_.plan, delivery.batch, std::move(facts));
       }

@@ -74,7 +74,8 @@ std::shared_ptr<Feeder> Session::start(const Pipe& pipe, const engine::PlanPtr& 
   if (!channel && plan->sharded() && ranks.world_size > 1 && ranks.connect) {
     channel = std::make_shared<PeerChannel>(
         ranks.connect([this] { poll(); }), ranks.rank, ranks.world_size,
-        std::min(ranks.timeout, options_.timeout.value_or(ranks.timeout)));
+        std::min(ranks.timeout, options_.timeout.value_or(ranks.timeout)),
+        options_.uneven == Uneven::kAllow);
   }
   meets = meets && channel && plan->sharded();
   Peers peers;
@@ -128,12 +129,9 @@ void Session::cancel_feeder(const Lock& /*held*/) {
   if (feeder_) feeder_->cancel();
 }
 
-void Session::leave(const Lock& /*held*/, const std::string& how, bool had_no_step) {
+void Session::leave(const Lock& /*held*/, const std::string& how) {
   if (feeder_ && !feeder_->is_at_epoch_end()) feeder_->cancel();
-  if (!channel_) return;
-  channel_->leave(how);
-  // It may be gone before it has seen whether the others gather.
-  if (had_no_step && options_.uneven == Uneven::kAllow) channel_->notify_directly();
+  if (channel_) channel_->leave(how);
 }
 
 void Session::fail(const Lock& held, std::uint64_t batches, const std::exception_ptr& error) {

@@ -40,7 +40,7 @@ class Session {
   void cancel_feeder(const Lock& held);
 
   /// This rank takes no more steps in the epoch. `how` completes "rank 3 ..." for the peers.
-  void leave(const Lock& held, const std::string& how, bool had_no_step = false);
+  void leave(const Lock& held, const std::string& how);
   /// Cancels the feeder, tells the peers that this rank failed after `batches`, and throws `error`.
   [[noreturn]] void fail(const Lock& held, std::uint64_t batches, const std::exception_ptr& error);
 

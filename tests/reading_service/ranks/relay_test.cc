@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include <algorithm>
 #include <atomic>
 #include <latch>
 #include <map>
@@ -141,6 +142,44 @@ class RelayedPeers : public ::testing::Test {
     return run(body, timeout);
   }
 
+  enum class Ending : std::uint8_t { kTogether, kInTurn, kInTurnButOddDies };
+
+  /// Under "allow", ranks 3 and 10 take four steps and gather in the last two. The others take one
+  /// step, and have gone before that. In turn, the odd rank goes after all its relays.
+  std::vector<std::string> run_ending_early(Ending ending) {
+    const std::vector<int> early{6, 7, 9, 0, 12, 11, 8, kOdd, 4, 2, 1};
+    const auto is_kept = [](const Value& x) {
+      return x.as_int() < kWorld || x.as_int() % kWorld == 3 || x.as_int() % kWorld == 10;
+    };
+    std::latch started(kWorld);
+    std::vector<std::atomic<bool>> gone(kWorld);
+    return run([&](int rank, const Service& service) {
+      std::shared_ptr<void> presence(nullptr, [&](void*) {
+        gone[rank] = true;
+        gone[rank].notify_all();
+      });
+      DataLoader loader(range(4L * kWorld).sharding_filter().filter(is_kept).batch(1),
+                        {.reading_service = service, .uneven = Uneven::kAllow});
+      Epoch epoch = loader.iterate();
+      epoch.next();
+      started.arrive_and_wait();
+      const auto turn = std::ranges::find(early, rank);
+      if (turn == early.end() || ending != Ending::kTogether) {
+        std::for_each(early.begin(), turn, [&](int other) { gone[other].wait(false); });
+      }
+      if (rank == kOdd && ending == Ending::kInTurnButOddDies) {
+        odd_end_->die();
+        presence.reset();
+      }
+      epoch.next();
+      while (const auto batch = epoch.next()) {
+        EXPECT_EQ(loader.gather(*batch).as_list().size(), 2U);
+        ++gathers_;
+      }
+    });
+  }
+
+  std::atomic<int> gathers_ = 0;
   std::latch connected_{kWorld};
   /// Counts the other ranks.
   std::latch ended_{kWorld - 1};
@@ -231,6 +270,22 @@ TEST_F(RelayedPeers, GatherUnderAllowGoesOnWhenRelaysHaveEnded) {
     EXPECT_EQ(step, std::max(rank - 3, 0));
   });
   EXPECT_EQ(errors, std::vector<std::string>(kWorld));
+}
+
+TEST_F(RelayedPeers, GatherUnderAllowKnowsOfRanksThatEndedInTurnBeforeIt) {
+  EXPECT_EQ(run_ending_early(Ending::kInTurn), std::vector<std::string>(kWorld));
+  EXPECT_EQ(gathers_, 4);
+}
+
+TEST_F(RelayedPeers, GatherUnderAllowKnowsOfRanksThatEndedTogetherBeforeIt) {
+  EXPECT_EQ(run_ending_early(Ending::kTogether), std::vector<std::string>(kWorld));
+  EXPECT_EQ(gathers_, 4);
+}
+
+TEST_F(RelayedPeers, GatherUnderAllowNamesARankThatDiedAfterItsRelaysHadEnded) {
+  const auto errors = run_ending_early(Ending::kInTurnButOddDies);
+  for (const int rank : {3, 10})
+    EXPECT_TRUE(contains(errors[rank], "rank 5 has died")) << errors[rank];
 }
 
 TEST(Handshake, AllRanksOfADeepTreeNameTheOneThatNeverCame) {

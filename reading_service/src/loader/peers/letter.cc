@@ -20,7 +20,7 @@ void Tag::write(WireWriter& out) const {
 }
 
 Tag Tag::read(WireReader& in) {
-  constexpr auto kLast = static_cast<std::uint64_t>(Topic::kPong);
+  constexpr auto kLast = static_cast<std::uint64_t>(Topic::kAnswer);
   return {in.number(), static_cast<Topic>(number_up_to(in, kLast)), in.number()};
 }
 

@@ -27,10 +27,15 @@ enum class Topic : std::uint8_t {
   kSilent,  ///< likewise. Its number is 1 if the rank does not answer, and 0 if it does again.
   kPing,
   kPong,
+  // These carry an estate, which is a row of encoded kLeft and kFault letters.
+  kEstate,  ///< only as news
+  kOffer,   ///< for the receiver to keep
+  kAnswer,  ///< its number is 1 if the offer is accepted
 };
 
 constexpr bool is_from_all(Topic topic) { return topic <= Topic::kGather; }
 constexpr bool is_notice(Topic topic) { return topic >= Topic::kLeft; }
+constexpr bool carries_estate(Topic topic) { return topic >= Topic::kEstate; }
 
 struct Tag {
   std::uint64_t run = 0;

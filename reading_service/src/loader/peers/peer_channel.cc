@@ -22,6 +22,11 @@ constexpr auto kListInterval = std::chrono::seconds(1);
 /// has gone only if there is a connection.
 constexpr auto kTimeBeforePing = std::chrono::seconds(1);
 
+/// Limits on the search for an heir: for one rank's answer, for relayed notices, and in all.
+constexpr auto kTimeToAnswer = std::chrono::seconds(1);
+constexpr auto kTimeForNotices = std::chrono::milliseconds(250);
+constexpr auto kTimeToFindHeir = std::chrono::seconds(5);
+
 /// A failed gather does not fail the loader. But if a rank leaves or closes over it, those that
 /// need it must learn the cause, or they would blame it. A fault with this number ends only their
 /// waits.
@@ -41,8 +46,10 @@ void expect_equal(const std::string& name, const std::vector<std::string_view>& 
 }  // namespace
 
 PeerChannel::PeerChannel(std::unique_ptr<Communicator> communicator, int rank, int world_size,
-                         double timeout)
-    : routes_(rank, world_size), relay_(std::move(communicator), routes_, timeout) {
+                         double timeout, bool ranks_may_end_early)
+    : routes_(rank, world_size),
+      needs_heirs_(ranks_may_end_early && routes_.has_relays()),
+      relay_(std::move(communicator), routes_, timeout) {
   for (int other = 0; other < world_size; ++other) {
     if (other != rank) peers_.push_back(other);
   }
@@ -62,6 +69,7 @@ void PeerChannel::begin_run() {
   const std::lock_guard lock(mutex_);
   inbox_.erase(inbox_.begin(), inbox_.lower_bound({.run = ++run_}));
   broken_gather_.clear();
+  estate_.clear();
 }
 
 void PeerChannel::fail(std::uint64_t batches, const std::string& message) {
@@ -77,20 +85,61 @@ void PeerChannel::give_notice(const Tag& tag, std::string_view text) {
     fail(kAfterAllBatches, cause);
   }
   const std::string payload = encode_notice(text, last_sent_);
-  last_notices_[tag.topic] = {tag, payload};
-  const bool directly = notifies_directly_;
+  ended_run_ = tag.run;
+  if (needs_heirs_) add_to_estate(Letter{routes_.rank(), true, tag, payload}.encode());
   lock.unlock();
   relay_.broadcast(tag, payload);
-  if (!directly) return;
-  for (const int peer : peers_) relay_.send(peer, tag, payload);
+  if (needs_heirs_) find_heir(tag.run);
 }
 
-void PeerChannel::notify_directly() {
-  const std::lock_guard lock(mutex_);
-  if (!routes_.has_relays() || std::exchange(notifies_directly_, true)) return;
-  for (const auto& [topic, notice] : last_notices_) {
-    for (const int peer : peers_) relay_.post(peer, notice.first, notice.second);
+void PeerChannel::find_heir(std::uint64_t run) {
+  using Clock = std::chrono::steady_clock;
+  const Clock::time_point deadline = Clock::now() + kTimeToFindHeir;
+  std::unique_lock lock(mutex_);
+  has_heir_ = false;
+  declined_.clear();
+  const auto is_settled = [&](int rank) {
+    return has_heir_ || declined_.contains(rank) || standings_.has_ended(rank, run);
+  };
+  const auto ask = [&](int rank) {
+    if (is_settled(rank) || Clock::now() > deadline) return;
+    relay_.post(rank, {run, Topic::kOffer}, estate_);
+    changed_.wait_for(lock, kTimeToAnswer, [&] { return is_settled(rank); });
+    declined_.insert(rank);
+  };
+  for (const ranks::Routes::Hop& hop : routes_.hops()) ask(hop.to);
+  // To ask any other rank takes a connection, and often all are ending together.
+  changed_.wait_for(lock, kTimeForNotices, [&] { return std::ranges::all_of(peers_, is_settled); });
+  for (int ahead = 1; ahead < routes_.size(); ++ahead)
+    ask((routes_.rank() + ahead) % routes_.size());
+}
+
+void PeerChannel::take_estate(const Letter& letter) {
+  for (const Letter& notice : decode_letters(letter.payload, routes_.size())) {
+    if (notice.origin != routes_.rank() && standings_.note(notice)) troubled_ = true;
   }
+  const auto [run, topic, number] = letter.tag;
+  if (topic == Topic::kOffer && ended_run_ < run) {
+    add_to_estate(letter.payload);
+    relay_.post(letter.origin, {run, Topic::kAnswer, 1}, {});
+  } else if (topic == Topic::kOffer) {
+    relay_.post(letter.origin, {run, Topic::kAnswer, 0}, estate_);
+  } else if (topic == Topic::kAnswer && run == ended_run_) {
+    has_heir_ |= number != 0;
+    declined_.insert(letter.origin);
+  }
+}
+
+void PeerChannel::add_to_estate(std::string_view notices) {
+  estate_ += notices;
+  if (!publishes_estate_) return;
+  for (const int peer : peers_) relay_.post(peer, {.topic = Topic::kEstate}, notices);
+}
+
+/// That costs a connection to each peer, so it starts only with a gather, which makes those anyway.
+void PeerChannel::publish_estate() {
+  if (std::exchange(publishes_estate_, true) || estate_.empty()) return;
+  add_to_estate(std::exchange(estate_, {}));
 }
 
 void PeerChannel::note_sent(const Tag& tag) {
@@ -112,18 +161,19 @@ void PeerChannel::send_to_all(const Tag& tag, std::string_view payload) {
     if (tag.topic == Topic::kHello && failed_run_ > 0) relay_.hurry();
     return;
   }
-  notify_directly();
   for (const int peer : peers_) relay_.send(peer, tag, payload);
 }
 
 void PeerChannel::on_letters(std::span<const Letter> letters) {
   bool is_news = false;
-  bool may_outlast_relays = false;
   {
     const std::lock_guard lock(mutex_);
     for (const Letter& letter : letters) {
-      may_outlast_relays |= letter.tag.topic == Topic::kGatherOfRest;
-      if (is_notice(letter.tag.topic)) {
+      if (letter.tag.topic == Topic::kGatherOfRest) publish_estate();
+      if (carries_estate(letter.tag.topic)) {
+        take_estate(letter);
+        is_news = true;
+      } else if (is_notice(letter.tag.topic)) {
         if (standings_.note(letter)) troubled_ = true;
         is_news = true;
       } else if (letter.tag.run >= run_) {
@@ -135,7 +185,6 @@ void PeerChannel::on_letters(std::span<const Letter> letters) {
     }
   }
   if (is_news) changed_.notify_all();
-  if (may_outlast_relays) notify_directly();
 }
 
 std::vector<std::optional<std::string>> PeerChannel::receive(const std::vector<int>& ranks,
@@ -154,7 +203,9 @@ std::vector<std::optional<std::string>> PeerChannel::receive(const std::vector<i
   // seldom unless something has come.
   std::vector<int> missing;
   std::size_t count_at_list = 0;
+  std::size_t count_missing = 0;
   auto list_again_at = next_look;
+  auto list_changed_at = next_look;
   for (auto first = ranks.begin();
        (first = std::find_if(first, ranks.end(), is_missing)) != ranks.end();) {
     const bool is_hopeless = standings_.is_never_coming(*first, tag, if_left);
@@ -166,7 +217,10 @@ std::vector<std::optional<std::string>> PeerChannel::receive(const std::vector<i
     if (is_hopeless || has_more || missing.empty() || Clock::now() > list_again_at) {
       missing.clear();
       std::copy_if(first, ranks.end(), std::back_inserter(missing), is_missing);
-      standings_.check_coming(missing, tag, if_left);
+      if (std::exchange(count_missing, missing.size()) != missing.size()) {
+        list_changed_at = Clock::now();
+      }
+      standings_.check_coming(missing, list_changed_at, tag, if_left);
       list_again_at = Clock::now() + kListInterval;
     }
     const threads::Unlocked unlocked(lock);

@@ -8,6 +8,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -30,25 +31,27 @@ using Terms = std::vector<std::pair<std::string, std::string>>;
 ///
 /// Every start of an iterator is a *run*. All ranks number the runs alike, which keeps the messages
 /// of an abandoned epoch out of the next.
+///
+/// If ranks may end while others go on, so may the relays of a notice. A rank that ends its run
+/// then hands its *estate*, which is its own notice and those that it was handed, to an *heir* that
+/// is still running. Once anybody gathers, each rank tells all others of its estate.
 class PeerChannel final : private Relay::Recipient {
  public:
   /// Called now and then during a wait, with the ranks that hold it up. It throws to give up.
   using Waiter = std::function<void(const std::vector<int>& missing)>;
 
   /// `timeout` is the shortest time after which a waiter gives up.
-  PeerChannel(std::unique_ptr<Communicator> communicator, int rank, int world_size, double timeout);
+  PeerChannel(std::unique_ptr<Communicator> communicator, int rank, int world_size, double timeout,
+              bool ranks_may_end_early);
   ~PeerChannel() override;
 
   void begin_run();
   std::uint64_t run() const noexcept { return run_; }
 
-  /// Tell the peers that this rank takes no more steps in this run, or why it failed.
+  /// Tell the peers that this rank takes no more steps in this run, or why it failed. They wait for
+  /// no trainer, but to find an heir they may wait for other ranks' relays, a few seconds at most.
   void leave(const std::string& how) { give_notice({run_, Topic::kLeft}, how); }
   void fail(std::uint64_t batches, const std::string& message);
-
-  /// Has this rank's last and later notices go straight to all peers too, since relays may end
-  /// while some ranks go on. That costs a connection to each.
-  void notify_directly();
 
   /// Once a tag is sent to one rank, it must be sent to all that wait for it.
   void send(int to, const Tag& tag, std::string_view payload);
@@ -85,8 +88,15 @@ class PeerChannel final : private Relay::Recipient {
   void on_letters(std::span<const Letter> letters) override;
   void note_sent(const Tag& tag);
   void give_notice(const Tag& tag, std::string_view text);
+  void find_heir(std::uint64_t run);
+
+  // These need the mutex.
+  void take_estate(const Letter& letter);
+  void add_to_estate(std::string_view notices);
+  void publish_estate();
 
   ranks::Routes routes_;
+  const bool needs_heirs_;
   std::vector<int> peers_;
   std::atomic<std::uint64_t> run_{0};
   std::atomic<bool> troubled_{false};         // whether any peer has failed or closed
@@ -95,9 +105,12 @@ class PeerChannel final : private Relay::Recipient {
   mutable std::mutex mutex_;  // guards the next group, and changes of run_
   std::map<Tag, std::map<int, std::string>> inbox_;
   Standings standings_{routes_};
-  std::vector<Tag> last_sent_;  // of each topic
-  std::map<Topic, std::pair<Tag, std::string>> last_notices_;
-  bool notifies_directly_ = false;
+  std::vector<Tag> last_sent_;   // of each topic
+  std::uint64_t ended_run_ = 0;  // the last one of which this rank has given notice
+  std::string estate_;           // of this run
+  bool publishes_estate_ = false;
+  bool has_heir_ = false;
+  std::set<int> declined_;     // to be the heir
   std::string broken_gather_;  // why the last all_gather failed
   std::condition_variable changed_;
 

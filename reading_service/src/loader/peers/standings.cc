@@ -54,12 +54,26 @@ bool Standings::has_left_before(int rank, const Tag& tag) const {
   return peers_[rank].left.run >= tag.run && !peers_[rank].has_sent(tag);
 }
 
+bool Standings::has_ended(int rank, std::uint64_t run) const {
+  const Peer& peer = peers_[rank];
+  return std::max(peer.left.run, peer.fault.run) >= run || peer.closed || peer.hung_up;
+}
+
+bool Standings::is_never_coming(int rank, const Tag& tag, IfLeft if_left) const {
+  const std::optional<Obstacle> found = obstacle(rank, tag, if_left);
+  return found && found->kind != Obstacle::Kind::kAbsence;
+}
+
 std::optional<Standings::Obstacle> Standings::obstacle(int rank, const Tag& tag,
                                                        IfLeft if_left) const {
   const bool is_relayed = is_from_all(tag.topic);
   const bool gone = is_relayed ? peers_[rank].closed : sends_no_more_direct(rank, tag);
   if (gone || !peers_[rank].has_sent(tag)) {
-    if (const auto found = state_of(rank, tag.run, if_left, gone)) return found;
+    if (const auto found = state_of(rank, tag.run, if_left, gone)) {
+      const bool may_have_heir = tag.topic == Topic::kGatherOfRest && !peers_[rank].closed &&
+                                 found->kind == Obstacle::Kind::kDeath;
+      return may_have_heir ? Obstacle{Obstacle::Kind::kAbsence, rank} : found;
+    }
   }
   const std::optional<int> relay = is_relayed ? closed_relay(rank) : std::nullopt;
   return relay ? state_of(*relay, tag.run, if_left, true) : std::nullopt;
@@ -79,7 +93,7 @@ std::optional<Standings::Obstacle> Standings::state_of(int rank, std::uint64_t r
 bool Standings::sends_no_more_direct(int rank, const Tag& tag) const {
   const Peer& peer = peers_[rank];
   if (!peer.hung_up) return peer.closed && peer.left.run < tag.run && peer.fault.run < tag.run;
-  return peer.closed || closed_relay(rank) ||
+  return peer.closed || (tag.topic != Topic::kGatherOfRest && closed_relay(rank)) ||
          std::chrono::steady_clock::now() - *peer.hung_up > kTimeForLastNotices;
 }
 
@@ -91,13 +105,18 @@ std::optional<int> Standings::closed_relay(int origin) const {
   return std::nullopt;
 }
 
-void Standings::check_coming(std::span<const int> missing, const Tag& tag, IfLeft if_left) const {
+void Standings::check_coming(std::span<const int> missing,
+                             std::chrono::steady_clock::time_point since, const Tag& tag,
+                             IfLeft if_left) const {
   std::optional<Obstacle> first;
+  // Any rank that is still to be heard from may be an heir.
+  bool heirs_have_spoken = std::chrono::steady_clock::now() - since > kTimeForLastNotices;
   for (const int rank : missing) {
     const std::optional<Obstacle> found = obstacle(rank, tag, if_left);
     if (found && (!first || found->kind < first->kind)) first = found;
+    if (!found) heirs_have_spoken = false;
   }
-  if (first) raise(*first);
+  if (first && (first->kind != Obstacle::Kind::kAbsence || heirs_have_spoken)) raise(*first);
 }
 
 void Standings::raise(Obstacle obstacle) const {

@@ -34,10 +34,14 @@ class Standings {
   /// Whether `rank` has left the run without sending `tag`.
   bool has_left_before(int rank, const Tag& tag) const;
 
-  bool is_never_coming(int rank, const Tag& tag, IfLeft if_left) const {
-    return obstacle(rank, tag, if_left).has_value();
-  }
-  void check_coming(std::span<const int> missing, const Tag& tag, IfLeft if_left) const;
+  /// Whether `rank` has left `run`, failed in it or gone.
+  bool has_ended(int rank, std::uint64_t run) const;
+
+  bool is_never_coming(int rank, const Tag& tag, IfLeft if_left) const;
+
+  /// `missing` have been the same ranks since `since`.
+  void check_coming(std::span<const int> missing, std::chrono::steady_clock::time_point since,
+                    const Tag& tag, IfLeft if_left) const;
 
   /// That no peer has died in `run`, or failed within `batches` batches.
   void check_run(std::uint64_t run, std::uint64_t batches) const;
@@ -66,8 +70,9 @@ class Standings {
   };
 
   struct Obstacle {
-    /// A failure makes other ranks leave in turn, so causes come before their effects.
-    enum class Kind : std::uint8_t { kFault, kDeath, kLeaving, kClosing };
+    /// A failure makes other ranks leave in turn, so causes come before their effects. An absent
+    /// rank has gone with no witness here, but its heir may yet tell that it had finished.
+    enum class Kind : std::uint8_t { kFault, kDeath, kLeaving, kClosing, kAbsence };
 
     Kind kind;
     int rank;
