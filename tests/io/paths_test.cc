@@ -39,6 +39,8 @@ TEST(Braces, ExpandAsInAShell) {
 
 TEST(Urls, AreShownWithoutSecrets) {
   EXPECT_EQ(without_secrets("https://me:word@host/a@b.tar?sig=1"), "https://host/a@b.tar");
+  EXPECT_EQ(without_secrets("https://me:w/o?rd@host/a@b.tar?sig=1"), "https://host/a@b.tar");
+  EXPECT_EQ(without_secrets("https://host:80/a@b.tar"), "https://host:80/a@b.tar");
   EXPECT_EQ(without_secrets("folder/what?.txt"), "folder/what?.txt");
 }
 

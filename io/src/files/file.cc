@@ -34,10 +34,19 @@ std::string without_secrets(std::string_view path) {
   if (!is_url(path)) return std::string(path);
   const bool has_no_query =
       path.starts_with("s3://") || path.starts_with("gs://") || path.starts_with("hf://");
-  std::string shown(has_no_query ? path : path.substr(0, path.find('?')));
-  const std::size_t host = shown.find("://") + 3;
-  const std::size_t at = shown.rfind('@', shown.find('/', host));
-  if (at != std::string::npos) shown.erase(host, at + 1 - host);
+  const std::size_t host = path.find("://") + 3;
+  std::string_view rest = path.substr(host);
+  // A colon that no port follows starts a password, in which "/" and "?" may not have been encoded.
+  const std::string_view start = rest.substr(0, rest.find_first_of("/?"));
+  const std::size_t before_port =
+      has_no_query ? start.size() : start.find_last_not_of("0123456789");
+  if (start.find(':') < before_port && start.find_first_of("@[") == start.npos) {
+    rest.remove_prefix(rest.find('@') + 1);
+  }
+  if (!has_no_query) rest = rest.substr(0, rest.find('?'));
+  rest.remove_prefix(rest.rfind('@', rest.find('/')) + 1);
+  std::string shown(path.substr(0, host));
+  shown += rest;
   return shown;
 }
 

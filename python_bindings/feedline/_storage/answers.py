@@ -23,7 +23,9 @@ _LASTING = (
     *(FileNotFoundError, IsADirectoryError, PermissionError),
     *(AttributeError, ImportError, LookupError, NotImplementedError, TypeError, ValueError),
 )
-_SECRET_OPTION = re.compile("key|pass|secret|token|credential|connection_string", re.IGNORECASE)
+_SECRET_OPTION = re.compile(
+    "key|pass|secret|token|credential|connection_string|authorization", re.IGNORECASE
+)
 
 
 def answer(question: list[Any]) -> tuple[str, object]:
@@ -53,7 +55,12 @@ def _secrets(url: str) -> Iterator[str]:
     for pattern in (r"://[^/:]*:([^/]+)@", r"\?(.*=.*)"):
         if found := re.search(pattern, url):
             yield from (found[1], unquote(found[1]))
-    for options in getattr(sys.modules.get("fsspec.config"), "conf", {}).values():
-        for option, value in options.items():
-            if isinstance(value, str) and value and _SECRET_OPTION.search(option):
-                yield value
+    yield from _secrets_in(getattr(sys.modules.get("fsspec.config"), "conf", {}))
+
+
+def _secrets_in(options: dict[Any, Any]) -> Iterator[str]:
+    for option, value in options.items():
+        if isinstance(value, dict):
+            yield from _secrets_in(value)
+        elif isinstance(value, str) and value and _SECRET_OPTION.search(str(option)):
+            yield value

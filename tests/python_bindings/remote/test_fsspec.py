@@ -68,14 +68,17 @@ def test_a_read_that_hangs_is_given_up_and_tried_again(flaky, monkeypatch):
 def test_an_outage_or_a_refusal_is_never_skipped_and_shows_no_secret(
     flaky, monkeypatch, kind, left
 ):
-    monkeypatch.setitem(fsspec.config.conf, "flaky", {"account_key": "sesame"})
+    options = {"account_key": "sesame", "client_kwargs": {"secret": "mellon"}}
+    monkeypatch.setitem(fsspec.config.conf, "flaky", options)
     pipe = fl.TextLines(URL)
-    flaky.faults.extend([lambda: kind("hunter2 and sesame fail at https://a/b?sig=hidden")] * 4)
+    flaky.faults.extend([lambda: kind("hunter2, mellon, sesame at https://a/b?sig=hidden")] * 4)
     with pytest.raises(
         fl.DataError, match=rf"flaky://host/data/deep/a.txt.*{kind.__name__}"
     ) as error:
         list(fl.DataLoader(pipe, on_error="skip"))
-    assert not any(secret in str(error.value) for secret in ["hunter2", "sesame", "hidden"])
+    assert not any(
+        secret in str(error.value) for secret in ["hunter2", "mellon", "sesame", "hidden"]
+    )
     assert len(flaky.faults) == left
 
 

@@ -41,6 +41,15 @@ def test_a_missing_file_is_named_without_secrets_and_can_be_skipped(server):
     assert list(fl.DataLoader(pipe, on_error="skip")) == [b"first"]
 
 
+@pytest.mark.parametrize("secret", ["sesame/hunter2", "sesame?hunter2", "sesame/a+b/hunter2"])
+def test_keys_in_a_url_are_not_shown_though_they_were_not_encoded(secret):
+    for use in [fl.ReadFile(), fl.TextLines]:
+        with pytest.raises((fl.DataError, ValueError), match="s3://bucket/a names no") as raised:
+            use(f"s3://name:{secret}@bucket/a")
+        assert "sesame" not in str(raised.value)
+        assert "hunter2" not in str(raised.value)
+
+
 def test_only_the_directory_and_the_wanted_members_of_a_zip_are_fetched(server):
     members = [(f"train/cat/{n}.jpg", LARGE) for n in range(10)]
     url = server.put("photos.zip", zipped(members, method=0))
