@@ -4,12 +4,17 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <map>
+#include <mutex>
 #include <stdexcept>
+#include <utility>
 
+#include "feedline/core/internal/fork.h"
 #include "feedline/io/internal/overlap.h"
 #include "feedline/io/internal/records.h"
 #include "files/volume.h"
 #include "remote/http.h"
+#include "remote/hub_path.h"
 #include "remote/remote.h"
 
 namespace feedline::io {
@@ -71,10 +76,36 @@ Buffer read_anywhere(const std::string& path, std::uint64_t limit) {
 
 }  // namespace
 
+/// The commits at which revisions on the Hub were first read.
+class FileTree::Commits {
+ public:
+  std::string pin(std::string_view path) {
+    if (!path.starts_with("hf://")) return std::string(path);
+    remote::HubPath parts = remote::HubPath::parse(path);
+    const std::string file = std::exchange(parts.file, {});
+    const std::string root = parts.text();
+    std::unique_lock lock(mutex_);
+    if (!roots_.contains(root)) {
+      lock.unlock();
+      std::string pinned = remote::hub_file_system().pin(root);
+      lock.lock();
+      roots_.try_emplace(root, std::move(pinned));  // Of threads that ask at once, the first wins.
+    }
+    return roots_.at(root) + file;
+  }
+
+ private:
+  ForkSafeMutex mutex_;  // guards roots_
+  std::map<std::string, std::string> roots_;
+};
+
 FileTree::FileTree(const std::string& root) : root_(root), name_(without_secrets(root)) {
   if (root.find('\0') != root.npos)
     throw std::invalid_argument("the root has a null character in it");
-  if (root.empty()) return;
+  if (root.empty()) {
+    commits_ = std::make_shared<Commits>();
+    return;
+  }
   if (root.starts_with("file://")) root_.erase(0, 7);
   const FileSystem& system = file_system_for(root_);
   if (is_url(root_)) root_ = remote::file_system_of(root_).pin(root_);
@@ -105,7 +136,7 @@ Buffer FileTree::read(std::string_view path, std::uint64_t limit) const {
   }
   if (zip_) return zip_->read(confined(path), limit);
   try {
-    if (root_.empty()) return read_anywhere(std::string(path), limit);
+    if (root_.empty()) return read_anywhere(commits_->pin(path), limit);
     const std::string relative = confined(path);
     if (!is_url(root_)) require_links_stay_in(root_, relative);
     return read_anywhere(locate(relative), limit);

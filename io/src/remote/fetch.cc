@@ -106,12 +106,13 @@ std::vector<Response> probe(std::vector<NamedResource> targets) {
 
 void read_json(const Response& response, const std::string& name, std::string_view setting,
                const std::function<void(const Value&)>& read) {
-  if (!response.reply.ok()) throw DataError(response.reply.complaint(), name);
+  if (!response.reply.ok()) throw DataError(response.reply.complaint(), name).unskippable();
   try {
     read(parse_json(response.body));
   } catch (const std::exception&) {
     throw DataError(fmt::format("the server's answer is no listing of files. Check {}", setting),
-                    name);
+                    name)
+        .unskippable();
   }
 }
 

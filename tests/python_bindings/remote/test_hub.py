@@ -70,6 +70,25 @@ def test_a_job_lists_once_and_stays_at_its_commit_in_workers_too(hub):
     assert pickle.loads(pickle.dumps(read))("cat/1.jpg") == b"cat"
 
 
+def test_read_file_without_a_root_stays_at_the_commit_of_its_first_read(hub):
+    hub.commit({"a": b"old a", "b": b"old b"})
+    hub.commit({"a": b"other a"}, "other")
+    read = fl.ReadFile()
+    assert read(f"{ROOT}/a") == b"old a"
+    hub.commit({"a": b"new a", "b": b"new b"})
+    paths = [f"{ROOT}/a", f"{ROOT}@main/b", f"{ROOT}@other/a"]
+    assert [read(path) for path in paths] == [b"old a", b"old b", b"other a"]
+    assert (len(hub.requests("revision")), len(hub.requests("resolve"))) == (2, 3)
+    assert fl.ReadFile()(f"{ROOT}/b") == b"new b"
+
+
+def test_a_refusal_to_name_the_commit_is_never_skipped(hub):
+    hub.token = TOKEN
+    pipe = fl.IterableWrapper([f"{ROOT}/data/a.txt"]).map(fl.ReadFile())
+    with pytest.raises(fl.DataError, match=r"data/a\.txt.*401.*set HF_TOKEN"):
+        list(fl.DataLoader(pipe, on_error="skip"))
+
+
 @pytest.mark.parametrize("pattern", ["data/*/*.txt", "data/**", "data/en/{0..1}.txt"])
 def test_a_pattern_takes_one_listing_of_only_its_folder(hub, pattern):
     hub.commit({"data/en/0.txt": b"0", "data/en/1.txt": b"1", "other/2.txt": b"2"})

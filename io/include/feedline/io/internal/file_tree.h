@@ -45,11 +45,11 @@ class ZipFolder {
   std::string prefix_;
 };
 
-/// The files below a root, which is a folder, a ZipFolder or a URL. Immutable.
+/// The files below a root, which is a folder, a ZipFolder or a URL. Thread-safe.
 class FileTree {
  public:
   /// An empty `root` admits every path and URL. Throws `std::invalid_argument` if a local root does
-  /// not exist.
+  /// not exist. A revision on the Hub stays at one commit: the root's now, any other at first use.
   explicit FileTree(const std::string& root);
 
   bool may_be_remote() const noexcept { return root_.empty() || is_url(root_); }
@@ -61,11 +61,14 @@ class FileTree {
   Buffer read(std::string_view path, std::uint64_t limit) const;
 
  private:
+  class Commits;
+
   std::string locate(const std::string& relative) const;
 
   std::string root_;
   std::string name_;
   std::optional<ZipFolder> zip_;
+  std::shared_ptr<Commits> commits_;  // only without a root
 };
 
 /// All of a file whose size is known. Throws DataError.
