@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "audio/sndfile_library.h"
 #include "audio/sound_codec.h"
 #include "feedline/io/internal/interrupt.h"
 
@@ -29,8 +30,8 @@ class SndfileCodec final : public SoundCodec {
     const bool is_flac = (header_.format & SF_FORMAT_TYPEMASK) == SF_FORMAT_FLAC;
     if (!is_flac || info_.samples == 0 || header_.frames == SF_COUNT_MAX) return;
     std::vector<float> last(info_.channels);
-    const bool found = sf_seek(file_.get(), info_.samples - 1, SEEK_SET) >= 0 &&
-                       sf_readf_float(file_.get(), last.data(), 1) == 1;
+    const bool found = library_.seek(file_.get(), info_.samples - 1, SEEK_SET) >= 0 &&
+                       library_.read(file_.get(), last.data(), 1) == 1;
     if (failure_) std::rethrow_exception(failure_);
     if (!found)
       throw cut_sound(format_, fmt::format("it lacks the last of {} samples", info_.samples));
@@ -43,7 +44,7 @@ class SndfileCodec final : public SoundCodec {
     file_.reset();
     place_ = 0;
     header_ = {};
-    file_.reset(sf_open_virtual(&calls, SFM_READ, &header_, this));
+    file_.reset(library_.open(&calls, SFM_READ, &header_, this));
     if (failure_) std::rethrow_exception(failure_);
     // The library keeps its reason in a global variable, which other threads overwrite.
     if (!file_ || header_.frames < 0)
@@ -63,7 +64,7 @@ class SndfileCodec final : public SoundCodec {
   }
 
   std::int64_t next(std::int64_t count, float* out) override {
-    const sf_count_t found = sf_readf_float(file_.get(), out, count);
+    const sf_count_t found = library_.read(file_.get(), out, count);
     check();
     return found;
   }
@@ -74,17 +75,19 @@ class SndfileCodec final : public SoundCodec {
                                 SF_FORMAT_PCM_24, SF_FORMAT_PCM_32, SF_FORMAT_FLOAT,
                                 SF_FORMAT_DOUBLE, SF_FORMAT_ULAW,   SF_FORMAT_ALAW};
     if (std::ranges::count(kExact, header_.format & SF_FORMAT_SUBMASK) == 0) return false;
-    const bool arrived = sf_seek(file_.get(), sample, SEEK_SET) == sample;
+    const bool arrived = library_.seek(file_.get(), sample, SEEK_SET) == sample;
     if (failure_) std::rethrow_exception(failure_);
-    if (!arrived || sf_error(file_.get()) != 0)
+    if (!arrived || library_.error(file_.get()) != 0)
       throw damaged_sound(format_, fmt::format("sample {} cannot be found", sample));
     return true;
   }
 
   void check() const {
     if (failure_) std::rethrow_exception(failure_);
-    if (const int error = sf_error(file_.get()); error != 0)
-      throw damaged_sound(format_, fmt::format("libsndfile says \"{}\"", sf_error_number(error)));
+    if (const int error = library_.error(file_.get()); error != 0) {
+      throw damaged_sound(format_,
+                          fmt::format("libsndfile says \"{}\"", library_.error_text(error)));
+    }
   }
 
   static SndfileCodec& self(void* codec) { return *static_cast<SndfileCodec*>(codec); }
@@ -122,13 +125,14 @@ class SndfileCodec final : public SoundCodec {
     return std::ssize(part);
   }
 
+  const SndfileLibrary& library_ = sndfile_library();
   SoundBytes bytes_;
   std::string_view format_;
   HeaderPatch patch_;
   sf_count_t place_ = 0;
   std::exception_ptr failure_;
   SF_INFO header_{};
-  std::unique_ptr<SNDFILE, int (*)(SNDFILE*)> file_{nullptr, sf_close};
+  std::unique_ptr<SNDFILE, int (*)(SNDFILE*)> file_{nullptr, library_.close};
 };
 
 }  // namespace
