@@ -146,7 +146,10 @@ Chain::Chain(std::string name, std::vector<Step> steps, std::optional<DecodeOpti
 
 Value Chain::apply(Value input, Call& call) const {
   Run run(*this, call);
-  if (!decode_) return run.finish(samples_of(input, steps_.front().name), false);
+  if (!decode_) {
+    const Step& first = steps_.front();
+    return run.finish(samples_of(input, first.name, !first.edit), false);
+  }
   std::optional<Tensor> sound;
   vision::with_media(input, "audio.Decode", "sound", [&](const io::EncodedAudio::Source& source) {
     io::EncodedAudio file(source, *decode_);

@@ -10,7 +10,7 @@
 #include "vision/inputs.h"
 
 namespace feedline::audio {
-Tensor samples_of(const Value& input, std::string_view name) {
+Tensor samples_of(const Value& input, std::string_view name, bool is_sound) {
   using Kind = Value::Kind;
   const auto refusal = [&](std::string_view found, std::string_view remedy) {
     return TypeError(fmt::format("{} takes a tensor of floats, but got {}{}", name, found, remedy));
@@ -24,7 +24,7 @@ Tensor samples_of(const Value& input, std::string_view name) {
 
   Tensor tensor = value.as_tensor().contiguous();
   const Shape& shape = tensor.shape();
-  if (shape.size() == 2 && shape[0] >= 1024 && shape[1] >= 1 && shape[1] <= 8)
+  if (is_sound && shape.size() == 2 && shape[0] >= 1024 && shape[1] >= 1 && shape[1] <= 8)
     throw refusal(to_string(shape), ", which looks like (samples, channels). Transpose it");
   switch (tensor.dtype()) {
     case DType::kFloat32:
