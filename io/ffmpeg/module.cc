@@ -43,5 +43,4 @@ std::string Complaints::text(int code) const {
 
 extern "C"
     [[gnu::visibility("default")]] const feedline::io::media::FfmpegModule feedline_ffmpeg_module{
-        feedline::io::media::open_video, feedline::io::media::sound_info,
-        feedline::io::media::decode_sound};
+        feedline::io::media::open_video, feedline::io::media::open_sound};

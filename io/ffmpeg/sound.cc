@@ -1,7 +1,9 @@
 #include <algorithm>
 #include <cstdint>
 #include <limits>
+#include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -14,7 +16,7 @@ namespace feedline::io::media {
 namespace {
 
 template <class T>
-void interleave(const AVFrame& frame, float zero, float unit, std::vector<float>& out) {
+void interleave(const AVFrame& frame, float zero, float unit, std::span<float> out) {
   const auto channels = static_cast<std::size_t>(frame.ch_layout.nb_channels);
   const bool planar = av_sample_fmt_is_planar(static_cast<AVSampleFormat>(frame.format)) != 0;
   const std::size_t count = out.size() / channels;
@@ -28,7 +30,7 @@ void interleave(const AVFrame& frame, float zero, float unit, std::vector<float>
 }
 
 /// Fills `out` with the frame's first samples.
-void to_floats(const AVFrame& frame, std::vector<float>& out) {
+void to_floats(const AVFrame& frame, std::span<float> out) {
   switch (av_get_packed_sample_fmt(static_cast<AVSampleFormat>(frame.format))) {
     case AV_SAMPLE_FMT_U8:
       return interleave<std::uint8_t>(frame, 128, 0x1p-7F, out);
@@ -45,50 +47,49 @@ void to_floats(const AVFrame& frame, std::vector<float>& out) {
   }
 }
 
-class SoundReader {
+class SoundReader final : public SoundTrack {
  public:
   SoundReader(MediaBytes& bytes, Container container)
       : demuxer_(bytes, container, AVMEDIA_TYPE_AUDIO),
         decoder_(demuxer_.stream()),
-        has_table_(container == Container::kTable) {}
+        has_table_(container == Container::kTable) {
+    // Opus is decoded at 48 kHz, but Matroska's reader counts the padding at the recording's rate.
+    AVCodecParameters& stated = *demuxer_.stream().codecpar;
+    if (stated.codec_id == AV_CODEC_ID_OPUS) stated.sample_rate = 48000;
+  }
 
-  /// Calls `take(frame, count)` with how many of each frame's samples count, while it returns true.
-  template <class Take>
-  void read(const Take& take) {
-    bool goes_on = true;
-    const auto on_frame = [&](const AVFrame& frame) {
-      const std::int64_t count = admit(frame);
-      if (goes_on && count > 0) goes_on = take(frame, count);
-    };
-    while (goes_on) {
+  std::span<const float> read() override {
+    samples_.clear();
+    while (samples_.empty() && !has_ended_) {
       const AVPacket* packet = demuxer_.read();
       ++packets_;
-      if (!decoder_.decode(packet, on_frame)) {
+      has_ended_ = packet == nullptr;
+      if (!decoder_.decode(packet, [&](const AVFrame& frame) { append(frame); })) {
         throw DataError("the sound is damaged after " + std::to_string(found_.samples) +
                         " samples");
       }
-      if (packet == nullptr) break;
     }
     if (found_.samples == 0) throw DataError("the file's sound track is empty");
+    return samples_;
   }
 
-  const SoundTrackInfo& found() const { return found_; }
+  const AudioInfo& found() const override { return found_; }
 
-  /// The length, where the table tells it: AAC's remaining packets have `each` samples.
-  std::optional<std::int64_t> listed_samples(std::int64_t each) const {
+  std::optional<std::int64_t> listed_samples() const override {
     AVStream& stream = demuxer_.stream();
-    if (!has_table_ || stream.codecpar->codec_id != AV_CODEC_ID_AAC) return std::nullopt;
+    if (!has_table_ || stream.codecpar->codec_id != AV_CODEC_ID_AAC || frame_samples_ == 0)
+      return std::nullopt;
     const int count = avformat_index_get_entries_count(&stream);
     std::int64_t samples = found_.samples;
     for (std::int64_t i = packets_; i < count; ++i) {
       const AVIndexEntry* entry = avformat_index_get_entry(&stream, static_cast<int>(i));
-      if ((entry->flags & AVINDEX_DISCARD_FRAME) == 0) samples += each;
+      if ((entry->flags & AVINDEX_DISCARD_FRAME) == 0) samples += frame_samples_;
     }
     return std::min(samples, limit_);
   }
 
  private:
-  std::int64_t admit(const AVFrame& frame) {
+  void append(const AVFrame& frame) {
     const int channels = frame.ch_layout.nb_channels;
     if (frame.sample_rate <= 0 || channels <= 0) throw DataError("the sound is damaged");
     if (found_.sample_rate == 0) {
@@ -105,40 +106,28 @@ class SoundReader {
     }
     const std::int64_t count =
         std::clamp<std::int64_t>(limit_ - found_.samples, 0, frame.nb_samples);
+    // The priming may have taken a part of the first frame.
+    if (found_.samples > 0) frame_samples_ = frame.nb_samples;
     found_.samples += count;
-    return count;
+    samples_.resize(samples_.size() + count * channels);
+    to_floats(frame, std::span(samples_).last(count * channels));
   }
 
   Demuxer demuxer_;
   Decoder decoder_;
   bool has_table_;
-  SoundTrackInfo found_;
+  bool has_ended_ = false;
+  std::vector<float> samples_;
+  AudioInfo found_;
   std::int64_t limit_ = std::numeric_limits<std::int64_t>::max();
   std::int64_t packets_ = 0;
+  std::int64_t frame_samples_ = 0;
 };
 
 }  // namespace
 
-SoundTrackInfo sound_info(MediaBytes& bytes, Container container) {
-  SoundReader reader(bytes, container);
-  std::optional<std::int64_t> listed;
-  reader.read([&](const AVFrame& frame, std::int64_t count) {
-    // The priming may have taken a part of the first frame.
-    if (reader.found().samples > count) listed = reader.listed_samples(frame.nb_samples);
-    return !listed;
-  });
-  SoundTrackInfo info = reader.found();
-  info.samples = listed.value_or(info.samples);
-  return info;
-}
-
-void decode_sound(MediaBytes& bytes, Container container, const SoundSink& take) {
-  std::vector<float> samples;
-  SoundReader(bytes, container).read([&](const AVFrame& frame, std::int64_t count) {
-    samples.resize(count * frame.ch_layout.nb_channels);
-    to_floats(frame, samples);
-    return take({frame.sample_rate, frame.ch_layout.nb_channels, samples});
-  });
+std::unique_ptr<SoundTrack> open_sound(MediaBytes& bytes, Container container) {
+  return std::make_unique<SoundReader>(bytes, container);
 }
 
 }  // namespace feedline::io::media

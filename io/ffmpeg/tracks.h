@@ -8,7 +8,6 @@
 namespace feedline::io::media {
 
 std::unique_ptr<VideoTrack> open_video(MediaBytes& bytes, Container container);
-SoundTrackInfo sound_info(MediaBytes& bytes, Container container);
-void decode_sound(MediaBytes& bytes, Container container, const SoundSink& take);
+std::unique_ptr<SoundTrack> open_sound(MediaBytes& bytes, Container container);
 
 }  // namespace feedline::io::media

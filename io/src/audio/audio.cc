@@ -62,13 +62,9 @@ void EncodedAudio::decode(std::int64_t first, std::int64_t count, float* out, st
   const auto read = [&](SampleRange range, float* into, std::size_t step) {
     read_mixed(range.begin, range.end - range.begin, into, step);
   };
-  if (stored.sample_rate == info_.sample_rate) {
-    codec_->expect(wanted);
-    return read(wanted, out, stride);
-  }
+  if (stored.sample_rate == info_.sample_rate) return read(wanted, out, stride);
   const Resampler resampler({stored.sample_rate, info_.channels, stored.samples},
                             info_.sample_rate);
-  codec_->expect(resampler.needed_for(wanted));
   resampler.write(wanted, read, out, stride);
 }
 

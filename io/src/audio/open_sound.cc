@@ -8,7 +8,7 @@
 
 #include "audio/containers.h"
 #include "audio/sound_codec.h"
-#include "feedline/io/internal/sound_track.h"
+#include "media/container.h"
 
 namespace feedline::io {
 namespace {
@@ -42,7 +42,7 @@ SoundCodecPtr open_sound(const EncodedAudio::Source& source, const AudioOptions&
   }
   const bool is_ogg = head.starts_with("OggS");
   if (is_ogg && check_ogg(bytes.all())) return sndfile_codec(std::move(bytes), "Ogg", most);
-  if (is_ogg || is_media_container(head)) return track_codec(std::move(bytes), most);
+  if (is_ogg || media::is_media_container(head)) return track_codec(std::move(bytes), most);
   if (is_mpeg_audio(bytes)) return mpeg_codec(std::move(bytes));
   throw DataError(
       "the bytes are no sound file, or only the start of one. WAV, FLAC, Ogg, MP3, AIFF, AU, CAF "

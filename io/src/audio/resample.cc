@@ -62,11 +62,10 @@ std::int64_t Resampler::samples() const {
   return sound_.samples / from_ * to_ + (sound_.samples % from_ * to_ + from_ / 2) / from_;
 }
 
-SampleRange Resampler::needed_for(SampleRange wanted) const {
-  const std::int64_t first = wanted.begin / (kPieceSeconds * to_);
-  const std::int64_t last = (wanted.end - 1) / (kPieceSeconds * to_);
-  return {std::max<std::int64_t>(first * kPieceSeconds * from_ - margin_, 0),
-          std::min((last + 1) * kPieceSeconds * from_ + margin_, sound_.samples)};
+SampleRange Resampler::piece_for(std::int64_t place) const {
+  const std::int64_t piece = place / (kPieceSeconds * to_);
+  return {std::max<std::int64_t>(piece * kPieceSeconds * from_ - margin_, 0),
+          std::min((piece + 1) * kPieceSeconds * from_ + margin_, sound_.samples)};
 }
 
 void Resampler::write(SampleRange wanted, const Read& read, float* out, std::size_t stride) const {
@@ -78,7 +77,7 @@ void Resampler::write(SampleRange wanted, const Read& read, float* out, std::siz
 
   SampleRange held;
   for (std::int64_t next = wanted.begin; next < wanted.end;) {
-    const SampleRange piece = needed_for({next, next + 1});
+    const SampleRange piece = piece_for(next);
     const std::int64_t kept = std::max<std::int64_t>(held.end - piece.begin, 0);
     for (int channel = 0; kept > 0 && channel < sound_.channels; ++channel) {
       float* const row = inputs.as<float>() + channel * room;

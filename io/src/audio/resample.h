@@ -26,12 +26,13 @@ class Resampler {
   /// The length at the new rate.
   std::int64_t samples() const;
 
-  /// The samples that `write` will read for `wanted`, in order and once each.
-  SampleRange needed_for(SampleRange wanted) const;
-
+  /// Reads the samples that it needs in order, and once each.
   void write(SampleRange wanted, const Read& read, float* out, std::size_t stride) const;
 
  private:
+  /// The samples that are resampled together to give the one at `place`.
+  SampleRange piece_for(std::int64_t place) const;
+
   AudioInfo sound_;
   std::int64_t from_;
   std::int64_t to_;

@@ -5,7 +5,6 @@
 #include <string>
 #include <string_view>
 
-#include "audio/resample.h"
 #include "audio/sound_bytes.h"
 #include "feedline/core/errors.h"
 #include "feedline/io/internal/audio.h"
@@ -25,9 +24,6 @@ class SoundCodec {
 
   /// Checks that the last sample is there, where only decoding shows that. Call it before `read`.
   virtual void require_end() {}
-
-  /// Says which samples `read` will be asked for.
-  virtual void expect(SampleRange /*range*/) {}
 
  protected:
   /// Writes the next `count` samples, and returns how many there were.

@@ -1,11 +1,13 @@
 // AAC, and the sound of a video, through the FFmpeg module. That decodes only from the start.
 
 #include <algorithm>
+#include <memory>
+#include <optional>
+#include <span>
 #include <utility>
 #include <vector>
 
 #include "audio/sound_codec.h"
-#include "feedline/io/internal/interrupt.h"
 #include "media/ffmpeg_module.h"
 
 namespace feedline::io {
@@ -13,77 +15,49 @@ namespace {
 
 class TrackCodec final : public SoundCodec {
  public:
-  TrackCodec(SoundBytes bytes, double max_seconds)
-      : module_(media::ffmpeg_module()),
-        bytes_(std::move(bytes)),
-        container_(media::examine(bytes_.whole_file())) {
-    if (container_ == media::Container::kTable) {
-      const SoundTrackInfo track = module_.sound_info(bytes_.whole_file(), container_);
-      info_ = {track.sample_rate, track.channels, track.samples};
-    } else {
-      count_samples(max_seconds);
+  /// Decodes until the length is known. It keeps the first few minutes, so that most files are
+  /// decoded only once.
+  TrackCodec(SoundBytes bytes, double max_seconds) : bytes_(std::move(bytes)) {
+    constexpr std::int64_t kMostKept = std::int64_t{1} << 23U;
+    const media::FfmpegModule& module = media::ffmpeg_module();
+    const media::Container container = media::examine(bytes_.whole_file());
+    track_ = module.open_sound(bytes_.whole_file(), container);
+    std::optional<std::int64_t> listed;
+    while (!listed) {
+      const std::span<const float> piece = track_->read();
+      if (piece.empty()) break;
+      if (std::ssize(kept_) < kMostKept) kept_.insert(kept_.end(), piece.begin(), piece.end());
+      info_ = track_->found();
+      if (static_cast<double>(info_.samples) / info_.sample_rate > max_seconds) break;
+      listed = track_->listed_samples();
     }
-  }
-
-  void expect(SampleRange range) override {
-    const std::int64_t channels = info_.channels;
-    if (range.end * channels <= std::ssize(held_)) return;
-    held_.clear();
-    held_.reserve((range.end - range.begin) * channels);
-    held_from_ = range.begin;
-    std::int64_t passed = 0;
-    decode([&](const SoundPiece& piece) {
-      const auto place = [&](std::int64_t sample) {
-        return piece.samples.begin() +
-               std::clamp<std::int64_t>(sample * channels - passed, 0, std::ssize(piece.samples));
-      };
-      held_.insert(held_.end(), place(range.begin), place(range.end));
-      passed += std::ssize(piece.samples);
-      return passed < range.end * channels;
-    });
+    if (std::ssize(kept_) < info_.samples * info_.channels) {
+      kept_ = std::vector<float>();
+      track_ = module.open_sound(bytes_.whole_file(), container);
+    }
+    unread_ = kept_;
+    info_.samples = listed.value_or(info_.samples);
   }
 
  private:
-  void decode(const SoundSink& take) {
-    module_.decode_sound(bytes_.whole_file(), container_, [&](const SoundPiece& piece) {
-      check_interrupt();
-      return take(piece);
-    });
-  }
-
-  /// Keeps the first few minutes, so that most files are decoded only once.
-  void count_samples(double max_seconds) {
-    constexpr std::size_t kMostKept = std::size_t{1} << 23U;
-    decode([&](const SoundPiece& piece) {
-      if (held_.size() < kMostKept)
-        held_.insert(held_.end(), piece.samples.begin(), piece.samples.end());
-      info_ = {piece.sample_rate, piece.channels,
-               info_.samples + std::ssize(piece.samples) / piece.channels};
-      return static_cast<double>(info_.samples) <= max_seconds * info_.sample_rate;
-    });
-  }
-
-  bool seek(std::int64_t sample) override {
-    next_ = sample;
-    return true;
-  }
-
   std::int64_t next(std::int64_t count, float* out) override {
-    const std::int64_t channels = info_.channels;
-    const std::int64_t first = next_ - held_from_;
-    count = std::min(count, std::ssize(held_) / channels - first);
-    if (count <= 0) return 0;
-    std::copy_n(held_.begin() + first * channels, count * channels, out);
-    next_ += count;
-    return count;
+    const std::int64_t wanted = count * info_.channels;
+    std::int64_t done = 0;
+    while (done < wanted) {
+      if (unread_.empty()) unread_ = track_->read();
+      if (unread_.empty()) break;
+      const std::int64_t taken = std::min<std::int64_t>(wanted - done, std::ssize(unread_));
+      std::copy_n(unread_.begin(), taken, out + done);
+      unread_ = unread_.subspan(taken);
+      done += taken;
+    }
+    return done / info_.channels;
   }
 
-  const media::FfmpegModule& module_;
   SoundBytes bytes_;
-  media::Container container_;
-  std::vector<float> held_;
-  std::int64_t held_from_ = 0;
-  std::int64_t next_ = 0;
+  std::unique_ptr<media::SoundTrack> track_;
+  std::vector<float> kept_;
+  std::span<const float> unread_;
 };
 
 }  // namespace

@@ -11,10 +11,8 @@
 #include <utility>
 
 #include "feedline/core/errors.h"
-#include "feedline/io/internal/sound_track.h"
 
-namespace feedline::io {
-namespace media {
+namespace feedline::io::media {
 namespace {
 
 using namespace std::string_view_literals;
@@ -193,20 +191,16 @@ Container examine(MediaBytes& bytes, bool sound) {
   return Container::kOther;
 }
 
-}  // namespace media
-
 bool is_media_container(std::string_view bytes) {
-  using namespace std::string_view_literals;
   constexpr std::size_t kTransportPacket = 188;
-  constexpr std::array kStarts{media::kEbml, "FLV"sv,          "\x30\x26\xb2\x75"sv,
+  constexpr std::array kStarts{kEbml,        "FLV"sv,          "\x30\x26\xb2\x75"sv,
                                "\x0b\x77"sv, "\0\0\x01\xba"sv, "#!AMR"sv};
-  const bool is_aac =
-      bytes.size() >= 2 && (media::big_endian(bytes.substr(0, 2)) & 0xfff6U) == 0xfff0;
+  const bool is_aac = bytes.size() >= 2 && (big_endian(bytes.substr(0, 2)) & 0xfff6U) == 0xfff0;
   const bool is_transport_stream = bytes.size() > 2 * kTransportPacket && bytes[0] == 'G' &&
                                    bytes[kTransportPacket] == 'G' &&
                                    bytes[2 * kTransportPacket] == 'G';
-  return media::is_mp4(bytes) || media::is_avi(bytes) || is_aac || is_transport_stream ||
+  return is_mp4(bytes) || is_avi(bytes) || is_aac || is_transport_stream ||
          std::ranges::any_of(kStarts, [&](auto start) { return bytes.starts_with(start); });
 }
 
-}  // namespace feedline::io
+}  // namespace feedline::io::media

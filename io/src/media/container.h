@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string_view>
 
 #include "media/media_bytes.h"
 
@@ -20,5 +21,8 @@ enum class Container : std::uint8_t {
 ///
 /// Without `sound`, it hides an MP4's sound tracks, whose tables are often longer than the video's.
 Container examine(MediaBytes& bytes, bool sound = true);
+
+/// Whether `bytes` start as MP4, Matroska, AAC or another file for FFmpeg does.
+bool is_media_container(std::string_view bytes);
 
 }  // namespace feedline::io::media

@@ -7,8 +7,7 @@
 
 #include "feedline/core/errors.h"
 
-namespace feedline::io {
-namespace media {
+namespace feedline::io::media {
 namespace {
 
 const FfmpegModule& load_ffmpeg() {
@@ -34,18 +33,4 @@ const FfmpegModule& ffmpeg_module() {
   return module;
 }
 
-}  // namespace media
-
-SoundTrackInfo sound_track_info(std::string_view bytes) {
-  const media::FfmpegModule& module = media::ffmpeg_module();
-  media::MediaBytes source(bytes);
-  return module.sound_info(source, media::examine(source));
-}
-
-void decode_sound_track(std::string_view bytes, const SoundSink& take) {
-  const media::FfmpegModule& module = media::ffmpeg_module();
-  media::MediaBytes source(bytes);
-  module.decode_sound(source, media::examine(source), take);
-}
-
-}  // namespace feedline::io
+}  // namespace feedline::io::media

@@ -8,7 +8,7 @@
 #include <optional>
 #include <span>
 
-#include "feedline/io/internal/sound_track.h"
+#include "feedline/io/audio_options.h"
 #include "media/container.h"
 #include "media/media_bytes.h"
 #include "media/picture.h"
@@ -90,11 +90,27 @@ class VideoTrack {
   virtual bool drain(const Sink& take) = 0;
 };
 
+/// A file's main sound stream, from its start. The encoder's priming and whatever an edit list
+/// leaves out are no part of it. For one thread at a time.
+class SoundTrack {
+ public:
+  virtual ~SoundTrack() = default;
+
+  /// The next samples, with the channels interleaved, which are valid until the next call. Empty at
+  /// the end, but never the first time.
+  virtual std::span<const float> read() = 0;
+
+  /// What has been read so far.
+  virtual const AudioInfo& found() const = 0;
+
+  /// The whole length, once a few packets and the file's table tell it. Only AAC in MP4 has one.
+  virtual std::optional<std::int64_t> listed_samples() const = 0;
+};
+
 struct FfmpegModule {
   /// `bytes` must outlive the track.
   std::unique_ptr<VideoTrack> (*open_video)(MediaBytes& bytes, Container container);
-  SoundTrackInfo (*sound_info)(MediaBytes& bytes, Container container);
-  void (*decode_sound)(MediaBytes& bytes, Container container, const SoundSink& take);
+  std::unique_ptr<SoundTrack> (*open_sound)(MediaBytes& bytes, Container container);
 };
 
 /// Loads the module on first use, for good. Throws a DataError that cannot be skipped.

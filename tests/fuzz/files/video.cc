@@ -9,7 +9,7 @@
 #include <map>
 
 #include "feedline/core/errors.h"
-#include "feedline/io/internal/sound_track.h"
+#include "feedline/io/internal/audio.h"
 #include "fuzz/target.h"
 
 namespace feedline::fuzz {
@@ -51,11 +51,9 @@ bool run_video(std::string_view input) {
 
 bool run_sound_track(std::string_view input) {
   try {
-    require(io::sound_track_info(input).samples > 0, "a sound track is not empty");
-    io::decode_sound_track(input, [](const io::SoundPiece& piece) {
-      require(piece.samples.size() % piece.channels == 0, "a piece has all channels");
-      return true;
-    });
+    io::EncodedAudio sound(input, {.max_duration = 20, .max_samples = 1'000'000});
+    std::vector<float> samples(sound.info().samples);
+    sound.decode(0, sound.info().samples, samples.data(), samples.size());
     return true;
   } catch (const DataError& error) {
     require(error.skippable(), "a bad sound track can be skipped");

@@ -3,6 +3,7 @@
 import pickle
 import struct
 
+import av
 import numpy as np
 import pytest
 import soundfile
@@ -13,7 +14,10 @@ from feedline import audio as a
 from feedline.vision import Compose
 from support import files
 from support.images import draws
+from support.loaders import run_python
 from support.sounds import FORMATS, encode, read, voice
+from support.videos import ffmpeg
+from support.web_server import WebServer
 
 LOSSY = ("ogg", "opus", "mp3")
 KINDS = [
@@ -146,8 +150,6 @@ def test_ogg_streams_in_a_chain_are_not_cut_to_the_first():
 
 
 def test_an_ogg_that_needs_ffmpeg_is_checked_too(tmp_path):
-    from support.videos import ffmpeg
-
     source = files.write(tmp_path / "a.wav", encode(voice(90_000), "wav"))
     file = ffmpeg(f"-i {source} -c:a flac", tmp_path / "a.oga").read_bytes()
     assert np.array_equal(decoded(file), read(source))
@@ -187,8 +189,6 @@ def test_every_form_of_a_file_is_taken_and_named(tmp_path):
 
 @pytest.mark.parametrize("name", ["audio/bbb_1ch_8kHz_aac_lc.m4a", "video/sample_fragmented.mp4"])
 def test_aac_has_pyavs_samples(name):
-    import av
-
     path = files.public(name)
     with av.open(str(path)) as file:
         expected = np.hstack([frame.to_ndarray() for frame in file.decode(audio=0)])
@@ -200,3 +200,55 @@ def test_aac_has_pyavs_samples(name):
     assert np.array_equal(fused, draws(crop, decoded(path, sample_rate=16000, mono=True), 3))
     with pytest.raises(fl.DataError):
         decoded(path.read_bytes()[:-3000])
+
+
+@pytest.mark.parametrize("rate", [16000, 48000])
+def test_opus_in_webm_ends_where_its_recording_does(rate, tmp_path):
+    source = files.write(tmp_path / "a.wav", encode(voice(rate), "wav", rate=rate))
+    path = ffmpeg(f"-i {source} -c:a libopus", tmp_path / "a.webm")
+    assert a.info(path)["samples"] == decoded(path).shape[1] == 48000
+
+
+def test_a_long_track_is_mixed_as_it_is_decoded(tmp_path):
+    """Its eight channels would take 128 MB, and their mean takes 16."""
+    path = ffmpeg("-f lavfi -i anullsrc=r=8000:cl=7.1 -t 500 -c:a flac", tmp_path / "long.mka")
+    program = f"""
+        from feedline import audio
+        import numpy
+        def peak():
+            return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+        file = numpy.fromfile({str(path)!r}, "uint8")  # Bytes would import torch.
+        audio.info(file)
+        before = peak()
+        assert audio.Decode()(file).shape == (1, 4_000_000)
+        assert peak() - before < 64_000, peak() - before
+    """
+    done = run_python(program)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("format", ["wav", "flac"])
+def test_a_crop_from_a_server_reads_a_part_of_the_file(format):
+    file = encode(voice(3_000_000), format)
+    with WebServer() as server:
+        url = server.put("long", file)
+        assert np.array_equal(decoded(url, a.PadOrTrim(999)), read(file)[:, :999])
+        assert server.bytes_sent() < len(file) / 3
+        with pytest.raises(fl.DataError, match=r"(?s)(?=.*/half).*cut short"):
+            decoded(server.put("half", file[: len(file) // 2]), a.PadOrTrim(999))
+
+
+def test_soundfiles_own_libsndfile_changes_no_bit(tmp_path):
+    path = files.write(tmp_path / "a.ogg", encode(voice(9000, 2), "ogg"))
+    digests = set()
+    for first in "numpy", "soundfile":
+        program = f"""
+            import {first}, hashlib, numpy
+            from feedline import audio
+            sound = audio.Decode()(numpy.fromfile({str(path)!r}, "uint8"))
+            print(hashlib.sha256(sound).hexdigest())
+        """
+        done = run_python(program)
+        assert done.returncode == 0, done.stderr
+        digests.add(done.stdout)
+    assert len(digests) == 1

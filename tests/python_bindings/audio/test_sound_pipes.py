@@ -2,12 +2,16 @@
 
 import pickle
 import shutil
+import tarfile
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import feedline as fl
 from feedline import audio as a
+from feedline.vision import Compose
 from support import files, sounds
 from support.loaders import SERVICES, flat, on_ranks, run_python, through_json
 
@@ -54,6 +58,22 @@ def test_a_bad_file_is_named_and_can_be_skipped(root, tmp_path):
     keys = flat(batch["key"] for batch in fl.DataLoader(features(copy), on_error="skip"))
     assert len(set(keys)) == 9
     assert "dog/1.flac" not in keys
+
+
+@pytest.mark.parametrize("service", ["threads", "workers"])
+def test_sounds_in_tars_and_tables_are_decoded_or_skipped(root, tmp_path, service):
+    good = [path.read_bytes() for path in sorted(root.glob("dog/*"))]
+    stored = [*good[:2], good[1][:-50], *good[2:]]
+    with tarfile.open(tmp_path / "a.tar", "w") as tar:
+        for number, file in enumerate(stored):
+            tar.add(files.write(tmp_path / "member", file), f"{number}.audio")
+    cells = [{"bytes": file, "path": None} for file in stored]
+    pq.write_table(pa.table({"audio": [*cells, None]}), tmp_path / "a.parquet")
+    pipe = fl.WebDataset(tmp_path / "a.tar").concat(fl.Parquet(tmp_path / "a.parquet"))
+    chain = Compose([a.Decode(16000), a.PadOrTrim(9000)])
+    pipe = pipe.map(chain, "audio")
+    with fl.DataLoader(pipe, reading_service=SERVICES[service](), on_error="skip") as loader:
+        assert np.array_equal([x["audio"] for x in loader], [chain(file) for file in good] * 2)
 
 
 def test_each_folder_source_takes_its_own_files(tmp_path):

@@ -26,6 +26,7 @@ MELS = [
     {"sample_rate": 11025, "n_fft": 551, "n_mels": 40, "f_min": 60, "pad": 70},
     {"n_fft": 882, "norm": "slaney", "mel_scale": "slaney", "power": 1},
     {"n_fft": 375, "n_mels": 23, "power": 1.5, "normalized": True, "center": False},
+    {"n_fft": 509, "win_length": 400, "hop_length": 700, "n_mels": 40, "pad": 100},
     {"n_fft": 2048, "normalized": "frame_length", "pad_mode": "constant"},
     {"n_fft": 6, "n_mels": 1, "pad_mode": "replicate", "window_fn": torch.hamming_window},
     {"n_fft": 512, "n_mels": 64, "pad_mode": "circular", "wkwargs": {"periodic": False}},
@@ -75,6 +76,11 @@ def test_masks_are_drawn_as_torchaudios_are(name, arguments):
     assert (ours.mean(0) - expected.mean(0)).abs().max() < 0.05
     assert set(ours.sum((2, 3)).flatten().tolist()) == set(expected.sum((2, 3)).flatten().tolist())
     assert torch.equal(ours[:, 0], ours[:, 1]) == torch.equal(expected[:, 0], expected[:, 1])
+
+
+def test_a_tall_spectrogram_is_not_taken_for_a_sound_with_its_channels_last():
+    tall = np.full((1025, 5), 100, np.float32)
+    assert np.allclose(Compose([a.AmplitudeToDB(), a.TimeMasking(0)])(tall), 20)
 
 
 def test_crops_start_anywhere_and_pad_with_zeros():
