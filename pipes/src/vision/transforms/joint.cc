@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstdint>
+#include <utility>
 
 #include "feedline/core/errors.h"
 #include "feedline/core/log.h"
@@ -68,6 +70,95 @@ void require_size_of_image(Size own, Size image, const std::string& name, const 
                               own.width, own.height, image.width, image.height));
 }
 
+/// 0 for an image.
+std::int64_t frames_in(const Value& image) {
+  const Value pixels = unpacked(image);
+  const bool is_clip = pixels.is(Value::Kind::kTensor) && pixels.as_tensor().ndim() == 4;
+  return is_clip ? pixels.as_tensor().shape()[0] : 0;
+}
+
+Tensor with_first_axes_swapped(const Tensor& tensor) {
+  Shape shape = tensor.shape();
+  Shape strides = tensor.strides();
+  std::swap(shape[0], shape[1]);
+  std::swap(strides[0], strides[1]);
+  return {tensor.storage(), tensor.dtype(), std::move(shape), std::move(strides)};
+}
+
+/// Moves one field of masks. Where there is one for each box, they are the masks of those objects,
+/// and go with them.
+struct MaskMover {
+  Edits& edits;
+  std::string name;
+  std::size_t boxes;    ///< before the edits
+  std::int64_t frames;  ///< 0 for an image
+
+  Value moved(const Value& field) const {
+    if (field.is_sequence()) return moved_list(field);
+    if (frames > 0 && !is_encoded(field)) {
+      const Value plain = unpacked(field);
+      if (frames_in(plain) > 0) {
+        return in_type_of(field, moved_frames(plain.as_tensor()), edits.size());
+      }
+    }
+    Tensor classes = classes_of(field, name);
+    require_size_of_image(size_of(classes), edits.original_size(), name, "has");
+    if (classes.ndim() == 3 && loses_some(classes.shape()[0]) && !is_encoded(field) &&
+        may_be_of_objects(classes)) {
+      classes = surviving(classes).as_tensor();
+    }
+    return in_type_of(field, edited_mask(classes, edits), edits.size());
+  }
+
+ private:
+  bool loses_some(std::int64_t masks) const {
+    return boxes > 0 && std::cmp_equal(masks, boxes) && edits.boxes()->size() < boxes;
+  }
+
+  Value surviving(const Value& masks) const {
+    if (std::cmp_equal(frames, boxes)) {
+      throw DataError(fmt::format(
+          "{0} has {1} masks for a clip with {1} frames and {1} boxes, so Joint cannot tell "
+          "whether "
+          "an emptied box takes one with it. Give the shape (T, 1, H, W) for a mask of each frame, "
+          "or (1, N, H, W) or (T, N, H, W) for those of N objects",
+          name, boxes));
+    }
+    return of_kept_boxes(masks, *edits.boxes(), boxes, name);
+  }
+
+  List moved_list(const Value& field) const {
+    const std::int64_t count = std::ssize(field.as_list());
+    List masks = (loses_some(count) ? surviving(field) : field).as_list();
+    // A frame's item is what an image's field is.
+    const MaskMover item{edits, name, count == frames ? boxes : 0, 0};
+    for (Value& mask : masks) mask = item.moved(mask);
+    return masks;
+  }
+
+  /// `masks` has the shape (T, N, H, W).
+  Tensor moved_frames(const Tensor& masks) const {
+    if (masks.shape()[0] != frames && masks.shape()[0] != 1) {
+      throw DataError(
+          fmt::format("{} has the shape {}, but a clip of {} frames needs ({}, N, H, W)", name,
+                      to_string(masks.shape()), frames, frames));
+    }
+    Tensor all = masks.contiguous();
+    if (const Tensor objects = with_first_axes_swapped(all);
+        loses_some(objects.shape()[0]) && may_be_of_objects(objects)) {
+      const Value kept = of_kept_boxes(objects, *edits.boxes(), boxes, name);
+      all = with_first_axes_swapped(kept.as_tensor()).contiguous();
+    }
+    const Shape& shape = all.shape();
+    const Tensor planes = classes_of(
+        Tensor(all.storage(), all.dtype(), {shape[0] * shape[1], shape[2], shape[3]}), name);
+    require_size_of_image(size_of(planes), edits.original_size(), name, "has");
+    return {edited_mask(planes, edits).storage(),
+            all.dtype(),
+            {shape[0], shape[1], edits.size().height, edits.size().width}};
+  }
+};
+
 class Joint final : public Function {
  public:
   Joint(std::shared_ptr<const Transform> transform, JointOptions options)
@@ -90,11 +181,12 @@ class Joint final : public Function {
       }
     }
     auto [image, edits] = transform_->run(sample.get(options_.image), call, std::move(request));
+    const std::int64_t frames = frames_in(image);
     sample.set(options_.image, std::move(image));
 
     const std::size_t count = boxes ? boxes->boxes().size() : 0;
     for (const Value& key : options_.masks) {
-      sample.set(key, follow(sample.get(key), edits, count, field_name(key)));
+      sample.set(key, MaskMover{edits, field_name(key), count, frames}.moved(sample.get(key)));
     }
     if (boxes) {
       if (const Value field = sample.get(options_.boxes); role_of(field) == Role::kBoxes) {
@@ -127,28 +219,6 @@ class Joint final : public Function {
           "masks or boxes.",
           to_string(key)));
     }
-  }
-
-  /// One mask or a list of them, after `edits`. Where there is one for each of the `count` boxes,
-  /// they are the masks of those objects, and go with them.
-  static Value follow(const Value& field, Edits& edits, std::size_t count,
-                      const std::string& name) {
-    const auto surviving = [&](const Value& masks, std::size_t found) {
-      return count > 0 && found == count ? of_kept_boxes(masks, *edits.boxes(), count, name)
-                                         : masks;
-    };
-    if (field.is_sequence()) {
-      List masks = surviving(field, field.as_list().size()).as_list();
-      for (Value& mask : masks) mask = follow(mask, edits, 0, name);
-      return masks;
-    }
-    Tensor classes = classes_of(field, name);
-    require_size_of_image(size_of(classes), edits.original_size(), name, "has");
-    const bool lost_some = count > 0 && edits.boxes()->size() < count;
-    if (lost_some && classes.ndim() == 3 && !is_encoded(field) && may_be_of_objects(classes)) {
-      classes = surviving(classes, classes.shape()[0]).as_tensor();
-    }
-    return in_type_of(field, edited_mask(classes, edits), edits.size());
   }
 
   std::shared_ptr<const Transform> transform_;
