@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <cstdint>
 #include <cstdio>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -25,6 +27,17 @@ const char* formats_of(Container container) {
 int refuse_to_open(AVFormatContext* /*format*/, AVIOContext** /*opened*/, const char* /*url*/,
                    int /*flags*/, AVDictionary** /*options*/) {
   return AVERROR(EPERM);
+}
+
+/// When the furthest fragment that has been read starts, unless that is the first.
+std::optional<std::int64_t> furthest_fragment(AVStream& stream) {
+  for (int i = avformat_index_get_entries_count(&stream) - 1; i > 0; --i) {
+    const AVIndexEntry entry = *avformat_index_get_entry(&stream, i);
+    const AVIndexEntry before = *avformat_index_get_entry(&stream, i - 1);
+    if (entry.pos - before.size != before.pos && entry.timestamp > INT64_MIN)
+      return entry.timestamp;
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -104,6 +117,13 @@ AVPacket* Demuxer::read(bool data) {
 
 void Demuxer::seek(std::int64_t time) {
   const Complaints complaints;
+  // On a second seek into the last fragment, FFmpeg would read all from its old place up to there.
+  if (container_ == Container::kFragments) {
+    const std::optional<std::int64_t> furthest = furthest_fragment(*stream_);
+    if (furthest && *furthest <= time) {
+      av_seek_frame(format_.get(), stream_->index, *furthest - 1, AVSEEK_FLAG_BACKWARD);
+    }
+  }
   // A time before the first key frame fails, unless the seek may go forward.
   int code = av_seek_frame(format_.get(), stream_->index, time, AVSEEK_FLAG_BACKWARD);
   if (code < 0 && !failure_) code = av_seek_frame(format_.get(), stream_->index, time, 0);

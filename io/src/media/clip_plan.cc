@@ -17,10 +17,9 @@ constexpr double kTimeSlack = 0.00101;
 
 /// The last frame from `frame` on that has come by `time`, or nothing if the video is over by then.
 std::optional<std::int64_t> frame_at(FrameTimes& video, double time, std::int64_t frame) {
-  for (; video.has(frame + 1); ++frame) {
-    if (video.time_of(frame + 1) > time + kTimeSlack) return frame;
-  }
-  return time + kTimeSlack < video.end() ? std::optional(frame) : std::nullopt;
+  frame = frame_by(video, time, frame);
+  return video.has(frame + 1) || time + kTimeSlack < video.end() ? std::optional(frame)
+                                                                 : std::nullopt;
 }
 
 class Planner {
@@ -104,6 +103,35 @@ class Planner {
 };
 
 }  // namespace
+
+std::int64_t frame_by(FrameTimes& video, double time, std::int64_t frame) {
+  for (; video.has(frame + 1); ++frame) {
+    const double next = video.time_of(frame + 1);
+    // A fast camera's frames are closer together than the slack.
+    if (next > time && next - time > std::min(kTimeSlack, (next - video.time_of(frame)) / 3)) break;
+  }
+  return frame;
+}
+
+std::int64_t last_start(FrameTimes& video, int frames, const ClipOptions& options) {
+  return Planner(video, frames, options).last_start();
+}
+
+std::vector<double> spread_times(FrameTimes& video, double last, double rate, int frames) {
+  const double first = video.time_of(0);
+  if (frames == 1) return {(first + last) / 2};
+  const double steps = std::round((last - first) * rate);
+  const bool keeps_rate =
+      steps > 0 && video.has(1) && std::abs(video.time_of(1) - first - 1 / rate) <= kTimeSlack;
+  std::vector<double> times(frames);
+  for (int place = 0; place < frames; ++place) {
+    // The middle of a frame's time on show is safe from the rounding of its start.
+    const double share = keeps_rate ? (std::rint(place * (steps / (frames - 1))) + 0.5) / steps
+                                    : static_cast<double>(place) / (frames - 1);
+    times[place] = first + share * (last - first);
+  }
+  return times;
+}
 
 FrameNumbers plan_clip(FrameTimes& video, int frames, const ClipOptions& options, Rng& rng) {
   const Planner planner(video, frames, options);

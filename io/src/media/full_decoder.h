@@ -23,6 +23,10 @@ class FullDecoder final : public FrameTimes {
   double time_of(std::int64_t frame) override { return times_[frame]; }
   double end() override { return end_; }
 
+  // As a Timeline's. All frames are known, and their numbers find them.
+  FullDecoder& excerpt(double /*seconds*/) { return *this; }
+  static std::int64_t locate(std::int64_t frame) { return frame; }
+
   /// `numbers` must rise.
   void decode(std::span<const std::int64_t> numbers, const PictureSink& take) const;
 

@@ -1,6 +1,7 @@
 #include "media/open_video.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 #include <variant>
@@ -9,6 +10,11 @@
 #include "media/seeking_decoder.h"
 
 namespace feedline::io::media {
+namespace {
+
+constexpr double kLongSeconds = 30;
+
+}  // namespace
 
 OpenVideo::OpenVideo(const VideoSource& source, const VideoLimits& limits)
     : limits_(limits),
@@ -35,9 +41,8 @@ OpenVideo::OpenVideo(const VideoSource& source, const VideoLimits& limits)
 }
 
 bool OpenVideo::is_long() const {
-  constexpr double kSeconds = 30;
   // A live recording does not state its length.
-  return track_->facts().duration > kSeconds || track_->facts().duration == 0;
+  return track_->facts().duration > kLongSeconds || track_->facts().duration == 0;
 }
 
 template <class Use>
@@ -53,14 +58,13 @@ auto OpenVideo::with_frames(const Use& use) {
   }
 }
 
-void OpenVideo::decode(Timeline& video, const FrameNumbers& numbers, const PictureSink& take) {
-  std::vector<Located> wanted;
-  for (const std::int64_t number : numbers) wanted.push_back(video.locate(number));
+void OpenVideo::decode(Timeline& /*video*/, std::span<const Located> wanted,
+                       const PictureSink& take) {
   decode_by_seeking(*packets_, wanted, limits_, take);
 }
 
-void OpenVideo::decode(FullDecoder& video, const FrameNumbers& numbers, const PictureSink& take) {
-  video.decode(numbers, take);
+void OpenVideo::decode(FullDecoder& video, const FrameNumbers& wanted, const PictureSink& take) {
+  video.decode(wanted, take);
 }
 
 template <class Frames>
@@ -72,11 +76,72 @@ void OpenVideo::show(Frames& video, const FrameNumbers& clip, const FrameSink& t
   FrameNumbers distinct = clip;
   std::ranges::sort(distinct);
   distinct.erase(std::unique(distinct.begin(), distinct.end()), distinct.end());
-  decode(video, distinct, [&](std::size_t index, const Picture& picture) {
+  std::vector<decltype(video.locate(0))> wanted;
+  wanted.reserve(distinct.size());
+  for (const std::int64_t number : distinct) wanted.push_back(video.locate(number));
+  decode(video, wanted, [&](std::size_t index, const Picture& picture) {
     check_frame_size(picture.width, picture.height, limits_);
     const auto own = std::ranges::equal_range(places, distinct[index], {}, number_at);
     take(VideoFrame(picture), {own.begin(), own.end()});
   });
+}
+
+template <class Frames>
+std::optional<double> OpenVideo::last_start_time(Frames& video, int frames,
+                                                 const ClipOptions& options) const {
+  constexpr double kPastAnyEnd = 1e6;
+  if (!is_long()) return std::nullopt;
+  const double first = video.time_of(0);
+  const double duration = track_->facts().duration;
+  double time = first + (duration > 0 ? duration : kPastAnyEnd);
+  for (double back = 1;; time -= back, back *= 2) {
+    auto&& tail = video.excerpt(time);
+    const bool is_whole = time <= first;
+    if (tail.has(0)) {
+      if (tail.time_of(tail.frames() - 1) - first <= kLongSeconds) return std::nullopt;
+      if (const auto start = last_start(tail, frames, options); start > 0)
+        return tail.time_of(start);
+      time = std::min(time, tail.time_of(0));
+    }
+    if (is_whole) return std::nullopt;
+  }
+}
+
+template <class Frames>
+bool OpenVideo::show_center(Frames& video, int frames, const ClipOptions& options,
+                            const FrameSink& take) {
+  const std::optional<double> last = last_start_time(video, frames, options);
+  if (!last) return false;
+  const double time = (video.time_of(0) + *last) / 2;
+  auto&& rest = video.excerpt(time);
+  const std::optional<FrameNumbers> clip = plan_clip_at(rest, time, frames, options);
+  if (clip) show(rest, *clip, take);
+  return clip.has_value();
+}
+
+template <class Frames>
+bool OpenVideo::show_spread(Frames& video, int frames, const FrameSink& take) {
+  constexpr double kNearSeconds = 2;  // reading on for so long costs less than a seek
+  const std::optional<double> last = last_start_time(video, 1, {});
+  if (!last) return false;
+  const std::vector<double> times = spread_times(video, *last, track_->facts().rate, frames);
+  std::vector<decltype(video.locate(0))> wanted;
+  for (auto time = times.begin(); time != times.end();) {
+    auto&& rest = video.excerpt(*time);
+    if (!rest.has(0)) return false;
+    std::int64_t frame = 0;
+    do {
+      frame = frame_by(rest, *time, frame);
+      wanted.push_back(rest.locate(frame));
+      ++time;
+    } while (time != times.end() && *time - time[-1] < kNearSeconds);
+  }
+  if (std::ranges::adjacent_find(wanted) != wanted.end()) return false;
+  decode(video, wanted, [&](std::size_t index, const Picture& picture) {
+    check_frame_size(picture.width, picture.height, limits_);
+    take(VideoFrame(picture), std::array{static_cast<int>(index)});
+  });
+  return true;
 }
 
 bool OpenVideo::read_at_random_time(int frames, const ClipOptions& options, Rng rng,
@@ -86,10 +151,9 @@ bool OpenVideo::read_at_random_time(int frames, const ClipOptions& options, Rng 
   if (!timeline_ || container_ == Container::kTable || duration == 0 || !is_long()) return false;
   try {
     for (int tries = 0; tries < kTries; ++tries) {
-      const std::int64_t time =
-          packets_->first_key().time - 1 + packets_->ticks(rng.uniform(0, duration));
+      const double time = packets_->seconds(packets_->first_key().time) + rng.uniform(0, duration);
       Timeline rest = timeline_->excerpt(time);
-      if (const auto clip = plan_clip_at(rest, packets_->seconds(time), frames, options)) {
+      if (const auto clip = plan_clip_at(rest, time, frames, options)) {
         show(rest, *clip, take);
         return true;
       }
@@ -101,9 +165,11 @@ bool OpenVideo::read_at_random_time(int frames, const ClipOptions& options, Rng 
 }
 
 void OpenVideo::read_clip(int frames, const ClipOptions& options, Rng rng, const FrameSink& take) {
-  const bool is_random = options.start == decltype(options.start)(ClipStart::kRandom);
-  if (is_random && read_at_random_time(frames, options, Rng(rng()), take)) return;
+  const auto is = [&](ClipStart rule) { return options.start == decltype(options.start)(rule); };
+  if (is(ClipStart::kRandom) && read_at_random_time(frames, options, Rng(rng()), take)) return;
   with_frames([&](auto& video) {
+    if (is(ClipStart::kCenter) && show_center(video, frames, options, take)) return;
+    if (is(ClipStart::kUniform) && show_spread(video, frames, take)) return;
     Rng own = rng;
     show(video, plan_clip(video, frames, options, own), take);
   });

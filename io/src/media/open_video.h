@@ -43,10 +43,20 @@ class OpenVideo {
   /// A random clip from a file that would have to be read in full to count its frames.
   bool read_at_random_time(int frames, const ClipOptions& options, Rng rng, const FrameSink& take);
 
+  /// A long video is divided by time, which needs no count of its frames. These give false or
+  /// nothing if the video is short, or the clip does not fit.
+  template <class Frames>
+  bool show_center(Frames& video, int frames, const ClipOptions& options, const FrameSink& take);
+  template <class Frames>
+  bool show_spread(Frames& video, int frames, const FrameSink& take);
+  template <class Frames>
+  std::optional<double> last_start_time(Frames& video, int frames,
+                                        const ClipOptions& options) const;
+
   template <class Frames>
   void show(Frames& video, const FrameNumbers& clip, const FrameSink& take);
-  void decode(Timeline& video, const FrameNumbers& numbers, const PictureSink& take);
-  static void decode(FullDecoder& video, const FrameNumbers& numbers, const PictureSink& take);
+  void decode(Timeline& video, std::span<const Located> wanted, const PictureSink& take);
+  static void decode(FullDecoder& video, const FrameNumbers& wanted, const PictureSink& take);
 
   VideoLimits limits_;
   MediaBytes bytes_;

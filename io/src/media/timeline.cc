@@ -26,7 +26,9 @@ Timeline::Timeline(PacketReader& packets, Container container, const VideoLimits
   if (!has(0)) refuse_empty();
 }
 
-Timeline Timeline::excerpt(std::int64_t time) const {
+Timeline Timeline::excerpt(double seconds) const {
+  const std::int64_t first = packets_.first_key().time;
+  const std::int64_t time = first - 1 + packets_.ticks(seconds - packets_.seconds(first));
   const auto is_early = [&](const Packet& key) { return key.time <= time; };
   const Packet key = packets_.key_near(time, is_early, false);
   Timeline rest(packets_, limits_);

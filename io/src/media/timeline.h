@@ -14,6 +14,8 @@ namespace feedline::io::media {
 struct Located {
   Stamp frame;
   Stamp key;
+
+  friend bool operator==(const Located&, const Located&) = default;
 };
 
 /// Numbers a video's frames by their packets' times, without decoding them.
@@ -26,8 +28,8 @@ class Timeline final : public FrameTimes {
   /// `packets` must outlive it.
   Timeline(PacketReader& packets, Container container, const VideoLimits& limits);
 
-  /// The rest of the video from a key frame that is not after `time`, which becomes frame 0.
-  Timeline excerpt(std::int64_t time) const;
+  /// The rest of the video from a key frame that is not after `seconds`, which becomes frame 0.
+  Timeline excerpt(double seconds) const;
 
   std::int64_t frames() override;
   bool has(std::int64_t frame) override;

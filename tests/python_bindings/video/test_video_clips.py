@@ -1,6 +1,7 @@
 """Which frames make a clip, and how transforms and pipes take it."""
 
 import pickle
+import struct
 
 import numpy as np
 import pytest
@@ -10,7 +11,17 @@ from feedline import vision as v
 from feedline.video import Decode, info
 from support.images import draws, noise
 from support.loaders import SERVICES
-from support.videos import VP9, X264, numbers_of, write_video
+from support.videos import (
+    VP9,
+    X264,
+    assert_frames,
+    box,
+    decoded,
+    ffmpeg,
+    numbers_of,
+    with_child,
+    write_video,
+)
 
 NORMALIZE = v.Normalize((0.4, 0.5, 0.6), (0.2, 0.3, 0.4))
 TRANSFORMS = [
@@ -74,6 +85,58 @@ def test_fps_follows_the_times_of_a_variable_rate(name, codec, tmp_path):
     path = write_video(tmp_path / name, f"{gaps} {codec}", frames=24, rate=30)
     assert numbers_of(Decode(7, fps=15, start=1)(path), path) == [1, 3, 3, 3, 3, 5, 7]
     assert info(path)["fps"] == pytest.approx(24, rel=0.01)
+
+
+CONTAINERS = {
+    "copy.mp4": "",
+    "copy.mkv": "",
+    "live.mkv": "-live 1",
+    "fragments.mp4": "-movflags frag_keyframe+dash+global_sidx",
+    "copy.ts": "",
+}
+
+
+@pytest.mark.parametrize("name", CONTAINERS)
+def test_a_long_video_at_a_constant_rate_is_divided_as_by_counting(name, tmp_path):
+    source = write_video(tmp_path / "a.mp4", f"{X264}:open-gop=1", 931, "32x32", "30000/1001")
+    path = ffmpeg(f"-i {source} -c copy {CONTAINERS[name]}", tmp_path / name)
+    for frames in 2, 5, 8, 64:
+        spread = np.linspace(0, 930, frames).round().astype(int)
+        assert_frames(Decode(frames, start="uniform")(path), source, spread)
+    assert_frames(Decode(1, start="uniform")(path), source, [465])
+    for stride in 1, 2, 101, 929, 930:
+        start = (930 - stride) // 2
+        assert_frames(
+            Decode(2, stride=stride, start="center")(path), source, [start, start + stride]
+        )
+    assert_frames(Decode(2, fps=1, start="center")(path), source, [450, 480])
+    for decode in Decode(932, start="uniform"), Decode(2, stride=931, start="center"):
+        with pytest.raises(fl.DataError, match="has 931 frames, and the clip needs 932"):
+            decode(path)
+
+
+@pytest.mark.parametrize("name", CONTAINERS)
+def test_a_long_video_at_a_variable_rate_is_divided_by_time(name, tmp_path):
+    slower = "-vf select='lt(n,40)+not(mod(n,4))' -fps_mode vfr"
+    source = write_video(tmp_path / "a.mp4", f"{slower} {X264}", 71, "32x32", rate=4)
+    times = [frame.time for frame in decoded(source)]
+    path = ffmpeg(f"-i {source} -c copy {CONTAINERS[name]}", tmp_path / name)
+    assert_frames(Decode(3, start="center")(path), source, [times.index(19) + i for i in range(3)])
+    assert_frames(Decode(5, start="uniform")(path), source, [times.index(10 * i) for i in range(5)])
+    assert_frames(Decode(71, start="uniform")(path), source, range(71))
+
+
+def test_a_long_video_ends_where_its_edit_list_does(tmp_path):
+    source = write_video(tmp_path / "a.mp4", frames=200, size="32x32", rate=4)
+    edit = box(b"elst", struct.pack(">5i", 0, 1, 35_000, (5 + 2) * 4096, 1 << 16))
+    data = with_child(source.read_bytes(), [b"moov", b"trak", b"edts"], edit)
+    assert_frames(Decode(2, start="uniform")(data), source, [5, 144])
+    assert_frames(Decode(2, start="center")(data), source, [74, 75])
+
+
+def test_fps_tells_apart_the_frames_of_a_fast_camera(tmp_path):
+    path = write_video(tmp_path / "fast.mp4", rate=2000)
+    assert_frames(Decode(3, fps=500, start=1)(path), path, [1, 5, 9])
 
 
 def test_info_gives_the_stated_rate_where_times_are_rounded(plain, tmp_path):
@@ -216,3 +279,36 @@ def test_joint_moves_a_mask_for_each_frame_and_the_boxes_with_the_clip(plain):
     assert numbers_of(result["image"][..., ::-1], plain) == [3, 4]
     assert np.array_equal(result["masks"], masks[..., ::-1])
     assert result["boxes"].tolist() == [[66, 5, 86, 20]]
+
+
+def cropped_masks(masks, frames):
+    """The crop empties the first of three boxes."""
+    boxes = np.array([[0.0, 0, 2, 2], [8, 8, 12, 12], [6, 6, 9, 9]])
+    sample = {"image": np.zeros((frames, 3, 20, 20), np.uint8), "masks": masks, "boxes": boxes}
+    return v.Joint(v.CenterCrop(10), masks="masks", boxes="boxes")(sample)["masks"]
+
+
+@pytest.mark.parametrize(
+    ("frames", "shape", "kept"),
+    [
+        (4, (4,), np.s_[:]),
+        (4, (3,), np.s_[1:]),
+        (4, (4, 3), np.s_[:, 1:]),
+        (3, (3, 1), np.s_[:]),
+        (3, (1, 3), np.s_[:, 1:]),
+        (3, (3, 3), np.s_[:, 1:]),
+    ],
+)
+def test_joint_drops_the_masks_of_emptied_boxes_and_never_a_frames(frames, shape, kept):
+    masks = np.random.default_rng(0).integers(1000, size=(*shape, 20, 20))
+    for given in [masks, list(masks)] if frames == 4 else [masks]:
+        assert np.array_equal(cropped_masks(given, frames), masks[kept][..., 5:15, 5:15])
+
+
+def test_joint_refuses_masks_that_may_be_of_frames_or_of_boxes():
+    masks = np.zeros((3, 20, 20), np.uint8)
+    for given in masks, list(masks):
+        with pytest.raises(fl.DataError, match=r"3 frames and 3 boxes.*\(T, 1, H, W\)"):
+            cropped_masks(given, 3)
+    with pytest.raises(fl.DataError, match=r"needs \(4, N, H, W\)"):
+        cropped_masks(np.zeros((3, 4, 20, 20), np.uint8), 4)

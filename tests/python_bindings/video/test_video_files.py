@@ -49,6 +49,17 @@ def test_a_clip_of_a_long_video_costs_a_few_ranges(long, dense, server):
     assert server.bytes_sent() < 1 << 20
 
 
+def test_the_centre_and_a_spread_of_a_long_video_cost_a_few_ranges(long, dense, server):
+    data, last = long.read_bytes(), 48 * REPEATS - 1
+    for name, decode, numbers in [
+        ("center", Decode(2, stride=30, start="center"), (last - 30) // 2 + np.array([0, 30])),
+        ("uniform", Decode(3, start="uniform"), np.linspace(0, last, 3).round()),
+    ]:
+        server.seen.clear()
+        assert numbers_of(decode(server.put(name, data)), dense) == (numbers % 48).tolist()
+        assert server.bytes_sent() < len(data) / 10
+
+
 def test_a_long_videos_clips_do_not_depend_on_what_was_read_before(long, dense):
     decode, data = Decode(2, fps=6), long.read_bytes()
     from_bytes = draws(decode, data, 8)
