@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "feedline/io/internal/storage_wait.h"
 #include "threads/unlocked.h"
 
 namespace feedline::threads {
@@ -16,6 +17,7 @@ ThreadExecutor::ThreadExecutor(engine::PlanPtr plan, ThreadPool& pool, bool seri
       pool_(pool),
       serial_(serial),
       interprets_(runner_.plan().any(&engine::Traits::interpreted)),
+      mostly_waits_(runner_.plan().stages().size()),
       poll_(std::move(poll)) {}
 
 ThreadExecutor::~ThreadExecutor() {
@@ -36,8 +38,10 @@ void ThreadExecutor::submit(engine::Task task, Completion done) {
   if (pool_.size() == 0) return done(run_here(std::move(task)));
   Entries fresh;
   const auto entry = fresh.emplace(fresh.end(), std::move(done));
-  // Finding a task's samples is work too. Only interpreted stages need it done here, in order.
-  const bool starts_here = interprets_ || task.refs.empty();
+  // Finding a task's samples is work too. It is done here for interpreted stages, which need it in
+  // order, and for those that wait, which should not first queue behind the work of others.
+  const bool starts_here =
+      interprets_ || task.refs.empty() || has_waited_.load(std::memory_order_relaxed);
   if (starts_here) entry->running.emplace(runner_, std::exchange(task, {}), &entry->progress);
   {
     const std::lock_guard lock(mutex_);
@@ -62,14 +66,34 @@ engine::Result ThreadExecutor::run_here(engine::Task task) {
   return runner_.run(std::move(task));
 }
 
+bool ThreadExecutor::will_wait(const engine::RunningTask& running) const {
+  return mostly_waits_[running.stages()[running.position()]].load(std::memory_order_relaxed);
+}
+
+void ThreadExecutor::advance(engine::RunningTask& running) {
+  constexpr double kMostly = 0.8;
+  std::atomic<bool>& noted = mostly_waits_[running.stages()[running.position()]];
+  const io::Stalled before = io::Stalled::so_far();
+  const double start = engine::steady_seconds();
+  running.advance();
+  const io::Stalled after = io::Stalled::so_far();
+  const bool waited =
+      after.for_storage > before.for_storage &&
+      after.for_storage - before.for_storage >
+          kMostly * (engine::steady_seconds() - start - after.for_core + before.for_core);
+  if (waited == noted.load(std::memory_order_relaxed)) return;
+  noted.store(waited, std::memory_order_relaxed);
+  has_waited_.store(waited, std::memory_order_relaxed);
+}
+
 void ThreadExecutor::drive(Entries::iterator entry, Cost here) {
   engine::RunningTask& running = *entry->running;
-  while (!running.done() &&
+  while (!running.done() && !will_wait(running) &&
          (running.cost() == Cost::kLight || (here == Cost::kNative && running.cost() == here))) {
-    running.advance();
+    advance(running);
   }
   if (running.done()) return complete(entry);
-  const bool native = running.cost() == Cost::kNative;
+  const bool native = running.cost() != Cost::kInterpreted;
   {
     const std::lock_guard lock(mutex_);
     entry->passed = running.position();
@@ -81,7 +105,15 @@ void ThreadExecutor::drive(Entries::iterator entry, Cost here) {
       interpreter_needed_.notify_one();
     }
   }
-  if (native) pool_.post([this, entry] { drive(entry, Cost::kNative); });
+  if (!native) return;
+  const auto going_on = [this, entry](Cost there) {
+    return [this, entry, there] {
+      advance(*entry->running);
+      drive(entry, there);
+    };
+  };
+  if (will_wait(running) && pool_.start_beside(going_on(Cost::kLight))) return;
+  pool_.post(going_on(Cost::kNative));
 }
 
 void ThreadExecutor::complete(Entries::iterator entry) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <list>
@@ -16,7 +17,8 @@ namespace feedline::threads {
 
 /// Runs tasks in this process. Native stages run on the pool, and interpreted ones on threads of
 /// their own, so that waiting for an interpreter's lock never holds up native work. A task moves
-/// between the two as its stages require.
+/// between the two as its stages require. A stage that mostly waits for storage runs beside the
+/// pool, whose threads so keep their cores and what they have in the cache.
 class ThreadExecutor final : public engine::Executor {
  public:
   /// `pool` must outlive this. If it has no threads, `poll` is called now and then between tasks,
@@ -47,6 +49,9 @@ class ThreadExecutor final : public engine::Executor {
 
   /// Runs the task for as long as `here` suits it, then hands it on or completes it.
   void drive(Entries::iterator entry, engine::Cost here);
+  /// Runs the task's next stage, and notes whether that mostly waits.
+  void advance(engine::RunningTask& running);
+  bool will_wait(const engine::RunningTask& running) const;
   engine::Result run_here(engine::Task task);
   void complete(Entries::iterator entry);
   void interpret();
@@ -56,6 +61,8 @@ class ThreadExecutor final : public engine::Executor {
   ThreadPool& pool_;
   bool serial_;
   bool interprets_;
+  std::vector<std::atomic<bool>> mostly_waits_;  // by stage
+  std::atomic<bool> has_waited_{false};
   std::function<void()> poll_;
   std::chrono::steady_clock::time_point next_poll_;
   std::timed_mutex turn_;

@@ -206,6 +206,7 @@ struct ThreadPool::Impl final : io::Core {
   std::size_t servers = 0;
   std::size_t computing = 0;
   std::size_t in_arena = 0;
+  std::size_t beside = 0;
   std::condition_variable drained;
   /// How often work has begun or got its core back.
   std::uint64_t turns = 0;
@@ -236,7 +237,7 @@ ThreadPool::ThreadPool(std::size_t size, bool strict)
 ThreadPool::~ThreadPool() {
   {
     std::unique_lock lock(impl_->mutex);
-    impl_->drained.wait(lock, [&] { return impl_->servers == 0; });
+    impl_->drained.wait(lock, [&] { return impl_->servers == 0 && impl_->beside == 0; });
     impl_->closed = true;
     impl_->needed.notify_all();
   }
@@ -253,6 +254,23 @@ void ThreadPool::post(std::function<void()> work) {
   auto& queue = impl_->queue;
   queue.insert(served_here == impl_.get() ? queue.begin() : queue.end(), std::move(work));
   impl_->add_server(lock);
+}
+
+bool ThreadPool::start_beside(std::function<void()> work) {
+  const auto count_off = [&pool = *impl_] {
+    const std::lock_guard lock(pool.mutex);
+    if (--pool.beside == 0) pool.drained.notify_all();
+  };
+  {
+    const std::lock_guard lock(impl_->mutex);
+    ++impl_->beside;
+  }
+  const bool started = impl_->helpers.start([count_off, work = std::move(work)] {
+    work();
+    count_off();
+  });
+  if (!started) count_off();
+  return started;
 }
 
 }  // namespace feedline::threads

@@ -27,6 +27,10 @@ class ThreadPool {
   /// Thread-safe.
   void post(std::function<void()> work);
 
+  /// Starts `work`, which mostly waits, at once on a thread that needs no core. Returns false if
+  /// there is none to be had. `work` must not throw. Thread-safe.
+  bool start_beside(std::function<void()> work);
+
  private:
   struct Impl;
   std::size_t size_;
