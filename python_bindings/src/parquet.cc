@@ -128,7 +128,8 @@ class ParquetFiles {
 
  private:
   void admit(std::size_t place) {
-    if ((faults_[place] = indexes_[place].damage())) return;
+    faults_[place] = indexes_[place].damage();
+    if (faults_[place]) return;
     std::vector<std::uint64_t>& ends = ends_[place] = indexes_[place].rows();
     std::partial_sum(ends.begin(), ends.end(), ends.begin());
     // Writers give a file without rows any schema.

@@ -24,7 +24,8 @@ bool is_chosen(const ThriftStruct& column, const std::vector<std::string>& names
   // For the name "a.b", pyarrow also decodes the field b of a struct a.
   std::string dotted;
   for (const std::string_view name : path) {
-    if (std::ranges::find(names, dotted += name) != names.end()) return true;
+    dotted += name;
+    if (std::ranges::find(names, dotted) != names.end()) return true;
     dotted += '.';
   }
   return path.empty();
@@ -126,7 +127,7 @@ std::size_t RowGroup::read_some(std::uint64_t offset, std::span<std::byte> out) 
 
 std::size_t RowGroup::download(Stretch& stretch, std::uint64_t offset, std::span<std::byte> out) {
   const std::uint64_t start = offset - offset % kWindowBytes;
-  if (stretch.window.size() == 0 || stretch.window_start != start) {
+  if (stretch.window.empty() || stretch.window_start != start) {
     stretch.window = {};
     const auto number = static_cast<std::size_t>(&stretch - stretches_.data());
     if (start == 0) expect(number + kStretchesAhead, 0);

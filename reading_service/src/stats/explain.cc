@@ -41,7 +41,7 @@ std::string share_in_words(const engine::Plan& plan, engine::StageId source, eng
     return fmt::format("this rank reads {}{}", varies ? "about " : "",
                        files->describe_share(rule, rank, world));
   }
-  const std::string all = "every rank reads everything and keeps its share";
+  std::string all = "every rank reads everything and keeps its share";
   if (files == nullptr) return all;
   if (!files->deals(rule)) return all + ": there is a single file, or very little for each lane";
   return fmt::format("{}: the stages up to {}, {}, need all samples in order", all, stride,
