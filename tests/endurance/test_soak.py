@@ -38,7 +38,8 @@ def test_a_long_run_holds_no_more_at_its_end(run, tmp_path):
 def is_collected(reference):
     """A loader's thread may be in one of the object's methods for a moment."""
     for _ in range(100):
-        gc.collect()
+        if reference() is not None:  # One collection may have served many references.
+            gc.collect()
         if reference() is None:
             return True
         time.sleep(0.05)

@@ -76,7 +76,8 @@ def write_datasets(folder):
                 write(folder / f"{kind}-{dataset}/{file}.{kind}", encode(range(*bounds)))
             write_megatron(folder / f"pairs-{dataset}/{file}", [[[0], [n]] for n in range(*bounds)])
             for n in range(*bounds):
-                write(folder / f"images-{dataset}/{file}/{n:02}.png", b"%d" % n)
+                for kind, extension in [("images", "png"), ("sounds", "wav"), ("videos", "mp4")]:
+                    write(folder / f"{kind}-{dataset}/{file}/{n:02}.{extension}", b"%d" % n)
 
 
 def _files(kind, text, indexed=False):
@@ -145,6 +146,12 @@ SOURCES = {
     "Megatron": _files("pairs", "fl.Megatron({}).map(lambda row: int(row[1]))", indexed=True),
     "ImageFolder": _files(
         "images", "fl.ImageFolder({}).map(lambda row: int(row['image']))", indexed=True
+    ),
+    "AudioFolder": _files(
+        "sounds", "fl.AudioFolder({}).map(lambda row: int(row['audio']))", indexed=True
+    ),
+    "VideoFolder": _files(
+        "videos", "fl.VideoFolder({}).map(lambda row: int(Path(row['video']).stem))", indexed=True
     ),
     "FileLister": _files(
         "images",
