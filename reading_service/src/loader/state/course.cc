@@ -221,7 +221,7 @@ void Course::carry_over(Position& position, std::uint64_t lane_count, bool stric
       {.whole = lanes->size() >= lane_count, .strict = strict, .legacy = position.version == 1},
       lane_count);
   for (LanePosition& lane : *lanes) lane.states = engine::pack_lane_states(lane.states.as_list());
-  position.lanes = std::move(lanes);
+  position.lanes = lanes;
 }
 
 }  // namespace feedline::loading

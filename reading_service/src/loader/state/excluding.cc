@@ -29,7 +29,7 @@ engine::PlanPtr exclude_from(const engine::PlanPtr& plan, State& state, const Li
   // What had been read ahead may include the records.
   auto lanes = std::make_shared<std::vector<LanePosition>>(*position.lanes);
   for (LanePosition& lane : *lanes) lane.mark.forget_beyond();
-  position.lanes = std::move(lanes);
+  position.lanes = lanes;
   return result;
 }
 

@@ -230,7 +230,7 @@ State decode_fields(const Pipe& pipe, const engine::Plan& plan, const Dict& fiel
     // What had been read ahead may include the sample that is now to be skipped.
     auto lanes = std::make_shared<std::vector<LanePosition>>(*position.lanes);
     for (LanePosition& lane : *lanes) lane.mark.forget_beyond();
-    state.position.lanes = std::move(lanes);
+    state.position.lanes = lanes;
   }
   if ((had_skips && !plan.options().skip_errors) ||
       (plan.indexed() && (position.lanes || position.skip_steps > 0))) {
