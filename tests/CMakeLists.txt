@@ -27,6 +27,13 @@ foreach(target io_test pipes_test fuzz_files)
   target_compile_definitions(${target} PRIVATE FEEDLINE_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 endforeach()
 
+# Nothing links to a module, so a build of only some programs would leave it out.
+foreach(target io_test pipes_test fuzz_files_test fuzzer)
+  if(TARGET ${target} AND TARGET feedline_ffmpeg)
+    add_dependencies(${target} feedline_ffmpeg)
+  endif()
+endforeach()
+
 add_subdirectory(reading_service/gpu)
 
 find_package(MPI QUIET COMPONENTS C)
