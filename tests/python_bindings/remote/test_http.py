@@ -247,8 +247,7 @@ def test_a_state_resumes_by_range_under_a_renewed_signature(server):
 
 def test_shutdown_during_a_stall_is_quick_and_releases_the_connections(server):
     def sockets():
-        links = [path.readlink() for path in list(Path("/proc/self/fd").iterdir()) if path.exists()]
-        return sum(link.name.startswith("socket:") for link in links)
+        return sum(path.is_socket() for path in list(Path("/proc/self/fd").iterdir()))
 
     before = sockets()
     loader = fl.DataLoader(fl.TextLines(server.put("a.txt", DATA * 10)).batch(10))
