@@ -1,6 +1,7 @@
 """Grain's stream of files, as its guide to sources without random access builds it."""
 
 import itertools
+import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -14,10 +15,12 @@ def file_of(path: Path, read: Callable[[Path], Iterator[Any]]) -> Any:
         def __init__(self) -> None:
             super().__init__()
             self.records, self.count = read(path), 0
+            self.turn = threading.Lock()  # Grain sometimes asks from two threads at once.
 
         def __next__(self) -> Any:
-            self.count += 1
-            return next(self.records)
+            with self.turn:
+                self.count += 1
+                return next(self.records)
 
         def get_state(self) -> dict[str, int]:
             return {"count": self.count}
