@@ -1,5 +1,6 @@
 """The memory that `Decode` keeps its seek points in."""
 
+import contextlib
 import copy
 import gc
 import os
@@ -27,9 +28,13 @@ def own_job(monkeypatch):
 
 def caches(pid="self"):
     """The size of each that the process has open, by its inode."""
-    links = [link for link in Path(f"/proc/{pid}/fd").iterdir() if link.exists()]
-    found = (link.stat() for link in links if "feedline-seek" in str(link.readlink()))
-    return {status.st_ino: status.st_size for status in found}
+    sizes = {}
+    for link in list(Path(f"/proc/{pid}/fd").iterdir()):
+        with contextlib.suppress(FileNotFoundError):  # It may close meanwhile.
+            if "feedline-seek" in str(link.readlink()):
+                status = link.stat()
+                sizes[status.st_ino] = status.st_size
+    return sizes
 
 
 def crops(count, decode):
