@@ -101,6 +101,41 @@ def test_items_that_are_not_one_for_each_member_name_the_whole_group(source):
     assert [records(origins) for _, origins in traced(pipe)] == groups
 
 
+def as_record(x):
+    return {"id": x, "even": x % 2, "odd": 1 - x % 2}
+
+
+@pytest.mark.parametrize(
+    ("make", "function"),
+    [
+        (int, reversed),
+        (int, lambda xs: np.array(xs)[::-1]),
+        (str, lambda xs: (x for x in xs[1:] + xs[:1])),
+        (Opaque, lambda xs: sorted(xs, reverse=True)),
+        (as_record, lambda xs: [{"number": x["id"], "tokens": [7]} for x in xs[::-1]]),
+        (as_record, lambda xs: [x["id"] for x in xs[::-1]]),
+        (lambda x: (str(x), x), lambda xs: [(x, 0.5) for _, x in xs[::-1]]),
+    ],
+)
+def test_items_in_another_order_name_the_whole_group_also_after_a_resume(make, function):
+    pipe = fl.Range(8).map(make).map_batches(function, 4).map(lambda _: 0).batch(1)
+    groups = [[0, 1, 2, 3]] * 4 + [[4, 5, 6, 7]] * 4
+    assert [records(origins) for _, origins in traced(pipe)] == groups
+    first, second = fl.DataLoader(pipe), fl.DataLoader(pipe)
+    list(zip(range(3), first, strict=False))
+    second.load_state_dict(first.state_dict())
+    assert [records(second.origins()[0]) for _ in second] == groups[3:]
+
+
+@pytest.mark.parametrize(
+    ("make", "function"),
+    [(int, lambda xs: [x + 1 for x in xs]), (as_record, list), (Opaque, list)],
+)
+def test_items_that_only_resemble_other_members_keep_their_own_record(make, function):
+    pipe = fl.Range(8).map(make).map_batches(function, 4).map(lambda _: 0).batch(1)
+    assert [records(origins) for _, origins in traced(pipe)] == [[x] for x in range(8)]
+
+
 def test_sorted_objects_keep_their_records():
     pipe = fl.Range(12).map(Opaque).shuffle().bucketbatch(3, batch_num=2, sort_key=sorted)
     assert all(origins == [name(x.number)] for x, origins in traced(pipe))

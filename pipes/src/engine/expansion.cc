@@ -5,6 +5,7 @@
 
 #include "feedline/core/errors.h"
 #include "feedline/pipes/internal/provenance.h"
+#include "provenance/reordering.h"
 
 namespace feedline::engine {
 namespace {
@@ -40,7 +41,9 @@ class Expander {
     if (input.lineage.empty()) return has_more;
     const bool is_counted = !has_more && counted_bytes_ < kSpellBytes &&
                             (items_.size() == before || !items_.back().error);
-    const ItemProvenance provenance(input.provenance(), is_counted ? source.position : 0);
+    const bool by_place = is_counted && !is_reordered(input, source.position);
+    const ItemProvenance provenance(input.provenance(), by_place ? source.position : 0);
+    made_.clear();
     for (std::size_t i = before; i < items_.size(); ++i) {
       items_[i].set_provenance(provenance[first + i - before]);
     }
@@ -55,6 +58,14 @@ class Expander {
   Samples& items() { return items_; }
 
  private:
+  /// Whether the `count` items of a batch are seen not to stand in the places of their members.
+  bool is_reordered(const Sample& batch, std::uint64_t count) const {
+    if (count < 2 || count != batch_members(batch.lineage) || !batch.value.is_sequence())
+      return false;
+    const List& members = batch.value.as_list();
+    return members.size() == count && shows_reordering(members, made_);
+  }
+
   bool add_items(const Sample& input, Runner::Suspended& source, std::uint64_t first) {
     try {
       if (!source.generator) {
@@ -81,6 +92,7 @@ class Expander {
 
   bool add_spell(const Sample& input, Runner::Suspended& source, std::uint64_t first) {
     const Call call(context_.call_setting(), derive(input.occurrence, source.position));
+    const std::uint64_t members = batch_members(input.lineage);
     std::size_t made = 0;
     for (std::uint64_t left = spell_length(source.position);
          left > 0 && (made < kSpellBytes || wanted_.whole_spells); --left) {
@@ -92,6 +104,7 @@ class Expander {
       sample.weigh();
       made += sample.bytes();
       counted_bytes_ += sample.bytes();
+      if (number < members && counted_bytes_ < kSpellBytes) made_.push_back(sample.value);
       if (number < first) continue;
       bytes_ += sample.bytes();
       items_.push_back(std::move(sample));
@@ -108,6 +121,8 @@ class Expander {
   std::size_t bytes_ = 0;
   /// Of the input's items so far. From `kSpellBytes` on, none waits for the others to be counted.
   std::size_t counted_bytes_ = 0;
+  /// A batch's items while they may be one for each member, with those that are passed over.
+  List made_;
 };
 
 }  // namespace

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "feedline/core/value.h"
+
+namespace feedline::engine {
+
+/// Whether `items` show that a function has reordered the `members` that it made them of: they, or
+/// one of their fields, hold the values of the members or of one of their fields in another order.
+/// Both are equally long, and not empty. It may take an interpreter's lock.
+bool shows_reordering(const List& members, const List& items);
+
+}  // namespace feedline::engine
