@@ -47,6 +47,11 @@ const Value* Eras::at(const Context& context, std::uint64_t number) {
   return nullptr;
 }
 
+std::uint64_t Eras::size_at(const Context& context, std::uint64_t number) {
+  const Value* old = at(context, number);
+  return old != nullptr ? size_in(*old, count_of(settings_)) : count_of(settings_);
+}
+
 void Eras::forget_before(const Context& context, std::uint64_t number) {
   std::erase_if(
       eras_, [&](const Era& era) { return era.end && *era.end <= Place(context.round, number); });
@@ -129,6 +134,12 @@ Value Eras::note_in(const Value& state, const char* name) {
   const Dict notes = notes_in(state);
   const Value* note = notes.find(name);
   return note != nullptr ? *note : Value();
+}
+
+std::vector<Change> Resizable::changes_from(const Value& old_settings) const {
+  const std::uint64_t old = size_in(old_settings, size_);
+  if (old == size_) return {};
+  return {{fmt::format("the {} was {} and is {}", argument_, old, size_), needs_option_}};
 }
 
 std::uint64_t size_in(const Value& settings, std::uint64_t own) {

@@ -33,6 +33,8 @@ class Eras : public LaneState {
   /// The old settings for the context's sample `number`, or null if those in force apply.
   const Value* at(const Context& context, std::uint64_t number);
 
+  /// The same for a `Resizable` stage: the size that applies to that sample.
+  std::uint64_t size_at(const Context& context, std::uint64_t number);
   /// For a cursor that is restored to that sample.
   void forget_before(const Context& context, std::uint64_t number);
 
@@ -72,6 +74,27 @@ class Eras : public LaneState {
   Value settings_;
   std::vector<Era> eras_;
   Place asked_;
+};
+
+/// An `Adjustable` whose only setting is a size, and whose lanes keep `Eras`.
+class Resizable : public Adjustable {
+ public:
+  /// `argument` is as in "seq_len of pack". `needs_option` is that of a `Change`.
+  Resizable(std::uint64_t size, const char* argument, bool needs_option)
+      : size_(size), argument_(argument), needs_option_(needs_option) {}
+
+  std::uint64_t size() const noexcept { return size_; }
+
+  Value settings() const final { return size_; }
+  std::vector<Change> changes_from(const Value& old_settings) const final;
+  std::unique_ptr<LaneState> load(const Value& saved) const final {
+    return std::make_unique<Eras>(size_, saved);
+  }
+
+ private:
+  std::uint64_t size_;
+  const char* argument_;
+  bool needs_option_;
 };
 
 /// The size in a stage's settings. Throws StateError unless it is `own` or could have been.

@@ -72,16 +72,15 @@ bool settle(const Context& context, Doubt doubt, std::span<const Value> members)
 
 class CallGroupCursor final : public Cursor {
  public:
-  CallGroupCursor(const Context& context, std::uint64_t size)
+  explicit CallGroupCursor(const Context& context)
       : context_(context),
         input_(context),
         eras_(Eras::of(context)),
-        size_(size),
         hold_(context.hold("Lower its batch_size.")) {}
 
   std::optional<Sample> next() override {
     Samples members;
-    for (const std::uint64_t size = size_at(count_); members.size() < size;) {
+    for (const std::uint64_t size = eras_.size_at(context_, count_); members.size() < size;) {
       auto sample = input_.next();
       if (!sample) break;
       hold_.add(members.emplace_back(std::move(*sample)).bytes());
@@ -111,28 +110,22 @@ class CallGroupCursor final : public Cursor {
   }
 
  private:
-  std::uint64_t size_at(std::uint64_t number) const {
-    const Value* old = eras_.at(context_, number);
-    return old != nullptr ? size_in(*old, size_) : size_;
-  }
-
   /// Under version 1, the groups of an indexed pipe were read by their numbers.
   void restore_index(const Mark& mark) {
     count_ = (mark.from.is_none() ? 0 : count_of(mark.from)) + mark.skip;
     if (count_ == 0) return;
     const Rereading rereading(context_.run());
-    input_.restore({count_ * size_at(count_ - 1)});
+    input_.restore({count_ * eras_.size_at(context_, count_ - 1)});
   }
 
   Context context_;
   Input input_;
   Eras& eras_;
-  std::uint64_t size_;
   std::uint64_t count_ = 0;
   Hold hold_;
 };
 
-class CallGroupNode final : public Node, public Streamed, public Adjustable {
+class CallGroupNode final : public Node, public Streamed, public Resizable {
  public:
   CallGroupNode(const NodePtr& input, std::uint64_t size)
       : Node({.name = "batch",
@@ -143,26 +136,14 @@ class CallGroupNode final : public Node, public Streamed, public Adjustable {
               .commutes = kWithFileOrder,
               .cost = Cost::kLight},
              {input}),
-        size_(size) {}
+        // A group of one has no halves to compare it with.
+        Resizable(size, "batch_size of map_batches", size == 1) {}
 
   CursorPtr open(const Context& context) const override {
-    return std::make_unique<CallGroupCursor>(context, size_);
+    return std::make_unique<CallGroupCursor>(context);
   }
 
-  Value settings() const override { return size_; }
   std::string fixed_signature() const override { return "batch"; }
-
-  std::vector<Change> changes_from(const Value& old_settings) const override {
-    const std::uint64_t old = size_in(old_settings, size_);
-    if (old == size_) return {};
-    // A group of one has no halves to compare it with.
-    return {{.words = fmt::format("the batch_size of map_batches was {} and is {}", old, size_),
-             .needs_option = size_ == 1}};
-  }
-
-  std::unique_ptr<LaneState> load(const Value& saved) const override {
-    return std::make_unique<Eras>(size_, saved);
-  }
 
   void adjust(const Value& old_settings, SavedLanes& saved) const override {
     const bool differs = old_settings != settings();
@@ -180,15 +161,12 @@ class CallGroupNode final : public Node, public Streamed, public Adjustable {
 
   std::vector<Builder> forerunners(std::string_view text, bool /*cut_off*/) const override {
     std::vector<Builder> builders;
-    for (const std::uint64_t size : sizes_after("batch(", text, size_)) {
+    for (const std::uint64_t old : sizes_after("batch(", text, size())) {
       builders.emplace_back(
-          [size](const Inputs& over) { return std::make_shared<CallGroupNode>(over[0], size); });
+          [old](const Inputs& over) { return std::make_shared<CallGroupNode>(over[0], old); });
     }
     return builders;
   }
-
- private:
-  std::uint64_t size_;
 };
 
 }  // namespace

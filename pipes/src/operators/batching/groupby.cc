@@ -78,7 +78,6 @@ class GroupCursor final : public Cursor {
         key_of_(std::move(key_of)),
         options_(options),
         grouping_(grouping),
-        size_(options.group_size.value_or(0)),
         hold_(context.hold(grouping.remedy)) {}
 
   std::optional<Sample> next() override {
@@ -132,8 +131,7 @@ class GroupCursor final : public Cursor {
 
   std::optional<Sample> next_group() {
     if (grouping_.eras != nullptr) {
-      const Value* old = grouping_.eras->at(context_, made_++);
-      options_.group_size = old != nullptr ? size_in(*old, size_) : size_;
+      options_.group_size = grouping_.eras->size_at(context_, made_++);
       // Only a change of size leaves a full group waiting.
       if (!groups_.empty() && -by_size_.begin()->first >= *options_.group_size) {
         return take_part(by_size_.begin()->second, *options_.group_size);
@@ -249,7 +247,6 @@ class GroupCursor final : public Cursor {
   FunctionPtr key_of_;
   GroupByOptions options_;
   Grouping grouping_;
-  std::uint64_t size_;  // for groups that are not made again
   Hold hold_;
 
   // A group goes by its start: the position of its first sample in the input.
@@ -266,7 +263,7 @@ class GroupCursor final : public Cursor {
   bool restoring_ = false;
 };
 
-class BatchByNode final : public Node, public Streamed, public Adjustable {
+class BatchByNode final : public Node, public Streamed, public Resizable {
  public:
   BatchByNode(const NodePtr& input, const Callable& key_fn, std::uint64_t size, bool drop_last)
       : Node({.name = name_with("batch_by", key_fn),
@@ -279,8 +276,8 @@ class BatchByNode final : public Node, public Streamed, public Adjustable {
               .randomness = Randomness::kUser,
               .user_code = UserCode::kFunction},
              {input}),
+        Resizable(size, "batch_size of batch_by", false),
         key_of_(key_fn.get()),
-        size_(size),
         drop_last_(drop_last) {}
 
   CursorPtr open(const Context& context) const override {
@@ -290,24 +287,12 @@ class BatchByNode final : public Node, public Streamed, public Adjustable {
     return std::make_unique<GroupCursor>(
         context, key_of_,
         GroupByOptions{.buffer_size = std::numeric_limits<std::int64_t>::max(),
-                       .group_size = static_cast<std::int64_t>(size_)},
+                       .group_size = static_cast<std::int64_t>(size())},
         Grouping{numeric_key, drop_last_, kRemedy, &Eras::of(context)});
   }
 
-  Value settings() const override { return size_; }
   std::string fixed_signature() const override {
     return drop_last_ ? "batch_by(n, drop_last)" : "batch_by(n)";
-  }
-
-  std::vector<Change> changes_from(const Value& old_settings) const override {
-    const std::uint64_t old = size_in(old_settings, size_);
-    if (old == size_) return {};
-    return {{.words = fmt::format("the batch_size of batch_by was {} and is {}", old, size_),
-             .needs_option = false}};
-  }
-
-  std::unique_ptr<LaneState> load(const Value& saved) const override {
-    return std::make_unique<Eras>(size_, saved);
   }
 
   void adjust(const Value& old_settings, SavedLanes& saved) const override {
@@ -322,7 +307,6 @@ class BatchByNode final : public Node, public Streamed, public Adjustable {
 
  private:
   FunctionPtr key_of_;
-  std::uint64_t size_;
   bool drop_last_;
 };
 

@@ -42,10 +42,7 @@ class PackCursor : public Cursor {
 
  protected:
   /// Sets `seq_len` for the next row, or for its block.
-  void choose_length() {
-    const Value* old = eras_.at(context, first_row());
-    seq_len = old != nullptr ? size_in(*old, packing_.seq_len) : packing_.seq_len;
-  }
+  void choose_length() { seq_len = eras_.size_at(context, first_row()); }
 
   /// The next document with any tokens to pack.
   std::optional<HeldDocument> read() {

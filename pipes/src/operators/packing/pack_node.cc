@@ -20,7 +20,7 @@ std::string pack_signature(std::string_view length, const PackOptions& options) 
                      fits ? fmt::format(", best fit of {}", options.buffer_size) : "", overlong);
 }
 
-class PackNode final : public Node, public Streamed, public Adjustable, public Reforming {
+class PackNode final : public Node, public Streamed, public Resizable, public Reforming {
  public:
   PackNode(const NodePtr& input, std::uint64_t seq_len, const PackOptions& options)
       : Node({.name = "pack",
@@ -28,22 +28,12 @@ class PackNode final : public Node, public Streamed, public Adjustable, public R
               .signature = pack_signature(std::to_string(seq_len), options),
               .length = input->length().blurred()},
              {input}),
+        Resizable(seq_len, "seq_len of pack", true),
         packing_{seq_len, options} {}
 
   CursorPtr open(const Context& context) const override { return open_packing(context, packing_); }
 
-  Value settings() const override { return packing_.seq_len; }
   std::string fixed_signature() const override { return pack_signature("n", packing_.options); }
-
-  std::vector<Change> changes_from(const Value& old_settings) const override {
-    const std::uint64_t old = size_in(old_settings, packing_.seq_len);
-    if (old == packing_.seq_len) return {};
-    return {{fmt::format("the seq_len of pack was {} and is {}", old, packing_.seq_len)}};
-  }
-
-  std::unique_ptr<LaneState> load(const Value& saved) const override {
-    return std::make_unique<Eras>(settings(), saved);
-  }
 
   void adjust(const Value& old_settings, SavedLanes& saved) const override {
     if (saved.afresh) {
