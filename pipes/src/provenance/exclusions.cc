@@ -35,9 +35,8 @@ bool keeps_every_sample(const Plan& plan, const Stage& stage) {
   if (traits.one_to_one() || traits.as<kind::Cycle>().passes) return true;
   Length all = Length::of(0);
   for (const StageId input : stage.inputs) all = all + plan[input].traits().length;
-  const bool claims = traits.claims_length();
-  return traits.relation == Relation::kSelects && !traits.is<kind::Lookup>() &&
-         (claims || (all.known() && traits.length.known() && all.count == traits.length.count));
+  return traits.relation == Relation::kSelects && !traits.is<kind::Lookup>() && all.known() &&
+         traits.length.known() && all.count == traits.length.count;
 }
 
 }  // namespace

@@ -13,6 +13,7 @@
 #include "feedline/pipes/sources.h"
 #include "feedline/reading_service/internal/measuring.h"
 #include "loader/loader.h"
+#include "loader/options.h"
 
 namespace feedline {
 namespace benchmarking {
@@ -21,17 +22,6 @@ namespace {
 constexpr double kSecondsBetweenReports = 0.25;
 constexpr double kSecondsBetweenMemoryReadings = 2;
 
-/// Given ranks, and no threads.
-class GivenRanks final : public ReadingService {
- public:
-  explicit GivenRanks(Ranks ranks) : ranks_(std::move(ranks)) {}
-  std::optional<std::size_t> threads() const override { return 0; }
-  std::optional<Ranks> ranks() const override { return ranks_; }
-
- private:
-  Ranks ranks_;
-};
-
 /// A line to the other ranks that outlasts the measured loader. Making it is collective, so ranks
 /// that can talk start together.
 class RankExchange {
@@ -39,9 +29,9 @@ class RankExchange {
   explicit RankExchange(const Loader& measured) {
     const Ranks ranks = measured.ranks();
     if (ranks.world_size == 1 || !ranks.connect) return;
-    loader_.emplace(
-        range(ranks.world_size).sharding_filter().batch(1),
-        LoaderOptions{.reading_service = GivenRanks(ranks), .poll = measured.options().poll});
+    loader_.emplace(range(ranks.world_size).sharding_filter().batch(1),
+                    LoaderOptions{.reading_service = loading::CallerService(ranks),
+                                  .poll = measured.options().poll});
     epoch_.emplace(loader_->iterate()).next();
   }
 

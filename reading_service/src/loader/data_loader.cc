@@ -1,18 +1,9 @@
 #include "feedline/reading_service/data_loader.h"
 
 #include "loader/loader.h"
+#include "loader/options.h"
 
 namespace feedline {
-namespace {
-
-/// Runs as a single rank on the caller's thread, whatever launched the process.
-class SingleThreadService final : public ReadingService {
- public:
-  std::optional<std::size_t> threads() const override { return 0; }
-  std::optional<Ranks> ranks() const override { return Ranks{}; }
-};
-
-}  // namespace
 
 Epoch& Epoch::operator=(Epoch&& other) noexcept {
   if (this == &other) return *this;
@@ -63,7 +54,7 @@ std::string DataLoader::explain() const { return loader_->explain(); }
 void DataLoader::shutdown() { loader_->shutdown(); }
 
 Epoch iterate(const Pipe& pipe, Framework tensors, Poll poll) {
-  return DataLoader(pipe, {.reading_service = SingleThreadService(),
+  return DataLoader(pipe, {.reading_service = loading::CallerService(Ranks{}),
                            .tensors = tensors,
                            .poll = std::move(poll)})
       .iterate();

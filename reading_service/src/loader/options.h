@@ -6,6 +6,17 @@
 
 namespace feedline::loading {
 
+/// Runs on the caller's thread as the given rank, whatever launched the process.
+class CallerService final : public ReadingService {
+ public:
+  explicit CallerService(Ranks ranks) : ranks_(std::move(ranks)) {}
+  std::optional<std::size_t> threads() const override { return 0; }
+  std::optional<Ranks> ranks() const override { return ranks_; }
+
+ private:
+  Ranks ranks_;
+};
+
 engine::PlanPtr plan_for(const Pipe& pipe, const LoaderOptions& options,
                          bool first_release = false);
 

@@ -4,10 +4,10 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <fstream>
 #include <sstream>
 #include <string_view>
 
+#include "lines_in.h"
 #include "ranks/variables.h"
 
 namespace feedline::ranks {
@@ -16,8 +16,7 @@ namespace {
 /// The number that a process had in `variable` when it was started.
 std::optional<int> initial_number(int pid, const char* variable) {
   const std::string prefix = fmt::format("{}=", variable);
-  std::ifstream stream(fmt::format("/proc/{}/environ", pid));
-  for (std::string entry; std::getline(stream, entry, '\0');) {
+  for (const std::string& entry : lines_in(fmt::format("/proc/{}/environ", pid), '\0')) {
     if (!entry.starts_with(prefix)) continue;
     std::string_view value = std::string_view(entry).substr(prefix.size());
     return take_number(value);
@@ -28,10 +27,8 @@ std::optional<int> initial_number(int pid, const char* variable) {
 }  // namespace
 
 std::string process_line(int pid, const char* file) {
-  std::ifstream stream(fmt::format("/proc/{}/{}", pid, file));
-  std::string line;
-  std::getline(stream, line);
-  return line;
+  const std::vector<std::string> lines = lines_in(fmt::format("/proc/{}/{}", pid, file));
+  return lines.empty() ? "" : lines[0];
 }
 
 std::optional<ProcessStatus> status_of(int pid) {

@@ -1,6 +1,5 @@
 #include "workers/pipe_factory.h"
 
-#include <fstream>
 #include <map>
 #include <mutex>
 #include <stdexcept>
@@ -9,20 +8,21 @@
 #include "feedline/core/internal/fork.h"
 #include "feedline/core/internal/wire.h"
 #include "feedline/reading_service/multi_processing.h"
+#include "lines_in.h"
 
 namespace feedline {
 namespace {
 
 /// How each pipe that still exists was made.
-struct Provenance {
+struct MadePipes {
   struct Entry {
     std::string factory;
     std::string argument;
     PipeFactory::WorkerInit init;
   };
 
-  static Provenance& get() {
-    static auto* const instance = new Provenance;
+  static MadePipes& get() {
+    static auto* const instance = new MadePipes;
     return *instance;
   }
 
@@ -34,13 +34,6 @@ auto as_hook(PipeFactory::WorkerInit init) {
   return [init = std::move(init)](std::size_t worker_id, std::size_t /*num_workers*/) {
     if (init) init(worker_id);
   };
-}
-
-std::vector<std::string> own_arguments() {
-  std::vector<std::string> arguments;
-  std::ifstream file("/proc/self/cmdline", std::ios::binary);
-  for (std::string argument; std::getline(file, argument, '\0');) arguments.push_back(argument);
-  return arguments;
 }
 
 }  // namespace
@@ -62,18 +55,18 @@ Pipe PipeFactory::operator()(const Value& argument) const {
   recipe.value(argument);
   Pipe pipe = make_(argument);
 
-  Provenance& provenance = Provenance::get();
-  const std::lock_guard lock(provenance.mutex);
-  std::erase_if(provenance.entries, [](const auto& entry) { return entry.first.expired(); });
-  provenance.entries[pipe.node()] = {name_, std::move(recipe).finish(), worker_init_fn_};
+  MadePipes& made = MadePipes::get();
+  const std::lock_guard lock(made.mutex);
+  std::erase_if(made.entries, [](const auto& entry) { return entry.first.expired(); });
+  made.entries[pipe.node()] = {name_, std::move(recipe).finish(), worker_init_fn_};
   return pipe;
 }
 
 workers::Program workers::program_for(const Pipe& pipe) {
-  Provenance& provenance = Provenance::get();
-  const std::lock_guard lock(provenance.mutex);
-  const auto found = provenance.entries.find(pipe.node());
-  if (found == provenance.entries.end()) {
+  MadePipes& made = MadePipes::get();
+  const std::lock_guard lock(made.mutex);
+  const auto found = made.entries.find(pipe.node());
+  if (found == made.entries.end()) {
     throw WorkerError(
         "worker processes cannot make this pipe, because it is not what a PipeFactory returned. "
         "Build the whole pipe in one function, put `feedline::PipeFactory factory(\"name\", "
@@ -81,14 +74,15 @@ workers::Program workers::program_for(const Pipe& pipe) {
         "WorkerOptions::fork.");
   }
   // This path stays good even if the program's file is replaced during the run.
-  return {{found->second.factory, "/proc/self/exe", own_arguments()}, found->second.argument};
+  return {{found->second.factory, "/proc/self/exe", lines_in("/proc/self/cmdline", '\0')},
+          found->second.argument};
 }
 
 workers::Program workers::forked_program_for(const Pipe& pipe) {
-  Provenance& provenance = Provenance::get();
-  const std::lock_guard lock(provenance.mutex);
-  const auto found = provenance.entries.find(pipe.node());
-  if (found == provenance.entries.end()) return {.forked = WorkerHooks{}};
+  MadePipes& made = MadePipes::get();
+  const std::lock_guard lock(made.mutex);
+  const auto found = made.entries.find(pipe.node());
+  if (found == made.entries.end()) return {.forked = WorkerHooks{}};
   return {.forked = WorkerHooks{.init = as_hook(found->second.init)}};
 }
 

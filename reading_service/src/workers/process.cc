@@ -12,9 +12,10 @@
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
-#include <fstream>
 #include <iostream>
 #include <thread>
+
+#include "lines_in.h"
 
 namespace feedline::workers {
 namespace {
@@ -161,13 +162,6 @@ std::string describe_halt(pid_t process) {
     if (line.starts_with("State:\tt")) return "is stopped by a debugger";
   }
   return is_frozen(process) ? "is stopped, as its cgroup is frozen" : "";
-}
-
-std::vector<std::string> lines_in(const std::string& path) {
-  std::vector<std::string> lines;
-  std::ifstream file(path);
-  for (std::string line; std::getline(file, line);) lines.push_back(line);
-  return lines;
 }
 
 void exit_now(int code) {

@@ -6,7 +6,6 @@
 #include <functional>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "workers/posix.h"
 
@@ -58,9 +57,6 @@ std::string describe_end(std::optional<int> status);
 
 /// Why a living process cannot run, as in "is stopped by a debugger". Empty if it can.
 std::string describe_halt(pid_t process);
-
-/// Nothing if the file cannot be read.
-std::vector<std::string> lines_in(const std::string& path);
 
 /// Flushes output and exits. Exit handlers and destructors belong to the trainer, so none runs.
 [[noreturn]] void exit_now(int code);

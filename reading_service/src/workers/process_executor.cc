@@ -51,8 +51,7 @@ struct ExecutorState {
       if (forked.end) return std::exchange(forked, {});
       throw WorkerError(
           "the forked workers' parent process has died, and with it their copy of the trainer. "
-          "Call "
-          "set_pipe(pipe) to fork again, or resume a new loader from state_dict().");
+          "Call set_pipe(pipe) to fork again, or resume a new loader from state_dict().");
     };
   }
 

@@ -11,7 +11,7 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "workers/process.h"
+#include "lines_in.h"
 
 namespace feedline::workers {
 namespace {

@@ -92,14 +92,9 @@ class LaneAdjustment {
   bool is_shared(StageId id) const { return !engine::is_read_by_lane(plan_, id, lane_count_); }
   bool any_is_dry() const { return std::ranges::any_of(lanes_, &LanePosition::dry); }
 
-  std::size_t place_of(StageId id) const {
-    return static_cast<std::size_t>(std::ranges::find(plan_.adjustables(), id) -
-                                    plan_.adjustables().begin());
-  }
-
   void set_state(LanePosition& lane, StageId id, Value state) const {
     List states = std::move(lane.states).take_list();
-    states[place_of(id)] = std::move(state);
+    states[place_of(plan_, id)] = std::move(state);
     lane.states = std::move(states);
   }
 
@@ -134,7 +129,7 @@ class LaneAdjustment {
     saved.afresh = afresh;
     if (saved.shared) saved.delivered = delivered_by(stage.id);
     for (const LanePosition& lane : lanes_) {
-      saved.lanes.push_back({lane.states[place_of(stage.id)], lane.dry,
+      saved.lanes.push_back({lane.states[place_of(plan_, stage.id)], lane.dry,
                              stage.id == root_ ? lane.account.position : Value()});
     }
     plan_[stage.id].find<engine::Adjustable>()->adjust(stage.saved.settings, saved);
@@ -154,7 +149,7 @@ class LaneAdjustment {
          shared ? std::span(std::ranges::min_element(lanes_, is_earlier), 1) : std::span(lanes_)) {
       if (!lane.account.ledger || !lane.account.usable) return false;
       auto state = plan_[root_].find<engine::Naming>()->restart(
-          lane.states[place_of(root_)], lane.account.position, *lane.account.ledger);
+          lane.states[place_of(plan_, root_)], lane.account.position, *lane.account.ledger);
       if (!state) return false;
       states.push_back(std::move(*state));
     }
@@ -179,7 +174,7 @@ class LaneAdjustment {
     if (reforming == nullptr) return false;
     if (stage.changes.empty()) {
       return stage.returns && std::ranges::any_of(lanes_, [&](const LanePosition& lane) {
-               return !lane.states[place_of(stage.id)].is_none();
+               return !lane.states[place_of(plan_, stage.id)].is_none();
              });
     }
     if (reforming->works_ahead()) return true;
@@ -193,9 +188,8 @@ class LaneAdjustment {
   void expect_no_old_batches(const AdjustedStage& stage) const {
     if (!plan_[stage.id].traits().is<kind::VaryingBatch>()) return;
     const auto is_map = [](const Traits& later) { return later.is<kind::Map, kind::Filter>(); };
-    const auto is_split = [](const LanePosition& lane) { return lane.begun > 0; };
     if (first_after_unless(plan_, stage.id, is_map) == kNoStage &&
-        std::ranges::none_of(lanes_, is_split)) {
+        std::ranges::none_of(lanes_, &LanePosition::is_inside_group)) {
       return;
     }
     throw StateError(fmt::format(

@@ -15,11 +15,6 @@ using engine::count_of;
 using engine::fields_of;
 using engine::StageId;
 
-std::size_t place_of(const engine::Plan& plan, StageId id) {
-  return static_cast<std::size_t>(std::ranges::find(plan.adjustables(), id) -
-                                  plan.adjustables().begin());
-}
-
 /// The part's stages that draw random numbers, by family.
 std::vector<std::vector<StageId>> drawing_stages(const engine::Plan& plan,
                                                  const engine::PlanPart& part) {
@@ -56,6 +51,11 @@ std::uint32_t new_stream(const std::string& key, std::size_t place) {
 }
 
 }  // namespace
+
+std::size_t place_of(const engine::Plan& plan, StageId id) {
+  return static_cast<std::size_t>(std::ranges::find(plan.adjustables(), id) -
+                                  plan.adjustables().begin());
+}
 
 SavedPart SavedPart::of(const engine::Plan& plan, const engine::PlanPart& part, bool with_streams) {
   SavedPart saved{part.key, abridged(part.signature), abridged(part.data)};

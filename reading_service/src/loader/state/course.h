@@ -12,6 +12,9 @@
 
 namespace feedline::loading {
 
+/// The place of an `Adjustable` stage in a lane's states.
+std::size_t place_of(const engine::Plan& plan, engine::StageId id);
+
 /// A part of a plan, as a state has it.
 struct SavedPart {
   static SavedPart of(const engine::Plan& plan, const engine::PlanPart& part, bool with_streams);

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "feedline/core/errors.h"
 #include "feedline/core/log.h"
 #include "feedline/pipes/internal/exclusions.h"
@@ -17,19 +15,14 @@ engine::PlanPtr exclude_from(const engine::PlanPtr& plan, State& state, const Li
   const std::size_t fresh = added.empty() ? 0 : result->exclusions()->entries().size() - before;
   Position& position = state.position;
   if (fresh == 0 || plan->indexed() || position.at_start()) return result;
-  const auto is_split = [](const LanePosition& lane) { return lane.begun > 0; };
-  if (position.skip_steps > 0 ||
-      (position.lanes && std::ranges::any_of(*position.lanes, is_split))) {
+  if (position.skip_steps > 0 || position.is_inside_group()) {
     throw StateError(
         "exclude would move this state's position, which is right after skip() on a stream, or "
         "inside a batch that was split for equal steps. Use the state of another step.");
   }
   position.excluded_inside += fresh;
-  if (!position.lanes) return result;
   // What had been read ahead may include the records.
-  auto lanes = std::make_shared<std::vector<LanePosition>>(*position.lanes);
-  for (LanePosition& lane : *lanes) lane.mark.forget_beyond();
-  position.lanes = lanes;
+  position.forget_read_ahead();
   return result;
 }
 

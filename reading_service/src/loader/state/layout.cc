@@ -68,12 +68,6 @@ engine::Length kept_length(const engine::Plan& plan, std::uint64_t lanes, const 
   return all.known() && lost ? engine::Length::of(all.count - std::min(*lost, all.count)) : length;
 }
 
-bool is_inside_group(const Position& position) {
-  return position.lanes && std::ranges::any_of(*position.lanes, [](const LanePosition& lane) {
-           return lane.begun > 0;
-         });
-}
-
 /// Under version 1, a lane that had not left its first window saved no position, and so not the
 /// size of `bucketbatch`'s blocks, which depends on the layout.
 void check_first_buckets(const engine::Plan& plan, const Layout& layout, const Position& position) {
@@ -145,7 +139,7 @@ Layout lay_out(const engine::Plan& plan, Uneven uneven, const Ranks& ranks, std:
   layout.splits = has_groups && uneven == Uneven::kBalance && rule.world > 1 && ranks.connect &&
                   !start.owner && !plan.length(layout.lanes).endless();
   layout.spine =
-      layout.splits || (has_groups && is_inside_group(start)) ? plan.groups() : plan.spine();
+      layout.splits || (has_groups && start.is_inside_group()) ? plan.groups() : plan.spine();
   if (!plan.any(&engine::Traits::batching)) {
     // The count in one rank's own position says nothing about what is left for all.
     const Position counted = start.owner ? Position{} : start;
@@ -272,7 +266,7 @@ void check_fit(const engine::Plan& plan, const Layout& layout, const State& stat
         "ranks. To resume on any number, let it yield all items and call sharding_filter().",
         state.lanes, layout.lanes));
   }
-  if (is_inside_group(position) && plan.groups() == engine::kNoStage) {
+  if (position.is_inside_group() && plan.groups() == engine::kNoStage) {
     throw StateError(
         "the state was saved inside a batch that was split for equal steps, so this epoch must end "
         "with no other stage than maps after that batch");

@@ -49,7 +49,7 @@ Value encode_lanes(const std::vector<LanePosition>& lanes) {
   List encoded;
   for (const LanePosition& lane : lanes) {
     // With nothing to pass over, it does not matter what follows the mark.
-    const bool rereads = lane.mark.skip > 0 || lane.begun > 0;
+    const bool rereads = lane.mark.skip > 0 || lane.is_inside_group();
     const engine::Mark mark = rereads ? lane.mark : engine::Mark{lane.mark.from};
     List entry{lane.lane, lane.taken, lane.dry ? Value() : mark.encode(), lane.states, lane.begun};
     // A ledger may let a dry lane start again.
@@ -200,6 +200,7 @@ State decode_fields(const Pipe& pipe, const engine::Plan& plan, const Dict& fiel
                .samples = count_field(fields, "samples"),
                .batches = count_field(fields, "batches")}};
   if (!state.position.at_start()) state.position.version = version.as_int();
+  if (const Value* excluded = details.find("excluded")) state.excluded = *excluded;
   state.lanes = count_field(fields, "lanes");
   if (state.lanes > 0) decode_stream(details, state);
   if (course) follow(*course, strict, details.find("renumbered") != nullptr || !is_same, state);
@@ -210,7 +211,7 @@ State decode_fields(const Pipe& pipe, const engine::Plan& plan, const Dict& fiel
   const bool versions_differ =
       (versions != nullptr ? *versions : Value("")) != Value(plan.versions());
   if (versions_differ && details.find("spent") != nullptr) {
-    return {position.start_of(position.epoch + 1)};
+    return {.position = position.start_of(position.epoch + 1), .excluded = state.excluded};
   }
   if (versions_differ && !position.at_start()) {
     throw StateError(
@@ -226,11 +227,9 @@ State decode_fields(const Pipe& pipe, const engine::Plan& plan, const Dict& fiel
     throw StateError("the state is damaged: its position is outside the pipe");
   }
   const bool had_skips = details.find("skips_errors") != nullptr && !position.at_start();
-  if (!had_skips && plan.options().skip_errors && position.lanes) {
+  if (!had_skips && plan.options().skip_errors) {
     // What had been read ahead may include the sample that is now to be skipped.
-    auto lanes = std::make_shared<std::vector<LanePosition>>(*position.lanes);
-    for (LanePosition& lane : *lanes) lane.mark.forget_beyond();
-    state.position.lanes = lanes;
+    state.position.forget_read_ahead();
   }
   if ((had_skips && !plan.options().skip_errors) ||
       (plan.indexed() && (position.lanes || position.skip_steps > 0))) {
@@ -240,6 +239,17 @@ State decode_fields(const Pipe& pipe, const engine::Plan& plan, const Dict& fiel
 }
 
 }  // namespace
+
+bool Position::is_inside_group() const {
+  return lanes && std::ranges::any_of(*lanes, &LanePosition::is_inside_group);
+}
+
+void Position::forget_read_ahead() {
+  if (!lanes) return;
+  const auto all = std::make_shared<LanePositions::All>(*lanes);
+  for (LanePosition& lane : *all) lane.mark.forget_beyond();
+  lanes = all;
+}
 
 std::string abridged(const std::string& text) {
   constexpr std::size_t kLongest = 200;
@@ -280,11 +290,7 @@ bool began_under_first_release(const engine::Plan& first, const Value& value) {
 
 State decode_state(const Pipe& pipe, const engine::Plan& plan, const Value& value, bool strict) {
   try {
-    const Dict fields = unpacked(value).as_dict();
-    State state = decode_fields(pipe, plan, fields, strict);
-    const Dict details = details_in(fields);
-    if (const Value* excluded = details.find("excluded")) state.excluded = *excluded;
-    return state;
+    return decode_fields(pipe, plan, unpacked(value).as_dict(), strict);
   } catch (const TypeError& wrong) {
     throw StateError(fmt::format("this is no loader's state: {}", wrong.what()));
   }

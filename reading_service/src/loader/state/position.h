@@ -12,6 +12,8 @@
 namespace feedline::loading {
 
 struct LanePosition {
+  bool is_inside_group() const { return begun > 0; }
+
   std::uint64_t lane = 0;
   std::uint64_t taken = 0;
   engine::Mark mark{};
@@ -64,6 +66,10 @@ inline constexpr std::int64_t kStateVersion = 2;
 /// A place between two steps.
 struct Position {
   bool at_start() const { return samples == 0 && skip_steps == 0; }
+  /// Whether it is inside a batch that was split for equal steps.
+  bool is_inside_group() const;
+  /// Has a resume accept other samples after those that were delivered. See `Mark::forget_beyond`.
+  void forget_read_ahead();
   Position start_of(std::uint64_t other_epoch) const {
     return {.seed = seed, .epoch = other_epoch};
   }
