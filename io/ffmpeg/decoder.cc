@@ -8,6 +8,11 @@
 #include "feedline/core/errors.h"
 
 namespace feedline::io::media {
+namespace {
+
+bool is_ac3(AVCodecID id) { return id == AV_CODEC_ID_AC3 || id == AV_CODEC_ID_EAC3; }
+
+}  // namespace
 
 Decoder::Decoder(const AVStream& stream, std::int64_t max_pixels) {
   const AVCodecID id = stream.codecpar->codec_id;
@@ -28,7 +33,7 @@ Decoder::Decoder(const AVStream& stream, std::int64_t max_pixels) {
     // open GOP. Unless it is strict, it guesses how far frames are reordered, and drops some.
     context_->strict_std_compliance = FF_COMPLIANCE_STRICT;
   } else {
-    context_->err_recognition = AV_EF_EXPLODE;
+    context_->err_recognition = AV_EF_EXPLODE | (is_ac3(id) ? AV_EF_CRCCHECK : 0);
   }
   if (code >= 0) code = avcodec_open2(context_.get(), codec, nullptr);
   if (code < 0) {
@@ -37,13 +42,15 @@ Decoder::Decoder(const AVStream& stream, std::int64_t max_pixels) {
 }
 
 bool Decoder::decode(const AVPacket* packet, const std::function<void(const AVFrame&)>& take) {
-  const Complaints quiet;
+  const Complaints complaints;
   // An empty packet would end the stream.
   if (packet != nullptr && packet->size == 0) return true;
   const bool accepted = avcodec_send_packet(context_.get(), packet) >= 0;
   int code = 0;
   while ((code = avcodec_receive_frame(context_.get(), frame_.get())) >= 0) take(*frame_);
   if (packet == nullptr) avcodec_flush_buffers(context_.get());
+  // For a cut or damaged frame, this decoder repeats the last sound and only logs that.
+  if (is_ac3(context_->codec_id) && complaints.any()) return false;
   return accepted && (code == AVERROR(EAGAIN) || code == AVERROR_EOF);
 }
 

@@ -202,6 +202,29 @@ def test_aac_has_pyavs_samples(name):
         decoded(path.read_bytes()[:-3000])
 
 
+@pytest.mark.parametrize("extension", ["aac", "ac3", "eac3"])
+def test_a_raw_stream_that_is_cut_inside_a_frame_is_an_error(extension, tmp_path):
+    source = files.write(tmp_path / "a.wav", encode(voice(24000), "wav", rate=48000))
+    path = ffmpeg(f"-i {source}", tmp_path / f"a.{extension}")
+    with av.open(str(path)) as file:
+        packets = [(packet.pos, packet.size) for packet in file.demux() if packet.size]
+    whole, (start, size) = path.read_bytes(), packets[-1]
+    assert decoded(whole).shape[1] > decoded(whole[:start]).shape[1] > 20000
+    for kept in (20, size // 2, size - 9):
+        for use in (decoded, a.info):
+            with pytest.raises(fl.DataError, match="damaged"):
+                use(whole[: start + kept])
+
+
+@pytest.mark.parametrize("extension", ["ac3", "eac3"])
+def test_a_changed_bit_in_ac3_is_an_error(extension, tmp_path):
+    source = files.write(tmp_path / "a.wav", encode(voice(24000), "wav", rate=48000))
+    data = bytearray(ffmpeg(f"-i {source}", tmp_path / f"a.{extension}").read_bytes())
+    data[len(data) // 2 + 100] ^= 1
+    with pytest.raises(fl.DataError, match="damaged"):
+        decoded(bytes(data))
+
+
 @pytest.mark.parametrize("rate", [16000, 48000])
 def test_opus_in_webm_ends_where_its_recording_does(rate, tmp_path):
     source = files.write(tmp_path / "a.wav", encode(voice(rate), "wav", rate=rate))
