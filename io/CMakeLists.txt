@@ -5,7 +5,7 @@ target_link_libraries(feedline_io PUBLIC feedline_core PRIVATE deps::fmt)
 target_link_libraries(feedline_io PRIVATE deps::hwy deps::jpeg deps::png deps::webp deps::webpdemux)
 
 # Sound.
-target_link_libraries(feedline_io PRIVATE deps::mpg123 deps::sndfile ${CMAKE_DL_LIBS})
+target_link_libraries(feedline_io PRIVATE deps::mpg123 deps::sndfile)
 add_subdirectory(soxr)
 
 # Files and compression.
@@ -16,7 +16,7 @@ target_link_libraries(feedline_io PRIVATE deps::bzip2 deps::isal deps::lzma deps
 target_link_libraries(feedline_io PRIVATE deps::icu deps::icu_detector)
 
 # Remote files.
-target_link_libraries(feedline_io PRIVATE deps::asio deps::curl deps::xxhash Threads::Threads)
+target_link_libraries(feedline_io PRIVATE deps::asio deps::curl deps::xxhash)
 
 # Video and AAC, in a module that is loaded on demand.
 target_link_libraries(feedline_io PRIVATE ${CMAKE_DL_LIBS})

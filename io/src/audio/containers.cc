@@ -8,6 +8,9 @@
 #include <charconv>
 #include <map>
 #include <string>
+#include <utility>
+
+#include "formats/bytes.h"
 
 namespace feedline::io {
 namespace {
@@ -56,7 +59,7 @@ struct SizeField {
   std::uint64_t bytes;
 };
 
-DataChunk measured_data(SoundBytes& bytes, const ChunkLayout& layout, SizeField field,
+DataChunk measured_data(MediaBytes& bytes, const ChunkLayout& layout, SizeField field,
                         std::uint64_t start) {
   const std::uint64_t stated = layout.number(bytes.at(field.offset, field.bytes));
   const std::uint64_t size = stated - std::min(stated, layout.counted_header);
@@ -72,10 +75,11 @@ DataChunk measured_data(SoundBytes& bytes, const ChunkLayout& layout, SizeField 
   for (std::uint64_t i = 0; i < field.bytes; ++i)
     patch += static_cast<char>((present + layout.counted_header) >> (8 * i));
   if (layout.big_endian) std::ranges::reverse(patch);
-  return {layout.format, start, present, {field.offset, patch}};
+  bytes.overlay(field.offset, std::move(patch));
+  return {layout.format, start, present};
 }
 
-DataChunk walk_chunks(SoundBytes& bytes, const ChunkLayout& layout) {
+DataChunk walk_chunks(MediaBytes& bytes, const ChunkLayout& layout) {
   const std::uint64_t header_bytes = layout.name_bytes + layout.size_bytes;
   std::optional<SizeField> long_size;
   bool is_mpeg = false;
@@ -129,7 +133,7 @@ std::string_view ogg_page(std::string_view rest) {
 
 }  // namespace
 
-std::optional<DataChunk> find_data_chunk(SoundBytes& bytes) {
+std::optional<DataChunk> find_data_chunk(MediaBytes& bytes) {
   const std::string head(bytes.at(0, 12));
   for (const ChunkLayout& layout : kChunkLayouts) {
     if (head.starts_with(layout.magic) && has_mark(head, 8, layout.kind))
@@ -138,13 +142,13 @@ std::optional<DataChunk> find_data_chunk(SoundBytes& bytes) {
   return std::nullopt;
 }
 
-void check_au(SoundBytes& bytes) {
+void check_au(MediaBytes& bytes) {
   const std::uint64_t start = big_endian_in(bytes.at(4, 4));
   const std::uint64_t size = big_endian_in(bytes.at(8, 4));
   if (size != 0xffffffff) require_bytes("AU", size, bytes.size() - std::min(start, bytes.size()));
 }
 
-std::int64_t sphere_samples(SoundBytes& bytes) {
+std::int64_t sphere_samples(MediaBytes& bytes) {
   constexpr std::string_view kField = "sample_count -i ";
   const std::string_view header = bytes.at(0, 1024);
   std::int64_t samples = 0;

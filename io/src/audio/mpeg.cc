@@ -22,8 +22,8 @@ constexpr const char* kMpegDecoder = nullptr;
 
 class MpegCodec final : public SoundCodec {
  public:
-  explicit MpegCodec(SoundBytes bytes)
-      : bytes_(std::move(bytes)), frames_(checked_mpeg_frames(bytes_.all())) {
+  explicit MpegCodec(MediaBytes bytes)
+      : bytes_(std::move(bytes)), frames_(checked_mpeg_frames(bytes_.at(0, bytes_.size()))) {
     mpg123_handle* const handle = handle_.get();
     if (handle == nullptr) throw std::bad_alloc();
     check(mpg123_param(handle, MPG123_ADD_FLAGS,
@@ -69,7 +69,7 @@ class MpegCodec final : public SoundCodec {
     return offset < 0 ? -1 : self.place_ = std::min(offset, size);
   }
 
-  SoundBytes bytes_;
+  MediaBytes bytes_;
   std::string_view frames_;
   off_t place_ = 0;
   std::unique_ptr<mpg123_handle, void (*)(mpg123_handle*)> handle_{
@@ -78,8 +78,6 @@ class MpegCodec final : public SoundCodec {
 
 }  // namespace
 
-bool is_mpeg_audio(SoundBytes& bytes) { return find_mpeg_frames(bytes.at(0, 16384)).has_value(); }
-
-SoundCodecPtr mpeg_codec(SoundBytes bytes) { return std::make_unique<MpegCodec>(std::move(bytes)); }
+SoundCodecPtr mpeg_codec(MediaBytes bytes) { return std::make_unique<MpegCodec>(std::move(bytes)); }
 
 }  // namespace feedline::io

@@ -6,8 +6,8 @@
 #include <array>
 #include <cstdint>
 
-#include "audio/sound_bytes.h"
 #include "audio/sound_codec.h"
+#include "formats/bytes.h"
 
 namespace feedline::io {
 namespace {
@@ -102,6 +102,15 @@ bool is_mpeg_trailer(std::string_view rest) {
 }
 
 }  // namespace
+
+std::uint64_t id3_size(std::string_view bytes) {
+  constexpr std::uint64_t kHeader = 10;
+  if (bytes.size() < kHeader || !bytes.starts_with("ID3")) return 0;
+  std::uint64_t size = 0;
+  for (const char seven_bits : bytes.substr(6, 4)) size = size << 7U | (seven_bits & 0x7f);
+  const bool has_footer = (bytes[5] & 0x10) != 0;
+  return size + (has_footer ? 2 : 1) * kHeader;
+}
 
 std::optional<std::size_t> find_mpeg_frames(std::string_view bytes) {
   for (std::size_t at = bytes.find('\xff'); at != bytes.npos; at = bytes.find('\xff', at + 1)) {

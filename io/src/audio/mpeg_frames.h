@@ -2,10 +2,14 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string_view>
 
 namespace feedline::io {
+
+/// The size of the ID3v2 tag that `bytes` starts with, or 0.
+std::uint64_t id3_size(std::string_view bytes);
 
 /// Where the first run of frames in `bytes` begins.
 std::optional<std::size_t> find_mpeg_frames(std::string_view bytes);

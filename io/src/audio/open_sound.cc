@@ -7,13 +7,14 @@
 #include <utility>
 
 #include "audio/containers.h"
+#include "audio/mpeg_frames.h"
 #include "audio/sound_codec.h"
 #include "media/container.h"
 
 namespace feedline::io {
 namespace {
 
-SoundCodecPtr sphere_codec(SoundBytes bytes, double max_seconds) {
+SoundCodecPtr sphere_codec(MediaBytes bytes, double max_seconds) {
   const std::int64_t stated = sphere_samples(bytes);
   SoundCodecPtr codec = sndfile_codec(std::move(bytes), "SPHERE", max_seconds);
   if (codec->info().samples >= stated) return codec;
@@ -23,14 +24,14 @@ SoundCodecPtr sphere_codec(SoundBytes bytes, double max_seconds) {
 }  // namespace
 
 SoundCodecPtr open_sound(const EncodedAudio::Source& source, const AudioOptions& options) {
-  SoundBytes bytes(source);
+  MediaBytes bytes(source);
   if (bytes.size() == 0) throw DataError("the sound file is empty");
   while (const std::uint64_t tag = id3_size(bytes.at(0, 10))) bytes.narrow(tag, bytes.size());
   const std::string head(bytes.at(0, 512));
   const double most = options.max_duration;
 
   if (std::optional<DataChunk> data = find_data_chunk(bytes)) {
-    if (!data->is_mpeg) return sndfile_codec(std::move(bytes), data->format, most, data->patch);
+    if (!data->is_mpeg) return sndfile_codec(std::move(bytes), data->format, most);
     bytes.narrow(data->offset, data->size);
     return mpeg_codec(std::move(bytes));
   }
@@ -41,9 +42,10 @@ SoundCodecPtr open_sound(const EncodedAudio::Source& source, const AudioOptions&
     return sndfile_codec(std::move(bytes), "AU", most);
   }
   const bool is_ogg = head.starts_with("OggS");
-  if (is_ogg && check_ogg(bytes.all())) return sndfile_codec(std::move(bytes), "Ogg", most);
+  if (is_ogg && check_ogg(bytes.at(0, bytes.size())))
+    return sndfile_codec(std::move(bytes), "Ogg", most);
   if (is_ogg || media::is_media_container(head)) return track_codec(std::move(bytes), most);
-  if (is_mpeg_audio(bytes)) return mpeg_codec(std::move(bytes));
+  if (find_mpeg_frames(bytes.at(0, 16384))) return mpeg_codec(std::move(bytes));
   throw DataError(
       "the bytes are no sound file, or only the start of one. WAV, FLAC, Ogg, MP3, AIFF, AU, CAF "
       "and SPHERE are read, and with FFmpeg also AAC, MP4, WebM and Matroska");

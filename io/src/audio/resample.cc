@@ -10,11 +10,11 @@
 #include <algorithm>
 #include <atomic>
 #include <cstring>
-#include <filesystem>
 #include <numeric>
 
 #include "audio/soxr_module.h"
 #include "feedline/core/errors.h"
+#include "feedline/io/internal/libraries.h"
 #include "feedline/io/internal/scratch.h"
 
 namespace feedline::io {
@@ -29,13 +29,10 @@ using Resample = decltype(&feedline_resample);
 Resample load_resampler() {
   static std::atomic<Resample> loaded;  // No lock, which a forked child might find held.
   if (const Resample known = loaded.load()) return known;
-  Dl_info self{};
-  dladdr(reinterpret_cast<void*>(&load_resampler), &self);
-  const auto path = std::filesystem::path(self.dli_fname).replace_filename("libfeedline_soxr.so");
   // Under OMP_PROC_BIND, OpenMP pins the thread that loads it to one core.
   cpu_set_t cores;
   const bool knows_cores = sched_getaffinity(0, sizeof cores, &cores) == 0;
-  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* library = load_beside(load_resampler, "libfeedline_soxr.so");
   if (knows_cores) sched_setaffinity(0, sizeof cores, &cores);
   void* function = library != nullptr ? dlsym(library, "feedline_resample") : nullptr;
   if (function == nullptr) {

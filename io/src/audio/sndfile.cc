@@ -17,8 +17,8 @@ namespace {
 
 class SndfileCodec final : public SoundCodec {
  public:
-  SndfileCodec(SoundBytes bytes, std::string_view format, double max_seconds, HeaderPatch patch)
-      : bytes_(std::move(bytes)), format_(format), patch_(std::move(patch)) {
+  SndfileCodec(MediaBytes bytes, std::string_view format, double max_seconds)
+      : bytes_(std::move(bytes)), format_(format) {
     open();
     info_ = {header_.samplerate, header_.channels, header_.frames};
     if (header_.frames != SF_COUNT_MAX) return;
@@ -107,28 +107,23 @@ class SndfileCodec final : public SoundCodec {
   /// No exception may pass through the library.
   static sf_count_t read_into(void* out, sf_count_t count, void* codec) noexcept {
     try {
-      return self(codec).failure_ ? 0 : self(codec).copy(static_cast<char*>(out), count);
+      return self(codec).failure_ ? 0 : self(codec).copy(static_cast<std::byte*>(out), count);
     } catch (...) {
       self(codec).failure_ = std::current_exception();
       return 0;
     }
   }
 
-  sf_count_t copy(char* out, sf_count_t count) {
-    const std::string_view part = bytes_.at(place_, std::max<sf_count_t>(count, 0));
-    std::ranges::copy(part, out);
-    for (std::size_t i = 0; i < patch_.bytes.size(); ++i) {
-      const std::uint64_t within = patch_.offset + i - place_;
-      if (within < part.size()) out[within] = patch_.bytes[i];
-    }
-    place_ += std::ssize(part);
-    return std::ssize(part);
+  sf_count_t copy(std::byte* out, sf_count_t count) {
+    const auto wanted = static_cast<std::size_t>(std::max<sf_count_t>(count, 0));
+    const auto found = static_cast<sf_count_t>(bytes_.read(place_, {out, wanted}));
+    place_ += found;
+    return found;
   }
 
   const SndfileLibrary& library_ = sndfile_library();
-  SoundBytes bytes_;
+  MediaBytes bytes_;
   std::string_view format_;
-  HeaderPatch patch_;
   sf_count_t place_ = 0;
   std::exception_ptr failure_;
   SF_INFO header_{};
@@ -137,9 +132,8 @@ class SndfileCodec final : public SoundCodec {
 
 }  // namespace
 
-SoundCodecPtr sndfile_codec(SoundBytes bytes, std::string_view format, double max_seconds,
-                            HeaderPatch patch) {
-  return std::make_unique<SndfileCodec>(std::move(bytes), format, max_seconds, std::move(patch));
+SoundCodecPtr sndfile_codec(MediaBytes bytes, std::string_view format, double max_seconds) {
+  return std::make_unique<SndfileCodec>(std::move(bytes), format, max_seconds);
 }
 
 }  // namespace feedline::io

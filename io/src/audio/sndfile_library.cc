@@ -7,24 +7,17 @@
 #include <dlfcn.h>
 #include <mpg123.h>
 
-#include <filesystem>
+#include "feedline/io/internal/libraries.h"
 
 namespace feedline::io {
 namespace {
-
-template <class Function>
-std::filesystem::path library_of(Function* function) {
-  Dl_info found{};
-  return dladdr(reinterpret_cast<void*>(function), &found) != 0 ? found.dli_fname : "";
-}
 
 SndfileLibrary find_sndfile() {
   constexpr const char* kName = "libsndfile.so.1";
   SndfileLibrary calls;
   if (library_of(calls.open).filename() == kName) return calls;
   // Only a path leads past the copy. The installed one lies beside the other decoder.
-  const std::filesystem::path path = library_of(mpg123_new).replace_filename(kName);
-  void* const library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* const library = load_beside(mpg123_new, kName);
   if (library == nullptr) return calls;
   const auto bind = [&]<class Pointer>(Pointer& call, const char* name) {
     call = reinterpret_cast<Pointer>(dlsym(library, name));

@@ -2,14 +2,15 @@
 
 #include <cstdint>
 #include <memory>
-#include <string>
 #include <string_view>
 
-#include "audio/sound_bytes.h"
 #include "feedline/core/errors.h"
 #include "feedline/io/internal/audio.h"
+#include "media/media_bytes.h"
 
 namespace feedline::io {
+
+using media::MediaBytes;
 
 /// One library's decoder for one file. Each method throws DataError.
 class SoundCodec {
@@ -42,22 +43,13 @@ class SoundCodec {
 
 using SoundCodecPtr = std::unique_ptr<SoundCodec>;
 
-/// Bytes for a decoder to see in place of the file's own, at `offset`.
-struct HeaderPatch {
-  std::uint64_t offset = 0;
-  std::string bytes{};
-};
-
 /// What libsndfile reads. `format` is for messages. A file that states no length is decoded to find
 /// it, but only as far as `max_seconds`.
-SoundCodecPtr sndfile_codec(SoundBytes bytes, std::string_view format, double max_seconds,
-                            HeaderPatch patch = {});
+SoundCodecPtr sndfile_codec(MediaBytes bytes, std::string_view format, double max_seconds);
 
-/// Whether frames of MPEG audio, such as MP3, begin near the start.
-bool is_mpeg_audio(SoundBytes& bytes);
-SoundCodecPtr mpeg_codec(SoundBytes bytes);
+SoundCodecPtr mpeg_codec(MediaBytes bytes);
 
-SoundCodecPtr track_codec(SoundBytes bytes, double max_seconds);
+SoundCodecPtr track_codec(MediaBytes bytes, double max_seconds);
 
 /// The codec for whatever format `source` has, once its container has been checked.
 SoundCodecPtr open_sound(const EncodedAudio::Source& source, const AudioOptions& options);

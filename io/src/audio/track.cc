@@ -17,11 +17,12 @@ class TrackCodec final : public SoundCodec {
  public:
   /// Decodes until the length is known. It keeps the first few minutes, so that most files are
   /// decoded only once.
-  TrackCodec(SoundBytes bytes, double max_seconds) : bytes_(std::move(bytes)) {
+  TrackCodec(MediaBytes bytes, double max_seconds) : bytes_(std::move(bytes)) {
     constexpr std::int64_t kMostKept = std::int64_t{1} << 23U;
     const media::FfmpegModule& module = media::ffmpeg_module();
-    const media::Container container = media::examine(bytes_.whole_file());
-    track_ = module.open_sound(bytes_.whole_file(), container);
+    bytes_.widen();  // FFmpeg passes over tags itself.
+    const media::Container container = media::examine(bytes_);
+    track_ = module.open_sound(bytes_, container);
     std::optional<std::int64_t> listed;
     while (!listed) {
       const std::span<const float> piece = track_->read();
@@ -33,7 +34,7 @@ class TrackCodec final : public SoundCodec {
     }
     if (std::ssize(kept_) < info_.samples * info_.channels) {
       kept_ = std::vector<float>();
-      track_ = module.open_sound(bytes_.whole_file(), container);
+      track_ = module.open_sound(bytes_, container);
     }
     unread_ = kept_;
     info_.samples = listed.value_or(info_.samples);
@@ -54,7 +55,7 @@ class TrackCodec final : public SoundCodec {
     return done / info_.channels;
   }
 
-  SoundBytes bytes_;
+  MediaBytes bytes_;
   std::unique_ptr<media::SoundTrack> track_;
   std::vector<float> kept_;
   std::span<const float> unread_;
@@ -62,7 +63,7 @@ class TrackCodec final : public SoundCodec {
 
 }  // namespace
 
-SoundCodecPtr track_codec(SoundBytes bytes, double max_seconds) {
+SoundCodecPtr track_codec(MediaBytes bytes, double max_seconds) {
   return std::make_unique<TrackCodec>(std::move(bytes), max_seconds);
 }
 

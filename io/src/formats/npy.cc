@@ -5,13 +5,13 @@
 #include <algorithm>
 #include <charconv>
 #include <cstring>
-#include <locale>
 
 #include "feedline/core/errors.h"
+#include "feedline/core/internal/surrogates.h"
 #include "feedline/io/internal/compression.h"
 #include "feedline/io/internal/interrupt.h"
+#include "formats/bytes.h"
 #include "formats/sample_budget.h"
-#include "text/encoding.h"
 
 namespace feedline::io {
 namespace {
@@ -29,12 +29,6 @@ class MemoryFile final : public File {
  private:
   const Buffer& bytes_;
 };
-
-std::string read_text(const File& file, std::uint64_t offset, std::size_t size) {
-  std::string text(size, '\0');
-  file.read_at(offset, std::as_writable_bytes(std::span(text)));
-  return text;
-}
 
 /// The header is a Python dict with three fixed keys. This is the text from one's value on.
 std::string_view value_of(std::string_view header, std::string_view key) {
@@ -105,20 +99,14 @@ void expect_size(const NpyHeader& header, std::uint64_t size) {
 Value string_in(std::string_view padded, DType character) {
   const std::size_t used = padded.find_last_not_of('\0') + 1;
   if (character == DType::kUInt8) return Buffer::copy_of(padded.substr(0, used));
-  std::u32string wide((used + 3) / 4, 0);
-  padded.copy(reinterpret_cast<char*>(wide.data()), 4 * wide.size());
-  std::u8string narrow(4 * wide.size(), 0);
-  using Converter = std::codecvt<char32_t, char8_t, std::mbstate_t>;
-  std::mbstate_t state{};
-  const char32_t* read = nullptr;
-  char8_t* written = nullptr;
-  const auto result = std::use_facet<Converter>(std::locale::classic())
-                          .out(state, wide.data(), wide.data() + wide.size(), read, narrow.data(),
-                               narrow.data() + narrow.size(), written);
-  const std::string_view text(reinterpret_cast<const char*>(narrow.data()),
-                              written - narrow.data());
-  if (result == Converter::error || !is_utf8(text)) {
-    throw DataError("a string in the array is not valid Unicode; save it as bytes, with dtype 'S'");
+  std::string text;
+  for (std::size_t at = 0; at < used; at += sizeof(char32_t)) {
+    const auto point = number_at<char32_t>(padded, at);
+    if (point > U'\U0010ffff' || is_surrogate(point)) {
+      throw DataError(
+          "a string in the array is not valid Unicode; save it as bytes, with dtype 'S'");
+    }
+    append_code_point(point, text);
   }
   return text;
 }
@@ -192,7 +180,7 @@ bool is_npy(std::string_view head) { return head.starts_with("\x93NUMPY"); }
 NpyHeader read_npy_header(const File& file, std::uint64_t size) {
   constexpr std::uint32_t kLongestHeader = 1U << 20U;
   constexpr std::size_t kMostDimensions = 64;  // as in NumPy
-  const std::string head = read_text(file, 0, std::min<std::uint64_t>(size, 256));
+  const std::string head = read_bytes(file, 0, std::min<std::uint64_t>(size, 256));
   if (compression_of(head) != Compression::kNone || head.starts_with("PK")) {
     throw DataError("the file is compressed or an .npz archive; unpack it to .npy first");
   }
@@ -200,13 +188,12 @@ NpyHeader read_npy_header(const File& file, std::uint64_t size) {
     throw DataError("this is no .npy file, or it is cut short");
   const std::size_t length_size = head[6] == 1 ? 2 : 4;
   const std::size_t start = 8 + length_size;
-  std::uint32_t length = 0;
-  std::memcpy(&length, &head[8], length_size);
+  const std::uint64_t length = little_endian_in(head.substr(8, length_size));
   NpyHeader header{.spec = {}, .data_offset = start + length};
   if (header.data_offset > size) throw DataError("the file is cut short in its .npy header");
   if (length > kLongestHeader) bad_header();
   const std::string text = header.data_offset <= head.size() ? head.substr(start, length)
-                                                             : read_text(file, start, length);
+                                                             : read_bytes(file, start, length);
   parse_type(value_of(text, "descr"), header);
   header.fortran_order = value_of(text, "fortran_order").starts_with("True");
   header.spec.shape = parse_shape(value_of(text, "shape"));

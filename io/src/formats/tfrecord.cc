@@ -6,6 +6,7 @@
 
 #include "feedline/io/internal/formats.h"
 #include "files/buffered_input.h"
+#include "formats/bytes.h"
 #include "formats/example.h"
 
 namespace feedline::io {
@@ -18,13 +19,6 @@ constexpr std::size_t kLengthSize = 8;
 constexpr std::size_t kChecksumSize = 4;
 constexpr std::size_t kHeaderSize = kLengthSize + kChecksumSize;
 
-template <class T>
-T load(std::string_view bytes) {
-  T number = 0;
-  bytes.copy(reinterpret_cast<char*>(&number), sizeof number);
-  return number;
-}
-
 /// Whether `bytes` end in the masked CRC-32C of what comes before.
 bool is_intact(std::string_view bytes) {
   std::uint32_t crc = ~0U;
@@ -34,7 +28,7 @@ bool is_intact(std::string_view bytes) {
                       static_cast<int>(size), crc);
     bytes.remove_prefix(size);
   }
-  return std::rotr(~crc, 15) + 0xa282ead8U == load<std::uint32_t>(bytes);
+  return std::rotr(~crc, 15) + 0xa282ead8U == number_at<std::uint32_t>(bytes);
 }
 
 /// A record's length may look like a compressor's signature, so its checksum is tested first.
@@ -64,7 +58,7 @@ class TFRecordReader final : public RecordReader {
     }
     // No file is as long as the cap, which keeps the sums from wrapping.
     const std::uint64_t size =
-        std::min(load<std::uint64_t>(input_.window()), std::uint64_t{1} << 62U);
+        std::min(number_at<std::uint64_t>(input_.window()), std::uint64_t{1} << 62U);
     input_.drop(kHeaderSize);
     Record record{.number = next_.count + 1};
     record.end = {record.number, input_.offset() + size + kChecksumSize};

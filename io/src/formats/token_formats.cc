@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <span>
 #include <string>
 #include <vector>
 
 #include "feedline/core/errors.h"
+#include "formats/bytes.h"
 
 namespace feedline::io {
 namespace {
@@ -19,13 +19,6 @@ constexpr std::string_view kMegatronMagic{"MMIDIDX\0\0", 9};
 constexpr std::string_view kLazyMegatronMagic{"TNTIDX\0\0", 8};
 /// The magic, a version, the type's code, and the numbers of sequences and of marks.
 constexpr std::size_t kMegatronHeaderSize = 9 + 8 + 1 + 8 + 8;
-
-template <class T>
-T number_in(std::string_view bytes, std::size_t at) {
-  T number;
-  std::memcpy(&number, bytes.data() + at, sizeof number);
-  return number;
-}
 
 template <class T>
 std::vector<T> entries_at(const File& file, std::uint64_t offset, std::uint64_t count) {
@@ -61,8 +54,8 @@ std::optional<TokenRun> llmc_tokens(std::string_view head, std::uint64_t size) {
   constexpr std::int32_t kLlama3 = 20240801;
   constexpr std::int32_t kEvaluation = 20240522;
   if (head.size() < 12) return std::nullopt;
-  const auto magic = number_in<std::int32_t>(head, 0);
-  const auto version = number_in<std::int32_t>(head, 4);
+  const auto magic = number_at<std::int32_t>(head, 0);
+  const auto version = number_at<std::int32_t>(head, 4);
   if (magic == kEvaluation && version == 1) {
     throw DataError("the file holds llm.c's questions for an evaluation, not a run of tokens");
   }
@@ -72,7 +65,7 @@ std::optional<TokenRun> llmc_tokens(std::string_view head, std::uint64_t size) {
         "the file has llm.c's header in version {}, but only versions 1 and 7 are known", version));
   }
   const TokenRun run{version == 1 ? DType::kUInt16 : DType::kUInt32, kHeaderSize,
-                     number_in<std::uint32_t>(head, 8)};
+                     number_at<std::uint32_t>(head, 8)};
   if (const std::uint64_t expected = run.offset + run.count * item_size(run.dtype);
       size != expected) {
     throw DataError(fmt::format(
@@ -88,8 +81,8 @@ bool is_megatron_index(std::string_view head) {
 
 MegatronIndex::MegatronIndex(const File& idx, std::uint64_t idx_size, std::uint64_t bin_size)
     : bin_size_(bin_size) {
-  std::string head(std::min<std::uint64_t>(idx_size, kMegatronHeaderSize), '\0');
-  idx.read_at(0, std::as_writable_bytes(std::span(head)));
+  const std::string head =
+      read_bytes(idx, 0, std::min<std::uint64_t>(idx_size, kMegatronHeaderSize));
   if (head.starts_with(kLazyMegatronMagic)) {
     throw DataError(
         "the index has Megatron's retired lazy format. Write it with --dataset-impl mmap, or read "
@@ -99,12 +92,12 @@ MegatronIndex::MegatronIndex(const File& idx, std::uint64_t idx_size, std::uint6
     throw DataError("the file is no Megatron index: it does not start with MMIDIDX");
   }
   if (head.size() < kMegatronHeaderSize) throw DataError("the index is cut short in its header");
-  if (const auto version = number_in<std::uint64_t>(head, 9); version != 1) {
+  if (const auto version = number_at<std::uint64_t>(head, 9); version != 1) {
     throw DataError(fmt::format("the index has version {}, but only version 1 is known", version));
   }
-  dtype_ = megatron_dtype(number_in<std::uint8_t>(head, 17));
-  sequences_ = number_in<std::uint64_t>(head, 18);
-  marks_ = number_in<std::uint64_t>(head, 26);
+  dtype_ = megatron_dtype(number_at<std::uint8_t>(head, 17));
+  sequences_ = number_at<std::uint64_t>(head, 18);
+  marks_ = number_at<std::uint64_t>(head, 26);
 
   // A multimodal index ends with one more byte for each sequence.
   const std::uint64_t size = marks_at() + marks_ * 8;

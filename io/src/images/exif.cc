@@ -1,8 +1,9 @@
 #include "images/exif.h"
 
 #include <cstddef>
-#include <cstdint>
 #include <utility>
+
+#include "formats/bytes.h"
 
 namespace feedline::io {
 
@@ -17,11 +18,8 @@ int exif_orientation(std::string_view exif) {
 
   // A number beyond the end reads as 0, which is no tag, no count and no orientation.
   const auto number = [&](std::size_t at, std::size_t size) {
-    std::size_t value = 0;
-    for (std::size_t i = 0; i < size && at + size <= exif.size(); ++i) {
-      value = value << 8U | static_cast<std::uint8_t>(exif[at + (big_endian ? i : size - 1 - i)]);
-    }
-    return value;
+    const std::string_view digits = at + size <= exif.size() ? exif.substr(at, size) : "";
+    return big_endian ? big_endian_in(digits) : little_endian_in(digits);
   };
   const std::size_t directory = number(4, 4);
   for (std::size_t i = 0, count = number(directory, 2); i < count; ++i) {

@@ -73,8 +73,7 @@ std::unique_ptr<ImageCodec> foreign_codec(std::string_view bytes, const ImageOpt
   if (decoder == nullptr) {
     throw DataError(
         fmt::format("Decode reads {} through Pillow, which needs Python. In C++, decode it in a "
-                    "map of your own, "
-                    "or convert the images to PNG",
+                    "map of your own, or convert the images to PNG",
                     format));
   }
   return std::make_unique<DecodedPixels>(decoder(bytes, format, options));

@@ -9,6 +9,7 @@
 
 #include "feedline/core/errors.h"
 #include "feedline/io/internal/scratch.h"
+#include "formats/bytes.h"
 #include "images/channels.h"
 #include "images/codec.h"
 #include "images/exif.h"
@@ -35,35 +36,11 @@ std::unique_ptr<ImageCodec> codec_for(std::string_view bytes, const ImageOptions
   SeekCache* cache = options.seek_cache.get();
   if (bytes.starts_with("\xff\xd8")) return jpeg_codec(bytes, huffman::enabled(), cache);
   if (bytes.starts_with("\x89PNG")) return png_codec(bytes, options.mode == ImageMode::kUnchanged);
-  if (bytes.starts_with("RIFF") && bytes.size() >= 12 && bytes.substr(8, 4) == "WEBP") {
-    return webp_codec(bytes);
-  }
+  if (bytes.starts_with("RIFF") && has_mark(bytes, 8, "WEBP")) return webp_codec(bytes);
   if (auto codec = foreign_codec(bytes, options)) return codec;
   throw DataError(
       fmt::format("expected a JPEG, PNG, WebP, AVIF, BMP, GIF, PPM or TIFF image, but found {}",
                   describe(bytes)));
-}
-
-/// Writes a stored plane upright.
-template <class T>
-void turn_plane(const Turn& turn, const T* in, std::ptrdiff_t height, std::ptrdiff_t width,
-                T* out) {
-  if (turn.mirrors_rows) in += (height - 1) * width;
-  if (turn.mirrors_columns) in += width - 1;
-  std::ptrdiff_t row_step = turn.mirrors_rows ? -width : width;
-  std::ptrdiff_t column_step = turn.mirrors_columns ? -1 : 1;
-  if (turn.transposes) {
-    std::swap(height, width);
-    std::swap(row_step, column_step);
-  }
-  // Narrow strips keep a transposition's reads in the cache.
-  constexpr std::ptrdiff_t kStrip = 64;
-  for (std::ptrdiff_t left = 0; left < width; left += kStrip) {
-    const std::ptrdiff_t right = std::min(left + kStrip, width);
-    for (std::ptrdiff_t y = 0; y < height; ++y) {
-      for (auto x = left; x < right; ++x) out[y * width + x] = in[y * row_step + x * column_step];
-    }
-  }
 }
 
 /// Decodes an image whose elements have the size of T.
@@ -84,8 +61,8 @@ void decode_deep(ImageCodec& codec, const Turn& turn, Tensor& out) {
     }
   });
   for (std::int64_t at = 0; at < shape[0] * plane_size; at += plane_size) {
-    turn_plane(turn, planes.as<T>() + at, stored.height, stored.width,
-               reinterpret_cast<T*>(out.storage().data()) + at);
+    turn.make_upright(planes.as<T>() + at, stored.height, stored.width,
+                      reinterpret_cast<T*>(out.storage().data()) + at);
   }
 }
 
@@ -138,7 +115,7 @@ void EncodedImage::decode(const Region& region, std::uint8_t* out) {
   const Scratch planes(plane_size * channels_);
   read_planes(planes.as<std::uint8_t>());
   for (std::size_t at = 0; at < plane_size * channels_; at += plane_size) {
-    turn_plane(turn, planes.as<std::uint8_t>() + at, stored.height, stored.width, out + at);
+    turn.make_upright(planes.as<std::uint8_t>() + at, stored.height, stored.width, out + at);
   }
 }
 

@@ -134,6 +134,21 @@ TablePtr SavedIndex::get(const std::function<bool(const Table&)>& is_current,
 
 void SavedIndex::discard() const { ::unlink(file_.c_str()); }
 
+TablePtr index_of_file(const FileInfo& file, std::string_view format, std::once_flag& settled,
+                       const StampedBuild& build) {
+  const bool remote = is_url(file.path);
+  // Nothing would show that such a file has changed.
+  if (remote && file.version.empty()) return build({});
+  const auto stamp = [&] {
+    return remote ? fmt::format("{} {}", file.size, file.version) : stamp_of(file.path);
+  };
+  const auto is_current = [&](const Table& table) { return table.summary().text() == stamp(); };
+  return SavedIndex(file.path, format).get(is_current, [&] {
+    if (!remote) std::call_once(settled, let_stamps_settle);
+    return build(stamp());
+  });
+}
+
 std::string stamp_of(const std::string& path) {
   struct stat status{};
   return status_of(path, status) ? stamp_of(status) : "";

@@ -4,9 +4,11 @@
 
 #include <filesystem>
 #include <functional>
+#include <mutex>
 #include <string>
 #include <string_view>
 
+#include "feedline/io/internal/file.h"
 #include "index/table.h"
 
 namespace feedline::io {
@@ -30,6 +32,14 @@ class SavedIndex {
 
   std::filesystem::path file_;  // empty if the user has no cache
 };
+
+/// Makes a file's table, whose summary must start with `stamp`.
+using StampedBuild = std::function<TablePtr(const std::string& stamp)>;
+
+/// The index of one file, which is built again when the file has changed. Files that are indexed
+/// together share `settled`, so that they wait for the clock only once.
+TablePtr index_of_file(const FileInfo& file, std::string_view format, std::once_flag& settled,
+                       const StampedBuild& build);
 
 /// Changes whenever the local file does, or the entries of the folder. Empty if there is none.
 std::string stamp_of(const std::string& path);

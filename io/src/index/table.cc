@@ -4,9 +4,9 @@
 #include <protozero/varint.hpp>
 
 #include <algorithm>
-#include <cstring>
 
 #include "feedline/core/internal/digest.h"
+#include "formats/bytes.h"
 #include "index/varint.h"
 
 namespace feedline::io {
@@ -16,9 +16,7 @@ constexpr std::size_t kWord = sizeof(std::uint64_t);
 
 /// The number that starts `words` words before the end of `block`.
 std::uint64_t word_from_end(std::string_view block, std::uint64_t words) {
-  std::uint64_t number = 0;
-  std::memcpy(&number, block.data() + block.size() - words * kWord, kWord);
-  return number;
+  return number_at<std::uint64_t>(block, block.size() - words * kWord);
 }
 
 }  // namespace

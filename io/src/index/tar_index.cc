@@ -151,14 +151,8 @@ std::vector<TarIndex> TarIndex::open(const std::vector<FileInfo>& files) {
   std::vector<TablePtr> tables(files.size());
   std::once_flag settled;
   for_each_in_parallel(files, [&](std::size_t i) {
-    const FileInfo& file = files[i];
-    const auto is_current = [&](const Table& table) {
-      return table.summary().text() == stamp_of(file.path);
-    };
-    tables[i] = SavedIndex(file.path, "tar1").get(is_current, [&] {
-      std::call_once(settled, let_stamps_settle);
-      return TarScan(file).run(stamp_of(file.path));
-    });
+    tables[i] = index_of_file(files[i], "tar1", settled,
+                              [&](const auto& stamp) { return TarScan(files[i]).run(stamp); });
   });
   std::vector<TarIndex> indexes;
   indexes.reserve(files.size());

@@ -24,9 +24,8 @@ namespace {
 /// Finding a record unpacks half a row. A row costs about 18 bytes beside its extents.
 constexpr std::uint64_t kExtentsPerRow = 16;
 
-TablePtr build_text_table(const FileInfo& file, const TextFormat& format,
-                          std::uint64_t piece_size) {
-  const std::string stamp = stamp_of(file.path);
+TablePtr build_text_table(const FileInfo& file, const TextFormat& format, std::uint64_t piece_size,
+                          const std::string& stamp) {
   Table::Builder table;
   ExtentWriter extents;
   std::uint64_t records = 0;
@@ -51,16 +50,12 @@ std::vector<TextIndex> TextIndex::open(const std::vector<FileInfo>& files, const
   std::once_flag settled;
   for_each_in_parallel(files, [&](std::size_t i) {
     const FileInfo& file = files[i];
-    const auto is_current = [&](const Table& table) {
-      return table.summary().text() == stamp_of(file.path);
-    };
     // Readers take hints from the name, which a link to the file need not share.
     const std::string variant = fmt::format("{}|{}|{}|{}", format.settings, format.encoding,
                                             format.max_record_bytes, extension_of(file.name));
-    const SavedIndex saved(file.path, Digest().add_text(variant).hex() + ".text1");
-    tables[i] = saved.get(is_current, [&] {
-      std::call_once(settled, let_stamps_settle);
-      return build_text_table(file, format, piece_size);
+    const std::string name = Digest().add_text(variant).hex() + ".text1";
+    tables[i] = index_of_file(file, name, settled, [&](const auto& stamp) {
+      return build_text_table(file, format, piece_size, stamp);
     });
   });
   std::vector<TextIndex> indexes;

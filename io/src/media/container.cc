@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "feedline/core/errors.h"
+#include "formats/bytes.h"
 
 namespace feedline::io::media {
 namespace {
@@ -18,18 +19,6 @@ namespace {
 using namespace std::string_view_literals;
 
 constexpr std::string_view kEbml = "\x1a\x45\xdf\xa3";
-
-std::string text_at(MediaBytes& bytes, std::uint64_t offset, std::size_t size) {
-  std::string text(size, '\0');
-  text.resize(bytes.read(offset, std::as_writable_bytes(std::span(text))));
-  return text;
-}
-
-std::uint64_t big_endian(std::string_view digits) {
-  std::uint64_t number = 0;
-  for (const unsigned char digit : digits) number = number << 8U | digit;
-  return number;
-}
 
 bool is_among(std::string_view name, std::initializer_list<std::string_view> names) {
   return std::ranges::find(names, name) != names.end();
@@ -40,9 +29,7 @@ bool is_mp4(std::string_view head) {
          is_among(head.substr(4, 4), {"ftyp", "moov", "mdat", "styp", "free", "wide", "skip"});
 }
 
-bool is_avi(std::string_view head) {
-  return head.size() >= 12 && head.starts_with("RIFF") && head.substr(8, 4) == "AVI ";
-}
+bool is_avi(std::string_view head) { return head.starts_with("RIFF") && has_mark(head, 8, "AVI "); }
 
 void require_room(const MediaBytes& bytes, std::uint64_t offset, std::uint64_t size) {
   if (size <= bytes.size() - offset) return;
@@ -59,9 +46,9 @@ struct Box {
 
 std::optional<Box> box_at(MediaBytes& bytes, std::uint64_t offset, std::uint64_t end) {
   if (end - offset < 8) return std::nullopt;
-  const std::string head = text_at(bytes, offset, 16);
-  Box box{head.substr(4, 4), 8, big_endian(head.substr(0, 4))};
-  if (box.size == 1) box = {box.type, 16, big_endian(head.substr(8))};
+  const std::string_view head = bytes.at(offset, 16);
+  Box box{std::string(head.substr(4, 4)), 8, big_endian_in(head.substr(0, 4))};
+  if (box.size == 1) box = {box.type, 16, big_endian_in(head.substr(8))};
   if (box.size == 0) box.size = end - offset;
   return box.size >= box.header ? std::optional(box) : std::nullopt;
 }
@@ -86,8 +73,8 @@ void hide_sound_tracks(MediaBytes& bytes, Extent movie) {
   for (int i = 0; i < kMostHidden && (track = find_box(bytes, movie, "trak")); ++i) {
     const auto media = find_box(bytes, *track, "mdia");
     const auto handler = media ? find_box(bytes, *media, "hdlr") : std::nullopt;
-    const bool is_sound = handler && text_at(bytes, handler->first + 8, 4) == "soun";
-    if (is_sound && text_at(bytes, track->first - 4, 4) == "trak")
+    const bool is_sound = handler && bytes.at(handler->first + 8, 4) == "soun";
+    if (is_sound && bytes.at(track->first - 4, 4) == "trak")
       bytes.overlay(track->first - 4, "skip");
     movie.first = track->second;
   }
@@ -103,7 +90,7 @@ std::uint64_t claimed_packets(MediaBytes& bytes, std::uint64_t offset, std::uint
     if (depth < 8 && is_among(box->type, {"trak", "mdia", "minf", "stbl", "traf"})) {
       count += claimed_packets(bytes, inside, offset, depth + 1);
     } else if (is_among(box->type, {"stsz", "stz2", "trun"})) {
-      count += big_endian(text_at(bytes, inside + (box->type == "trun" ? 4 : 8), 4));
+      count += big_endian_in(bytes.at(inside + (box->type == "trun" ? 4 : 8), 4));
     }
   }
   return count;
@@ -113,13 +100,13 @@ std::uint64_t claimed_packets(MediaBytes& bytes, std::uint64_t offset, std::uint
 std::pair<std::uint64_t, std::size_t> indexed_fragments(MediaBytes& bytes, std::uint64_t offset,
                                                         const Box& box) {
   constexpr std::size_t kEntry = 12;
-  const std::string body =
-      text_at(bytes, offset + box.header, std::min<std::uint64_t>(box.size - box.header, 1 << 20));
+  const std::string_view body =
+      bytes.at(offset + box.header, std::min<std::uint64_t>(box.size - box.header, 1 << 20));
   std::uint64_t size = 0;
   std::size_t count = 0;
   for (std::size_t at = body.starts_with('\0') ? 24 : 32; at + kEntry <= body.size();
        at += kEntry) {
-    size += big_endian(std::string_view(body).substr(at, 4)) & 0x7fffffffU;
+    size += big_endian_in(body.substr(at, 4)) & 0x7fffffffU;
     ++count;
   }
   return {size, count};
@@ -161,11 +148,11 @@ Container examine_mp4(MediaBytes& bytes, bool sound) {
 void examine_matroska(MediaBytes& bytes) {
   std::uint64_t offset = 0;
   for (const std::string_view name : {kEbml, "\x18\x53\x80\x67"sv}) {
-    const std::string head = text_at(bytes, offset, 12);
+    const std::string_view head = bytes.at(offset, 12);
     if (head.size() < 12 || !head.starts_with(name) || head[4] == 0) return;
     const int length = std::countl_zero(static_cast<unsigned char>(head[4])) + 1;
     const std::uint64_t open = (std::uint64_t{1} << (7 * length)) - 1;
-    const std::uint64_t size = big_endian(head.substr(4, length)) & open;
+    const std::uint64_t size = big_endian_in(head.substr(4, length)) & open;
     if (size == open) return;
     require_room(bytes, offset, 4 + length + size);
     offset += 4 + length + size;
@@ -173,14 +160,14 @@ void examine_matroska(MediaBytes& bytes) {
 }
 
 void examine_avi(const MediaBytes& bytes, std::string_view head) {
-  const std::uint64_t size = big_endian(std::string(head.rend() - 8, head.rend() - 4));
+  const std::uint64_t size = little_endian_in(head.substr(4, 4));
   if (size != 0xffffffff) require_room(bytes, 0, size);
 }
 
 }  // namespace
 
 Container examine(MediaBytes& bytes, bool sound) {
-  const std::string head = text_at(bytes, 0, 12);
+  const std::string head(bytes.at(0, 12));
   if (head.empty()) throw DataError("the file is empty");
   if (is_mp4(head)) return examine_mp4(bytes, sound);
   if (head.starts_with(kEbml)) {
@@ -195,7 +182,7 @@ bool is_media_container(std::string_view bytes) {
   constexpr std::size_t kTransportPacket = 188;
   constexpr std::array kStarts{kEbml,        "FLV"sv,          "\x30\x26\xb2\x75"sv,
                                "\x0b\x77"sv, "\0\0\x01\xba"sv, "#!AMR"sv};
-  const bool is_aac = bytes.size() >= 2 && (big_endian(bytes.substr(0, 2)) & 0xfff6U) == 0xfff0;
+  const bool is_aac = bytes.size() >= 2 && (big_endian_in(bytes.substr(0, 2)) & 0xfff6U) == 0xfff0;
   const bool is_transport_stream = bytes.size() > 2 * kTransportPacket && bytes[0] == 'G' &&
                                    bytes[kTransportPacket] == 'G' &&
                                    bytes[2 * kTransportPacket] == 'G';

@@ -3,18 +3,14 @@
 #include <dlfcn.h>
 #include <fmt/core.h>
 
-#include <filesystem>
-
 #include "feedline/core/errors.h"
+#include "feedline/io/internal/libraries.h"
 
 namespace feedline::io::media {
 namespace {
 
 const FfmpegModule& load_ffmpeg() {
-  Dl_info self{};
-  dladdr(reinterpret_cast<void*>(&load_ffmpeg), &self);
-  const auto path = std::filesystem::path(self.dli_fname).replace_filename("libfeedline_ffmpeg.so");
-  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* library = load_beside(load_ffmpeg, "libfeedline_ffmpeg.so");
   const void* module = library != nullptr ? dlsym(library, "feedline_ffmpeg_module") : nullptr;
   if (module != nullptr) return *static_cast<const FfmpegModule*>(module);
   throw DataError(

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <utility>
 
+#include "feedline/core/errors.h"
 #include "feedline/io/internal/interrupt.h"
 
 namespace feedline::io::media {
@@ -19,11 +20,38 @@ constexpr std::size_t kMostHeldLocal = 256 << 10;
 
 }  // namespace
 
-MediaBytes::MediaBytes(FileInfo file) : size_(file.size), info_(std::move(file)) {}
+MediaBytes::MediaBytes(const std::variant<std::string_view, FileInfo>& source) {
+  if (const auto* file = std::get_if<FileInfo>(&source)) {
+    info_ = *file;
+  } else {
+    memory_ = std::get<std::string_view>(source);
+    info_.size = memory_.size();
+  }
+  widen();
+}
+
+void MediaBytes::narrow(std::uint64_t offset, std::uint64_t size) {
+  offset = std::min(offset, size_);
+  start_ += offset;
+  size_ = std::min(size, size_ - offset);
+}
+
+std::string_view MediaBytes::at(std::uint64_t offset, std::uint64_t count) {
+  if (offset >= size_) return {};
+  count = std::min(count, size_ - offset);
+  if (info_.path.empty() && overlays_.empty()) return memory_.substr(start_ + offset, count);
+  // Only these formats are read at once.
+  constexpr std::uint64_t kMostAtOnce = std::uint64_t{2} << 30U;
+  if (count > kMostAtOnce) throw DataError("an MP3 or Ogg file may have at most 2 GiB");
+  last_read_.resize(count);
+  read(offset, std::as_writable_bytes(std::span(last_read_)));
+  return last_read_;
+}
 
 std::size_t MediaBytes::read(std::uint64_t offset, std::span<std::byte> out) {
   if (offset >= size_) return 0;
   out = out.first(std::min<std::uint64_t>(out.size(), size_ - offset));
+  offset += start_;
   if (info_.path.empty()) {
     std::memcpy(out.data(), memory_.data() + offset, out.size());
   } else {
@@ -66,7 +94,7 @@ const MediaBytes::Block& MediaBytes::block_at(std::uint64_t offset, std::size_t 
     held_ -= blocks_.back().bytes.size();
     blocks_.pop_back();
   }
-  Block block{offset, Buffer::allocate(std::min(size, size_ - offset))};
+  Block block{offset, Buffer::allocate(std::min(size, info_.size - offset))};
   if (!file_) file_ = open_file(info_);
   file_->read_at(offset, block.bytes.span());
   held_ += block.bytes.size();
@@ -77,6 +105,7 @@ const MediaBytes::Block& MediaBytes::block_at(std::uint64_t offset, std::size_t 
 
 void MediaBytes::rest() noexcept {
   file_.reset();
+  std::string().swap(last_read_);
   blocks_.clear();
   held_ = run_ = run_end_ = 0;
 }

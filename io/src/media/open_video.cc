@@ -18,7 +18,7 @@ constexpr double kLongSeconds = 30;
 
 OpenVideo::OpenVideo(const VideoSource& source, const VideoLimits& limits)
     : limits_(limits),
-      bytes_(std::visit([](const auto& each) { return MediaBytes(each); }, source)),
+      bytes_(source),
       container_(examine(bytes_, false)),
       track_(ffmpeg_module().open_video(bytes_, container_)) {
   const VideoTrack::Facts& facts = track_->facts();

@@ -56,26 +56,6 @@ ColorMatrix matrix_of(const Picture& picture) {
   return matrix;
 }
 
-/// Writes one plane from `in` to `out`, whose size is `upright`'s, a tile at a time.
-void make_upright(const Turn& turn, const std::uint8_t* in, const Region& stored,
-                  const Region& upright, std::uint8_t* out) {
-  constexpr int kTile = 64;
-  const std::ptrdiff_t down = turn.mirrors_rows ? -stored.width : stored.width;
-  const std::ptrdiff_t across = turn.mirrors_columns ? -1 : 1;
-  in += std::max<std::ptrdiff_t>(-down, 0) * (stored.height - 1) +
-        (turn.mirrors_columns ? stored.width - 1 : 0);
-  const std::ptrdiff_t per_row = turn.transposes ? across : down;
-  const std::ptrdiff_t per_column = turn.transposes ? down : across;
-  for (int first = 0; first < upright.width; first += kTile) {
-    const int count = std::min(kTile, upright.width - first);
-    for (std::ptrdiff_t y = 0; y < upright.height; ++y) {
-      const std::uint8_t* from = in + y * per_row + first * per_column;
-      std::uint8_t* to = out + y * upright.width + first;
-      for (int x = 0; x < count; ++x) to[x] = from[x * per_column];
-    }
-  }
-}
-
 }  // namespace
 }  // namespace media
 
@@ -96,7 +76,7 @@ void VideoFrame::read(const Region& region, std::uint8_t* out) const {
   const Scratch planes(3 * plane);
   media::convert_colors(picture_, matrix, stored, planes.as<std::uint8_t>());
   for (std::size_t at = 0; at < 3 * plane; at += plane) {
-    media::make_upright(turn, planes.as<std::uint8_t>() + at, stored, region, out + at);
+    turn.make_upright(planes.as<std::uint8_t>() + at, stored.height, stored.width, out + at);
   }
 }
 

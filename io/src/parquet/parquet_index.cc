@@ -1,12 +1,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstring>
 #include <mutex>
 #include <utility>
 
 #include "feedline/io/internal/interrupt.h"
 #include "feedline/io/internal/parquet.h"
+#include "formats/bytes.h"
 #include "index/index_cache.h"
 #include "index/parallel.h"
 #include "parquet/footer.h"
@@ -30,17 +30,14 @@ std::string read_footer(const FileInfo& info) {
   std::string tail;
   const auto extend_to = [&](std::uint64_t size) {
     const std::size_t more = size - std::min<std::uint64_t>(size, tail.size());
-    if (more == 0) return;
-    tail.insert(0, more, '\0');
-    file->read_at(info.size - size, std::as_writable_bytes(std::span(tail.data(), more)));
+    if (more > 0) tail.insert(0, read_bytes(*file, info.size - size, more));
   };
   extend_to(std::min(info.size, kFirstGuess));
   if (tail.ends_with("PARE")) throw DataError("the Parquet file is encrypted");
   if (tail.size() < kTrailerBytes || !tail.ends_with(footer::kMagic)) {
     throw DataError("the file has no Parquet footer, so it is cut short or of another format");
   }
-  std::uint32_t size = 0;
-  std::memcpy(&size, &tail[tail.size() - kTrailerBytes], sizeof size);
+  const auto size = number_at<std::uint32_t>(tail, tail.size() - kTrailerBytes);
   if (size > info.size - kTrailerBytes) throw DataError("the Parquet footer outgrows its file");
   extend_to(size + kTrailerBytes);
   return tail.substr(tail.size() - kTrailerBytes - size, size);
@@ -79,20 +76,6 @@ TablePtr index_footer(const FileInfo& info, const std::string& stamp) {
   return std::move(builder).finish(RowWriter().text(stamp).text(file.encode()));
 }
 
-TablePtr saved_footer(const FileInfo& file, std::once_flag& settled) {
-  const bool remote = is_url(file.path);
-  // Nothing would show that such a file has changed.
-  if (remote && file.version.empty()) return index_footer(file, {});
-  const auto stamp = [&] {
-    return remote ? fmt::format("{} {}", file.size, file.version) : stamp_of(file.path);
-  };
-  const auto is_current = [&](const Table& table) { return table.summary().text() == stamp(); };
-  return SavedIndex(file.path, "parquet1").get(is_current, [&] {
-    if (!remote) std::call_once(settled, let_stamps_settle);
-    return index_footer(file, stamp());
-  });
-}
-
 }  // namespace
 
 std::string footer::with_groups(const Table& index, std::uint64_t rows,
@@ -114,7 +97,9 @@ std::vector<ParquetIndex> ParquetIndex::open(const std::vector<FileInfo>& files)
   std::once_flag settled;
   const auto open_one = [&](std::size_t i) {
     try {
-      indexes[i].table_ = saved_footer(files[i], settled);
+      indexes[i].table_ = index_of_file(files[i], "parquet1", settled, [&](const auto& stamp) {
+        return index_footer(files[i], stamp);
+      });
     } catch (const DataError& error) {
       if (!error.skippable()) throw error.at(files[i].name);
       indexes[i].damage_ = error;

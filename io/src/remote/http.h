@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "text/strings.h"
+
 namespace feedline::io::remote {
 
 /// How libcurl signs a request to S3.
@@ -119,9 +121,6 @@ std::string percent_decode(const std::string& text);
 
 /// Undoes percent-encoding in which a plus sign stands for a space.
 std::string form_decode(std::string text);
-
-std::string_view trim(std::string_view text, std::string_view blanks = " \t\r\n");
-std::string lower_case(std::string_view text);
 
 /// The number that is all of `text`.
 std::optional<std::uint64_t> whole_number(std::string_view text);

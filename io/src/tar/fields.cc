@@ -6,8 +6,8 @@
 #include <span>
 #include <stdexcept>
 
-#include "remote/http.h"
 #include "tar/members.h"
+#include "text/strings.h"
 
 namespace feedline::io {
 namespace {
@@ -48,7 +48,7 @@ WebDatasetOptions with_checked_fields(WebDatasetOptions options) {
     taken.push_back(name);
     std::vector<std::string> plain;
     for (std::string_view rest = choices; plain.empty() || !rest.empty();) {
-      plain.push_back(remote::lower_case(remote::trim(take_choice(rest), " .")));
+      plain.push_back(lower_case(trim(take_choice(rest), " .")));
       if (!plain.back().empty() && plain.back().find_first_of(",/*") == std::string::npos) continue;
       throw std::invalid_argument(
           fmt::format("fields['{}'] must be extensions with semicolons between them, as in "

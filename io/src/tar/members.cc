@@ -3,29 +3,22 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <charconv>
 
 #include "feedline/core/json.h"
 #include "feedline/io/internal/npy.h"
 #include "text/encoding.h"
 #include "text/parsed_size.h"
+#include "text/strings.h"
 
 namespace feedline::io {
 namespace {
 
 Value decode_class(std::string_view text) {
-  constexpr std::string_view kSpace = " \t\r\n";
-  std::string_view digits = text.substr(0, text.find_last_not_of(kSpace) + 1);
-  digits.remove_prefix(std::min(digits.size(), digits.find_first_not_of(kSpace)));
+  std::string_view digits = trim(text, " \t\r\n");
   if (digits.starts_with('+')) digits.remove_prefix(1);
-  std::int64_t label = 0;
-  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), label);
-  if (error != std::errc() || end != digits.end()) {
-    throw DataError(
-        fmt::format("a class must be an integer, not {}; pass decode=False for the bytes",
-                    to_string(Value(text.substr(0, 40)))));
-  }
-  return label;
+  if (const auto label = whole_text_as<std::int64_t>(digits)) return *label;
+  throw DataError(fmt::format("a class must be an integer, not {}; pass decode=False for the bytes",
+                              to_string(Value(text.substr(0, 40)))));
 }
 
 Value decode(std::string_view extension, Buffer bytes, std::uint64_t limit, SampleBudget& budget) {
@@ -54,11 +47,7 @@ std::optional<MemberName> sample_part(const TarMember& member) {
   const std::size_t base = name.rfind('/') + 1;
   const std::size_t dot = name.find('.', base);
   if (dot == name.npos || dot == base) return std::nullopt;
-  MemberName parts{std::string(name.substr(0, dot)), std::string(name.substr(dot + 1))};
-  for (char& c : parts.extension) {
-    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
-  }
-  return parts;
+  return MemberName{std::string(name.substr(0, dot)), lower_case(name.substr(dot + 1))};
 }
 
 std::string link_problem(const TarMember& link) {

@@ -6,6 +6,7 @@
 #include "text/csv_layout.h"
 #include "text/csv_rows.h"
 #include "text/encoding.h"
+#include "text/strings.h"
 #include "text/text_reader.h"
 
 namespace feedline::io {

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <charconv>
 #include <cmath>
 #include <cstdint>
 #include <limits>
@@ -12,6 +11,7 @@
 
 #include "feedline/core/errors.h"
 #include "text/encoding.h"
+#include "text/strings.h"
 
 namespace feedline::io {
 namespace {
@@ -30,14 +30,6 @@ std::optional<double> overflow_of(DType dtype) {
     default:
       return std::nullopt;
   }
-}
-
-template <class Number>
-std::optional<Number> whole_text_as(std::string_view text) {
-  Number number{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  const bool whole = error == std::errc() && end == text.data() + text.size();
-  return whole ? std::optional(number) : std::nullopt;
 }
 
 Value as_tensor(long double number, DType dtype) {

@@ -4,7 +4,7 @@
 #include <string>
 #include <utility>
 
-#include "text/encoding.h"
+#include "text/strings.h"
 
 namespace feedline::io {
 namespace {

@@ -14,6 +14,7 @@
 #include <stdexcept>
 
 #include "feedline/io/internal/formats.h"
+#include "text/strings.h"
 
 namespace feedline::io {
 namespace {

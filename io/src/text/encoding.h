@@ -55,19 +55,4 @@ inline std::string_view without_bom(std::string_view text) {
   return text.starts_with("\xef\xbb\xbf") ? text.substr(3) : text;
 }
 
-/// White space, and the Ctrl-Z with which DOS tools end a file.
-inline bool is_space(char c) { return c == ' ' || (c >= '\t' && c <= '\r') || c == '\x1a'; }
-
-inline std::string_view trim_start(std::string_view text) {
-  while (!text.empty() && is_space(text.front())) text.remove_prefix(1);
-  return text;
-}
-
-inline std::string_view trim(std::string_view text) {
-  while (!text.empty() && is_space(text.back())) text.remove_suffix(1);
-  return trim_start(text);
-}
-
-inline bool is_blank(std::string_view text) { return trim_start(text).empty(); }
-
 }  // namespace feedline::io

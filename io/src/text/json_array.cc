@@ -7,6 +7,7 @@
 #include "files/buffered_input.h"
 #include "text/encoding.h"
 #include "text/json_records.h"
+#include "text/strings.h"
 
 namespace feedline::io {
 namespace {

@@ -10,6 +10,7 @@
 #include "files/buffered_input.h"
 #include "text/encoding.h"
 #include "text/parsed_size.h"
+#include "text/strings.h"
 
 namespace feedline::io {
 namespace {

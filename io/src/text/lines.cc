@@ -3,6 +3,7 @@
 #include "feedline/core/log.h"
 #include "text/encoding.h"
 #include "text/json_records.h"
+#include "text/strings.h"
 #include "text/text_reader.h"
 
 namespace feedline::io {

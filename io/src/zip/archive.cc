@@ -12,6 +12,7 @@
 #include "feedline/io/internal/overlap.h"
 #include "feedline/io/internal/records.h"
 #include "feedline/io/internal/scratch.h"
+#include "formats/bytes.h"
 #include "index/index_cache.h"
 
 // A row is the fields of a ZipMember, in their order. The summary is the zip's stamp.
@@ -48,13 +49,9 @@ TablePtr tabulate_members(const FileInfo& zip, const std::string& stamp) {
 
 TablePtr index_of(const FileInfo& zip) {
   if (is_url(zip.path)) return tabulate_members(zip, {});
-  const auto is_current = [&](const Table& table) {
-    return table.summary().text() == stamp_of(zip.path);
-  };
-  return SavedIndex(zip.path, "zip1").get(is_current, [&] {
-    let_stamps_settle();
-    return tabulate_members(zip, stamp_of(zip.path));
-  });
+  std::once_flag settled;
+  return index_of_file(zip, "zip1", settled,
+                       [&](const auto& stamp) { return tabulate_members(zip, stamp); });
 }
 
 Buffer inflate_member(const Buffer& packed, std::uint64_t size) {
@@ -162,10 +159,7 @@ Buffer ZipArchive::read_packed(const ZipMember& member) const {
   };
   Buffer bytes = read_from_header(
       std::min(room, kHeaderSize + member.name.size() + kUsualExtras + member.packed_size));
-  const auto size_at = [&](std::size_t offset) {
-    return std::to_integer<std::uint64_t>(bytes.data()[offset]) +
-           256 * std::to_integer<std::uint64_t>(bytes.data()[offset + 1]);
-  };
+  const auto size_at = [&](std::size_t at) { return little_endian_in(bytes.view().substr(at, 2)); };
   const std::uint64_t start = kHeaderSize + size_at(kHeaderSize - 4) + size_at(kHeaderSize - 2);
   const std::uint64_t end = start + member.packed_size;
   if (!bytes.view().starts_with("PK\3\4") || end > room) damaged_member();

@@ -1,11 +1,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <stdexcept>
 
 #include "feedline/io/internal/file_tree.h"
 #include "feedline/io/internal/paths.h"
+#include "formats/bytes.h"
 #include "zip/archive.h"
 
 namespace feedline::io {
@@ -17,10 +17,7 @@ std::optional<FileInfo> plain_file_at(const std::string& path) {
 }
 
 bool starts_as_zip(const FileInfo& file) {
-  std::array<char, 2> start{};
-  if (file.size >= start.size())
-    open_file(file)->read_at(0, std::as_writable_bytes(std::span(start)));
-  return start == std::array{'P', 'K'};
+  return file.size >= 2 && read_bytes(*open_file(file), 0, 2) == "PK";
 }
 
 }  // namespace

@@ -3,19 +3,15 @@
 #include <dlfcn.h>
 #include <fmt/format.h>
 
-#include <filesystem>
-
 #include "feedline/core/errors.h"
+#include "feedline/io/internal/libraries.h"
 
 namespace feedline {
 namespace ranks {
 namespace {
 
 const MpiModule& load_module() {
-  Dl_info self{};
-  dladdr(reinterpret_cast<void*>(&load_module), &self);
-  const auto path = std::filesystem::path(self.dli_fname).replace_filename("libfeedline_mpi.so");
-  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* library = io::load_beside(load_module, "libfeedline_mpi.so");
   const void* module = library ? dlsym(library, "feedline_mpi_module") : nullptr;
   if (!module) {
     throw DistributedError(fmt::format(

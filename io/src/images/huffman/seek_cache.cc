@@ -9,11 +9,11 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstdlib>
-#include <cstring>
 #include <span>
 
 #include "feedline/core/internal/digest.h"
 #include "feedline/io/internal/machine_file.h"
+#include "formats/bytes.h"
 
 namespace feedline::io {
 namespace {
@@ -105,11 +105,11 @@ SeekCache::Key SeekCache::key_of(std::string_view file) {
 
 std::optional<std::string> SeekCache::find(Key key) {
   const auto entry = memory() != nullptr ? memory_->map->find(key) : std::nullopt;
-  std::uint64_t sum = 0;
-  if (!entry || entry->size < sizeof sum || entry->size > kLargestEntry) return std::nullopt;
+  if (!entry || entry->size < sizeof(std::uint64_t) || entry->size > kLargestEntry)
+    return std::nullopt;
   std::string points(entry->size, '\0');
   if (!memory_->map->read(*entry, points.data())) return std::nullopt;
-  std::memcpy(&sum, &points[points.size() - sizeof sum], sizeof sum);
+  const auto sum = number_at<std::uint64_t>(points, points.size() - sizeof(std::uint64_t));
   points.resize(points.size() - sizeof sum);
   if (sum != checksum(key, points)) return std::nullopt;
   return points;
