@@ -1,5 +1,7 @@
 #include "audio/chain.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <memory>
 #include <utility>
@@ -62,7 +64,7 @@ class Chain::Run {
   Tensor decode(io::EncodedAudio& file) {
     const Info& info = file.info();
     std::for_each(next_, end_, [&](const Step& step) {
-      if (step.check_rate) step.check_rate(info.sample_rate);
+      if (step.rate != 0 && step.rate != info.sample_rate) step.wrong_rate(info.sample_rate);
     });
     const Part part = take_crops(info.samples);
     Tensor sound = memory_for({info.channels, part.length});
@@ -165,6 +167,20 @@ FunctionPtr Chain::fuse(const Function& next) const {
   both.insert(both.end(), other->steps_.begin(), other->steps_.end());
   return std::make_shared<Chain>(traits().name + "+" + next.traits().name, std::move(both),
                                  decode_);
+}
+
+std::optional<std::string> Chain::warning(const Function& maker, bool fused) const {
+  const auto step = std::ranges::find_if(steps_, [](const Step& each) { return each.rate != 0; });
+  if (decode_ || step == steps_.end()) return "";
+  const auto* other = dynamic_cast<const Chain*>(&maker);
+  if (other == nullptr || !other->decode_) return std::nullopt;
+  const std::optional<int> rate = other->decode_->sample_rate;
+  if (fused || rate == step->rate) return "";
+  return fmt::format(
+      "{0} takes sound of {1} Hz, but the Decode before it gives {2}. The two do not run as one, "
+      "so a sound of another rate would pass unnoticed. Use Decode(sample_rate={1}), unless a "
+      "stage between them resamples.",
+      step->name, step->rate, rate ? fmt::format("{} Hz", *rate) : "each file's own rate");
 }
 
 FunctionPtr chain_of(Step step) {

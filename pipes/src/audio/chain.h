@@ -9,6 +9,7 @@
 #include "feedline/core/random.h"
 #include "feedline/pipes/audio.h"
 #include "feedline/pipes/internal/call.h"
+#include "operators/per_sample/column_check.h"
 
 namespace feedline::audio {
 
@@ -30,18 +31,21 @@ struct Step {
   std::function<void(const Tensor&, Rng&)> edit{};
   std::function<void(const Tensor& in, const Tensor& out)> write{};
 
-  /// Gets the sound's rate, where that is known from a `decode` in the same chain.
-  std::function<void(int)> check_rate{};
+  /// The sample rate that it is made for, or 0 for any.
+  int rate = 0;
+  /// Gets the rate of a sound that has another, where a `decode` in the same chain shows that.
+  std::function<void(int)> wrong_rate{};
 };
 
 /// The one Function behind every transform of sound. Two of them fuse by joining their steps.
-class Chain final : public Function {
+class Chain final : public Function, public engine::MakerCheck {
  public:
   /// With `decode`, it takes a file and not samples.
   Chain(std::string name, std::vector<Step> steps, std::optional<DecodeOptions> decode = {});
 
   Value apply(Value input, Call& call) const override;
   FunctionPtr fuse(const Function& next) const override;
+  std::optional<std::string> warning(const Function& maker, bool fused) const override;
 
  private:
   class Run;

@@ -7,6 +7,7 @@
 #include <cmath>
 #include <limits>
 #include <memory>
+#include <stdexcept>
 #include <string>
 #include <utility>
 
@@ -37,8 +38,7 @@ class WarnOnce {
 std::shared_ptr<const MelPlan> mel_plan(const char* name, MelOptions options) {
   constexpr int kMost = std::numeric_limits<int>::max();
   const auto within = [&](const char* argument, int value, int least, int most) {
-    require(value >= least && value <= most, name,
-            fmt::format("{} must be from {} to {}, but got {}", argument, least, most, value));
+    vision::require_within(value, least, most, name, argument);
     return value;
   };
   const int highest_hz = within("sample_rate", options.sample_rate, 2, kMost) / 2;
@@ -105,7 +105,7 @@ FunctionPtr mel_spectrogram(const MelOptions& options) {
                     "always 0. Lower n_mels or raise n_fft",
                     empty, options.n_mels));
   }
-  Step step{.name = "MelSpectrogram"};
+  Step step{.name = "MelSpectrogram", .rate = options.sample_rate};
   step.shape = [plan](Shape shape) {
     const std::int64_t length = std::exchange(shape.back(), plan->options.n_mels);
     shape.push_back(length == Step::kVaries ? length : plan->frames_in(length));
@@ -118,8 +118,7 @@ FunctionPtr mel_spectrogram(const MelOptions& options) {
                     out.data<float>() + channel * plan->bands.size() * frames);
     });
   };
-  step.check_rate = [own = options.sample_rate, once = WarnOnce()](int rate) {
-    if (rate == own) return;
+  step.wrong_rate = [own = options.sample_rate, once = WarnOnce()](int rate) {
     once(
         fmt::format("MelSpectrogram has sample_rate={0}, but got a sound of {1} Hz, so its bands "
                     "lie at other frequencies than it says. Use Decode(sample_rate={0})",
@@ -157,7 +156,7 @@ FunctionPtr whisper_features(int n_mels) {
                                                  .n_mels = n_mels,
                                                  .slaney_norm = true,
                                                  .mel_scale = MelScale::kSlaney});
-  Step step{.name = "WhisperFeatures"};
+  Step step{.name = "WhisperFeatures", .rate = kRate};
   step.shape = [n_mels](Shape shape) {
     if (shape.size() == 1) shape.insert(shape.begin(), 1);
     const std::int64_t channels = std::exchange(shape[shape.size() - 2], n_mels);
@@ -181,10 +180,10 @@ FunctionPtr whisper_features(int n_mels) {
       to_logarithms(features, 0.25F, 1, 2);
     });
   };
-  step.check_rate = [](int rate) {
-    require(rate == kRate, "WhisperFeatures",
-            fmt::format("it takes sound of {0} Hz, but got {1} Hz. Use Decode(sample_rate={0})",
-                        kRate, rate));
+  step.wrong_rate = [](int rate) {
+    throw std::invalid_argument(fmt::format(
+        "WhisperFeatures: it takes sound of {0} Hz, but got {1} Hz. Use Decode(sample_rate={0})",
+        kRate, rate));
   };
   return chain_of(std::move(step));
 }

@@ -1,7 +1,5 @@
 // Decoding and crops.
 
-#include <fmt/core.h>
-
 #include <limits>
 #include <memory>
 #include <utility>
@@ -16,11 +14,10 @@ namespace feedline::audio {
 namespace {
 
 using vision::require;
+using vision::require_within;
 
 FunctionPtr crop(Step step, std::int64_t samples) {
-  constexpr std::int64_t kLongest = std::int64_t{1} << 32U;
-  require(samples >= 1 && samples <= kLongest, step.name,
-          fmt::format("samples must be from 1 to {}, but got {}", kLongest, samples));
+  require_within(samples, 1, std::int64_t{1} << 32U, step.name, "samples");
   step.shape = [samples](Shape shape) {
     shape.back() = samples;
     return shape;
@@ -31,10 +28,7 @@ FunctionPtr crop(Step step, std::int64_t samples) {
 }  // namespace
 
 FunctionPtr decode(const DecodeOptions& options) {
-  constexpr int kFastest = 10'000'000;
-  const int rate = options.sample_rate.value_or(1);
-  require(rate >= 1 && rate <= kFastest, "Decode",
-          fmt::format("sample_rate must be from 1 to {}, but got {}", kFastest, rate));
+  require_within(options.sample_rate.value_or(1), 1, 10'000'000, "Decode", "sample_rate");
   require(options.max_duration > 0, "Decode", "max_duration must be above 0");
   require(options.max_samples > 0, "Decode", "max_samples must be above 0");
   return std::make_shared<Chain>("Decode", std::vector<Step>(), options);

@@ -14,11 +14,15 @@ void require(bool holds, std::string_view name, std::string_view problem) {
   if (!holds) throw std::invalid_argument(fmt::format("{}: {}", name, problem));
 }
 
+void require_within(std::int64_t value, std::int64_t least, std::int64_t most,
+                    std::string_view name, std::string_view argument) {
+  require(value >= least && value <= most, name,
+          fmt::format("{} must be from {} to {}, but got {}", argument, least, most, value));
+}
+
 void require_size(Size size, std::string_view name) {
-  for (const int side : {size.height, size.width}) {
-    require(side >= 1 && side <= kLongestSide, name,
-            fmt::format("a size must be from 1 to {}, but got {}", kLongestSide, side));
-  }
+  for (const int side : {size.height, size.width})
+    require_within(side, 1, kLongestSide, name, "a size");
 }
 
 void require_probability(double p, std::string_view name) {

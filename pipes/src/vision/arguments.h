@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <limits>
 #include <string_view>
 
@@ -9,6 +10,9 @@
 namespace feedline::vision {
 
 void require(bool holds, std::string_view name, std::string_view problem);
+
+void require_within(std::int64_t value, std::int64_t least, std::int64_t most,
+                    std::string_view name, std::string_view argument);
 
 /// Both sides must be from 1 to `kLongestSide`.
 void require_size(Size size, std::string_view name);

@@ -40,6 +40,13 @@ std::array<std::uint64_t, 256> histogram(std::span<const std::uint8_t> levels) {
   return counts[0];
 }
 
+/// They must be grey or RGB, with or without alpha.
+void require_colors(int channels) {
+  if (channels <= 4) return;
+  throw DataError(fmt::format(
+      "a change of colour needs a grey or an RGB image, but this one has {} channels", channels));
+}
+
 }  // namespace
 
 Table blend_table(int plain, float factor) {
@@ -83,12 +90,6 @@ void PendingColors::apply(Planes image) {
   }
   changes_.clear();
   gray_ = false;
-}
-
-void require_colors(int channels) {
-  if (channels <= 4) return;
-  throw DataError(fmt::format(
-      "a change of colour needs a grey or an RGB image, but this one has {} channels", channels));
 }
 
 int mean_gray(Planes image) {

@@ -34,9 +34,6 @@ class PendingColors {
   bool gray_ = false;
 };
 
-/// Throws DataError unless `channels` can be grey or RGB, with or without alpha.
-void require_colors(int channels);
-
 /// The mean of the pixels' greys, rounded.
 int mean_gray(Planes image);
 

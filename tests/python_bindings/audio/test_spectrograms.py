@@ -146,6 +146,30 @@ def test_what_would_give_wrong_features_is_said():
         a.MelSpectrogram()
 
 
+APART = {
+    "filter": lambda pipe, last: pipe.filter(bool).map(last, "audio"),
+    "function": lambda pipe, last: pipe.map(Compose([np.negative, last]), "audio"),
+    "other column": lambda pipe, last: pipe.map(a.Decode(24000), "target").map(last, "audio"),
+    "output_col": lambda pipe, last: pipe.map(last, "audio", "features"),
+    "new column": lambda pipe, last: pipe.map(a.PadOrTrim(999), "audio", "cut").map(last, "cut"),
+    "concat": lambda pipe, last: pipe.concat(pipe).map(last, "audio"),
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("last", [a.WhisperFeatures(), a.MelSpectrogram(n_mels=40)])
+@pytest.mark.parametrize("apart", APART)
+def test_a_rate_that_cannot_be_checked_for_each_sound_is_a_warning(apart, last):
+    sounds = fl.SequenceWrapper([{"audio": b"", "target": b""}])
+    for rate, said in [(None, "each file's own rate"), (48000, "48000 Hz")]:
+        pipe = sounds.map(a.Decode(rate), "audio")
+        with pytest.warns(UserWarning, match=rf"gives {said}.*Use Decode\(sample_rate=16000\)"):
+            APART[apart](pipe, last)
+        # These run as one, and each sound is checked.
+        pipe.map(a.PadOrTrim(999), "audio").map(last, "audio")
+    APART[apart](sounds.map(a.Decode(16000), "audio"), last)
+
+
 @pytest.mark.parametrize(
     ("transform", "value", "error", "words"),
     [

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <optional>
+#include <string>
+
 #include "feedline/pipes/internal/call.h"
 #include "feedline/pipes/pipe.h"
 
@@ -14,6 +17,16 @@ class ColumnCheck {
   /// empty if all is well.
   virtual std::string warning(const Column& column, const Function& earlier,
                               const Column& other) const = 0;
+};
+
+/// A Function that can tell when an earlier one makes values that do not suit it.
+class MakerCheck {
+ public:
+  virtual ~MakerCheck() = default;
+
+  /// Asked about each function whose results lead to this one's input, from the nearest on, until
+  /// it answers. The answer is empty if all is well. `fused` says that the two run as one.
+  virtual std::optional<std::string> warning(const Function& maker, bool fused) const = 0;
 };
 
 }  // namespace feedline::engine

@@ -89,6 +89,26 @@ void check_columns(const Function& function, const Column& column, const Node* i
   }
 }
 
+/// What `check` says of the maps that made `column` of `node`'s samples. `later` is the map that
+/// it belongs to, fused with all that follow `node`, or null if those do not fuse.
+std::string maker_warning(const MakerCheck& check, const Node& node, Column column,
+                          const Node* later) {
+  if (node.traits().relation == Relation::kPairs) return {};
+  const auto* fusing = dynamic_cast<const Fusing*>(later);
+  const NodePtr both = fusing != nullptr ? fusing->fuse(node) : nullptr;
+  if (const auto* map = dynamic_cast<const MapNode*>(&node);
+      map && !map->columns().leaves(column)) {
+    if (auto warning = check.warning(map->function(), both != nullptr)) return *warning;
+    const Columns& columns = map->columns();
+    if (!columns.input().is_none()) column = columns.several() ? Column() : columns.input();
+  }
+  for (const NodePtr& input : node.inputs()) {
+    std::string warning = maker_warning(check, *input, column, both.get());
+    if (!warning.empty()) return warning;
+  }
+  return {};
+}
+
 }  // namespace
 
 const Columns* engine::columns_of_map(const Node& node) {
@@ -103,6 +123,11 @@ Pipe Pipe::map(const Callable& fn, const Column& input_col, const Column& output
   // The parts hand their results on in the first written column, which must not be a surplus item.
   const Column between = columns.spreads() ? output_col[0] : columns.written();
   if (parts.empty() || (columns.spreads() && between == Value(-1))) {
+    if (const auto* check = dynamic_cast<const MakerCheck*>(fn.get().get())) {
+      const MapNode map(node_, fn.get(), columns);
+      const std::string warning = maker_warning(*check, *node_, input_col, &map);
+      if (!warning.empty()) warn(warning);
+    }
     return make_operator<MapNode>({node_}, fn.get(), columns);
   }
   Pipe result = map(parts[0], input_col, columns.spreads() ? between : output_col);

@@ -119,8 +119,8 @@ struct MaskMover {
     if (std::cmp_equal(frames, boxes)) {
       throw DataError(fmt::format(
           "{0} has {1} masks for a clip with {1} frames and {1} boxes, so Joint cannot tell "
-          "whether "
-          "an emptied box takes one with it. Give the shape (T, 1, H, W) for a mask of each frame, "
+          "whether an emptied box takes one with it. Give the shape (T, 1, H, W) for a mask of "
+          "each frame, "
           "or (1, N, H, W) or (T, N, H, W) for those of N objects",
           name, boxes));
     }
