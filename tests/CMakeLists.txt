@@ -23,7 +23,7 @@ foreach(layer core io pipes reading_service)
 endforeach()
 
 add_subdirectory(fuzz)
-foreach(target io_test pipes_test fuzz_files)
+foreach(target io_test pipes_test fuzz_common)
   target_compile_definitions(${target} PRIVATE FEEDLINE_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
 endforeach()
 

@@ -1,5 +1,10 @@
 #include "fuzz/target.h"
 
+#include <filesystem>
+#include <fstream>
+#include <iterator>
+#include <set>
+
 namespace feedline::fuzz {
 namespace {
 
@@ -18,6 +23,18 @@ Target::Target(const char* name, bool (*run)(std::string_view), Seeds (*seeds)()
 }
 
 const std::vector<const Target*>& targets() { return registry(); }
+
+Seeds fixtures_in(std::string_view folder, std::string_view prefix) {
+  namespace fs = std::filesystem;
+  const fs::directory_iterator entries(fs::path(FEEDLINE_FIXTURES) / "data" / folder);
+  Seeds seeds;
+  for (const fs::path& path : std::set<fs::path>(begin(entries), end(entries))) {
+    if (!path.filename().native().starts_with(prefix)) continue;
+    std::ifstream stream(path, std::ios::binary);
+    seeds.emplace_back(std::istreambuf_iterator<char>(stream), std::istreambuf_iterator<char>());
+  }
+  return seeds;
+}
 
 std::uint8_t take_byte(std::string_view& input) {
   if (input.empty()) return 0;

@@ -34,6 +34,9 @@ inline void require(bool holds, const char* promise) {
   if (!holds) throw Finding(promise);
 }
 
+/// The files in a folder of tests/fixtures/data whose names start with `prefix`, in order.
+Seeds fixtures_in(std::string_view folder, std::string_view prefix = "");
+
 /// Removes the first byte, which chooses the parser's options.
 std::uint8_t take_byte(std::string_view& input);
 

@@ -1,8 +1,12 @@
-// EXIF blocks, and the fast JPEG decoder against libjpeg-turbo.
+// Images of any format, EXIF blocks, and the fast JPEG decoder against libjpeg-turbo.
 
+#include <isa-l/crc.h>
 #include <unistd.h>
 
+#include <string>
+
 #include "feedline/io/internal/seek_cache.h"
+#include "formats/bytes.h"
 #include "fuzz/target.h"
 #include "images/exif.h"
 #include "io/images/jpeg_pixels.h"
@@ -70,6 +74,57 @@ Seeds jpeg_seeds() {
   return seeds;
 }
 
+/// Gives each chunk of a PNG its right checksum, so that changes reach the parser.
+std::string with_png_checksums(std::string file) {
+  for (std::size_t at = 8; file.starts_with("\x89PNG") && at + 12 <= file.size();) {
+    const std::size_t size = io::big_endian_in(file.substr(at, 4));
+    if (size > file.size() - at - 12) break;
+    const auto* contents = reinterpret_cast<const unsigned char*>(&file[at + 4]);
+    const std::uint32_t sum = crc32_gzip_refl(0, contents, 4 + size);
+    at += 12 + size;
+    for (unsigned i = 0; i < 4; ++i) file[at - 1 - i] = static_cast<char>(sum >> (8 * i));
+  }
+  return file;
+}
+
+/// The first byte chooses the mode and the crop.
+bool run_image(std::string_view input) {
+  const unsigned choice = take_byte(input);
+  const io::ImageOptions options{.mode = static_cast<io::ImageMode>(choice % 5),
+                                 .apply_exif_orientation = true,
+                                 .max_pixels = 40'000};
+  const std::string file = with_png_checksums(std::string(input));
+  try {
+    io::EncodedImage image(file, options);
+    Tensor whole = Tensor::empty(image.dtype(), {image.channels(), image.height(), image.width()});
+    image.decode_all(whole);
+    if (image.dtype() != DType::kUInt8) return true;
+
+    Rng rng(choice);
+    const io::Region region = io::random_region(rng, image.height(), image.width());
+    const Tensor crop =
+        Tensor::empty(DType::kUInt8, {image.channels(), region.height, region.width});
+    io::EncodedImage(file, options).decode(region, crop.data<std::uint8_t>());
+    const std::size_t corner = region.top * whole.shape()[2] + region.left;
+    const Buffer rest = whole.storage().slice(corner, whole.nbytes() - corner);
+    require(crop == Tensor(rest, DType::kUInt8, crop.shape(), whole.strides()),
+            "a crop has the pixels that it has in the whole image");
+    return true;
+  } catch (const DataError&) {
+    return false;
+  }
+}
+
+Seeds image_seeds() {
+  Seeds seeds;
+  for (const std::string& file : fixtures_in("pictures")) {
+    for (const char choice : {'\0', static_cast<char>(1 + seeds.size())})
+      seeds.push_back(choice + file);
+  }
+  return seeds;
+}
+
+const Target kImage("image", run_image, image_seeds);
 const Target kExif("exif", run_exif, exif_seeds);
 const Target kJpeg("jpeg", run_jpeg, jpeg_seeds);
 

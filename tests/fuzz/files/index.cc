@@ -6,24 +6,36 @@
 
 #include "feedline/core/internal/digest.h"
 #include "feedline/io/internal/folder_index.h"
+#include "feedline/io/internal/parquet.h"
 #include "feedline/io/internal/text_index.h"
 #include "feedline/io/internal/webdataset.h"
 #include "fuzz/files.h"
 #include "fuzz/target.h"
 #include "index/index_cache.h"
+#include "zip/archive.h"
 
 namespace feedline::fuzz {
 namespace {
 
-enum IndexKind : std::uint8_t { kBareTable, kOfTar, kOfFolder, kOfText, kIndexKinds };
+enum IndexKind : std::uint8_t {
+  kBareTable,
+  kOfTar,
+  kOfFolder,
+  kOfText,
+  kOfZip,
+  kOfParquet,
+  kIndexKinds
+};
 
-/// A tar, a table and a folder of images, with the files that their indexes are saved in.
+/// A file of each kind, and a folder of images.
 struct Indexed {
   Indexed() {
     std::string members = tar_member("a.cls", "7") + tar_member("a.txt", "text") +
                           tar_member("b.bin", "", '1', "a.txt") + tar_end();
     tar = file_of(members, "indexed.tar");
     csv = file_of("x,y\n1,2\n", "indexed.csv");
+    // It has one member and no directory or footer, so only a saved index opens it.
+    bare = file_of("PK\3\4" + std::string(26, '\0') + "data", "indexed.bin");
     for (const char* key : {"cat/1.jpg", "cat/2.jpg", "dog/1.png"}) {
       folder().write(fmt::format("images/{}", key), key);
     }
@@ -37,6 +49,7 @@ struct Indexed {
 
   io::FileInfo tar;
   io::FileInfo csv;
+  io::FileInfo bare;
   io::FileInfo root;
 };
 
@@ -72,10 +85,15 @@ bool open_table(std::string_view input) {
   return table != nullptr;
 }
 
+const io::FileInfo& with_index(const io::FileInfo& file, std::string_view format,
+                               std::string_view input) {
+  folder().write(Indexed::saved(file, format),
+                 table_of(input, io::RowWriter().text(io::stamp_of(file.path)).bytes()));
+  return file;
+}
+
 bool open_tar_index(std::string_view input) {
-  const io::FileInfo& tar = indexed().tar;
-  folder().write(Indexed::saved(tar, "tar1"),
-                 table_of(input, io::RowWriter().text(io::stamp_of(tar.path)).bytes()));
+  const io::FileInfo& tar = with_index(indexed().tar, "tar1", input);
   const io::TarIndex index = io::TarIndex::open({tar}).front();
   const auto file = io::open_file(tar);
   for (std::uint64_t sample = 0; sample < index.size(); ++sample) {
@@ -96,10 +114,8 @@ bool open_folder_index(std::string_view input) {
 }
 
 bool open_text_index(std::string_view input) {
-  const io::FileInfo& csv = indexed().csv;
   // The name starts with the hash of the default options.
-  folder().write(Indexed::saved(csv, "4ce80a235b86bc37.text1"),
-                 table_of(input, io::RowWriter().text(io::stamp_of(csv.path)).bytes()));
+  const io::FileInfo& csv = with_index(indexed().csv, "4ce80a235b86bc37.text1", input);
   const io::TextIndex index = io::TextIndex::open({csv}, io::text_format(io::CsvOptions{})).front();
   const auto file = io::open_file(csv);
   for (std::uint64_t record = 0; record < index.size(); ++record) {
@@ -109,12 +125,33 @@ bool open_text_index(std::string_view input) {
   return index.digest() == 1;
 }
 
+bool open_zip_index(std::string_view input) {
+  const io::ZipArchive archive(with_index(indexed().bare, "zip1", input));
+  for (std::uint64_t i = 0; i < archive.size(); ++i) archive.read(archive[i].name, 1U << 16U);
+  return true;
+}
+
+bool open_parquet_index(std::string_view input) {
+  const io::FileInfo& file = with_index(indexed().bare, "parquet1", input);
+  const io::ParquetIndex index = io::ParquetIndex::open({file}).front();
+  if (index.damage()) return false;
+  index.schema();
+  for (std::size_t number = 0, count = index.rows().size(); number < count; ++number) {
+    io::RowGroup group(index, file, number, {});
+    std::vector<std::byte> bytes(group.size());
+    group.read_at(0, bytes);
+  }
+  return true;
+}
+
 /// An input is taken if its index is used, and not built again. The seeds' digest tells.
 bool run_index(std::string_view input) {
   const int kind = take_byte(input) % kIndexKinds;
   try {
     if (kind == kBareTable) return open_table(input);
     if (kind == kOfText) return open_text_index(input);
+    if (kind == kOfZip) return open_zip_index(input);
+    if (kind == kOfParquet) return open_parquet_index(input);
     return kind == kOfTar ? open_tar_index(input) : open_folder_index(input);
   } catch (const DataError&) {
     return false;
@@ -131,8 +168,14 @@ Seeds index_seeds() {
   // A file that is missing counts as empty and dated 1970.
   const std::string image = Row().text("cat/0.jpg").number(1).number(0).text("0.0").bytes();
   const std::string layout = Row().number(',').number(0).number(2).text("x,y").bytes();
+  // A row group of one chunk, which has 4 bytes from byte 30 on.
+  const std::string group("\x19\x1c\x3c\x66\x08\x16\x08\x26\x3c\0\0\0", 12);
+  const Row member =
+      Row().text("a").number(0).number(0).number(0).number(4).number(4).number(0xadf3f363);
   return {
       seed(kBareTable, {bare}),
+      seed(kOfZip, {member.bytes(), ""}),
+      seed(kOfParquet, {Row().number(3).text(group).bytes(), Row().text({"", 1}).bytes()}),
       seed(kOfText, {Row().number(7).number(8).number(2).bytes(),
                      Row().number(1).number(1).text(layout).text("").text("").text("").bytes()}),
       seed(kOfTar, {Row().text("a").text("cls").number(0).number(512).number(1).bytes(),

@@ -3,10 +3,7 @@
 #include "feedline/io/internal/video.h"
 
 #include <algorithm>
-#include <filesystem>
-#include <fstream>
-#include <iterator>
-#include <map>
+#include <vector>
 
 #include "feedline/core/errors.h"
 #include "feedline/io/internal/audio.h"
@@ -61,22 +58,10 @@ bool run_sound_track(std::string_view input) {
   }
 }
 
-/// Those whose names start with `prefix`, in order.
-Seeds video_fixtures(std::string_view prefix) {
-  std::map<std::string, std::string> files;
-  for (const auto& entry : std::filesystem::directory_iterator(FEEDLINE_FIXTURES "/data/videos")) {
-    std::ifstream stream(entry.path(), std::ios::binary);
-    files[entry.path().filename()].assign(std::istreambuf_iterator<char>(stream), {});
-  }
-  Seeds seeds;
-  for (const auto& [name, contents] : files) {
-    if (name.starts_with(prefix)) seeds.push_back(contents);
-  }
-  return seeds;
-}
-
-const Target kVideo("video", run_video, [] { return video_fixtures(""); });
-const Target kSoundTrack("sound_track", run_sound_track, [] { return video_fixtures("sound"); });
+const Target kVideo("video", run_video, [] { return fixtures_in("videos"); });
+const Target kSoundTrack("sound_track", run_sound_track,
+                         [] { return fixtures_in("videos", "sound"); });
+const Target kRawSound("raw_sound", run_sound_track, [] { return fixtures_in("raw_sounds"); });
 
 }  // namespace
 }  // namespace feedline::fuzz

@@ -1,8 +1,5 @@
 // A zip's directory and members.
 
-#include <fstream>
-#include <iterator>
-
 #include "fuzz/files.h"
 #include "fuzz/target.h"
 #include "zip/archive.h"
@@ -24,12 +21,7 @@ bool run_zip(std::string_view input) {
   }
 }
 
-Seeds zip_seeds() {
-  std::ifstream stream(FEEDLINE_FIXTURES "/data/images.zip", std::ios::binary);
-  return {std::string(std::istreambuf_iterator<char>(stream), {})};
-}
-
-const Target kZip("zip", run_zip, zip_seeds);
+const Target kZip("zip", run_zip, [] { return fixtures_in("", "images.zip"); });
 
 }  // namespace
 }  // namespace feedline::fuzz
