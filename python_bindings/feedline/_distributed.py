@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import sys
 from datetime import timedelta
 from typing import Any, Literal
 
 from feedline import _arguments as check
 from feedline import _native
+from feedline._objects import is_a
 from feedline._ranks.torch_group import TorchGroup, given_group
 from feedline._services import CurrentPipe, ReadingService
 
@@ -60,10 +60,9 @@ class DistributedReadingService(ReadingService):
 
 def _members(group: Any) -> TorchGroup | int:
     """A torch group, or the handle of an MPI communicator. It imports neither library."""
-    mpi, dist = sys.modules.get("mpi4py.MPI"), sys.modules.get("torch.distributed")
-    if mpi and isinstance(group, mpi.Comm):
+    if is_a(group, "mpi4py.MPI", "Comm"):
         return int(group.py2f())
-    if dist and isinstance(group, dist.ProcessGroup):
+    if is_a(group, "torch.distributed", "ProcessGroup"):
         return given_group(group)
     if isinstance(group, int) and group == _NOT_A_MEMBER:
         raise ValueError("this rank is not a member of the group, so it cannot make this loader")

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from feedline import _arguments as check
+from feedline import _file_arguments as parse
 from feedline import _native
 from feedline._native import MAX_JSON_DEPTH, MAX_RECORD_BYTES
 from feedline._pipe import Pipe
@@ -17,71 +18,7 @@ from feedline._storage.listing import look_up_once
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
-    Path = str | bytes | os.PathLike[str] | os.PathLike[bytes]
-    Paths = Path | Iterable[Path]
-
-
-def _paths(paths: Paths) -> list[bytes]:
-    if isinstance(paths, str | bytes | os.PathLike):
-        return [os.fsencode(paths)]
-    if not isinstance(paths, Iterable):
-        raise TypeError(f"expected a path or a list of paths, got {type(paths).__name__}")
-    if isinstance(paths, set | frozenset):
-        # A set's order differs between processes.
-        return sorted(map(os.fsencode, paths))
-    return [os.fsencode(path) for path in paths]
-
-
-def _names(argument: str, names: Iterable[str] | None) -> list[str] | None:
-    if names is None:
-        return None
-    listed = None if isinstance(names, str) or not isinstance(names, Iterable) else list(names)
-    if listed is None or not all(isinstance(name, str) for name in listed):
-        raise TypeError(f"{argument} must be a list of str, got {names!r}")
-    return [str.__str__(name) for name in listed]  # NumPy has a subclass.
-
-
-def _fields(fields: Mapping[str, str] | None) -> dict[str, str]:
-    if fields is None:
-        return {}
-    if not isinstance(fields, Mapping) or not all(
-        isinstance(text, str) for text in (*fields, *fields.values())
-    ):
-        raise TypeError(f'fields must be a dict such as {{"image": "jpg;png"}}, got {fields!r}')
-    if not fields:
-        raise ValueError("fields must name at least one field")
-    return {str.__str__(name): str.__str__(choices) for name, choices in fields.items()}
-
-
-def _dtypes(dtypes: Mapping[str, DTypeLike] | None) -> dict[str, str]:
-    if dtypes is None:
-        return {}
-    if not isinstance(dtypes, Mapping) or not all(isinstance(name, str) for name in dtypes):
-        raise TypeError(f'dtypes must be a dict such as {{"price": "float32"}}, got {dtypes!r}')
-    return {str.__str__(name): _dtype_name(dtype) for name, dtype in dtypes.items()}
-
-
-def _dtype_name(dtype: DTypeLike) -> str:
-    """NumPy's name for a type of NumPy, torch or Python. What it does not know stays as it is."""
-    import numpy
-
-    library, _, name = str(dtype).partition(".")
-    if library == "torch" or dtype is None:
-        return name or library
-    try:
-        return numpy.dtype(dtype).name
-    except TypeError:
-        return str(dtype)
-
-
-def _encoding(encoding: str | None) -> str:
-    if not isinstance(encoding, str | None):
-        raise TypeError(f"encoding must be a str, got {type(encoding).__name__}")
-    return encoding or ""
-
-
-def _limit(max_record_bytes: int) -> int:
-    return check.count("max_record_bytes", max_record_bytes)
+    from feedline._file_arguments import Path, Paths
 
 
 class FileSource(Pipe):
@@ -115,7 +52,9 @@ class FileLister(FileSource):
     def __init__(
         self, root: Paths, masks: str | Iterable[str] = "", recursive: bool = False
     ) -> None:
-        super().__init__("file_lister", _paths(root), _paths(masks or []), bool(recursive))
+        super().__init__(
+            "file_lister", parse.encoded(root), parse.encoded(masks or []), bool(recursive)
+        )
 
 
 class _ClassFolder(FileSource):
@@ -142,7 +81,7 @@ class ImageFolder(_ClassFolder):
     """
 
     def __init__(self, root: Path, *, max_record_bytes: int = MAX_RECORD_BYTES) -> None:
-        super().__init__("image_folder", [os.fsencode(root)], _limit(max_record_bytes))
+        super().__init__("image_folder", [os.fsencode(root)], parse.limit(max_record_bytes))
 
 
 class AudioFolder(_ClassFolder):
@@ -152,7 +91,7 @@ class AudioFolder(_ClassFolder):
     """
 
     def __init__(self, root: Path, *, max_record_bytes: int = MAX_RECORD_BYTES) -> None:
-        super().__init__("audio_folder", [os.fsencode(root)], _limit(max_record_bytes))
+        super().__init__("audio_folder", [os.fsencode(root)], parse.limit(max_record_bytes))
 
 
 class VideoFolder(_ClassFolder):
@@ -163,7 +102,7 @@ class VideoFolder(_ClassFolder):
     """
 
     def __init__(self, root: Path, *, max_record_bytes: int = MAX_RECORD_BYTES) -> None:
-        super().__init__("video_folder", [os.fsencode(root)], _limit(max_record_bytes))
+        super().__init__("video_folder", [os.fsencode(root)], parse.limit(max_record_bytes))
 
 
 class WebDataset(FileSource):
@@ -190,8 +129,8 @@ class WebDataset(FileSource):
         fields: Mapping[str, str] | None = None,
         max_record_bytes: int = MAX_RECORD_BYTES,
     ) -> None:
-        options = bool(decode), _limit(max_record_bytes), _fields(fields)
-        super().__init__("web_dataset", _paths(paths), *options)
+        options = bool(decode), parse.limit(max_record_bytes), parse.fields(fields)
+        super().__init__("web_dataset", parse.encoded(paths), *options)
 
 
 class TextLines(FileSource):
@@ -216,8 +155,8 @@ class TextLines(FileSource):
         max_record_bytes: int = MAX_RECORD_BYTES,
         indexed: bool = False,
     ) -> None:
-        options = bool(keep_blank_lines), _encoding(encoding), _limit(max_record_bytes)
-        super().__init__("text_lines", _paths(paths), *options, bool(indexed))
+        options = bool(keep_blank_lines), parse.encoding(encoding), parse.limit(max_record_bytes)
+        super().__init__("text_lines", parse.encoded(paths), *options, bool(indexed))
 
 
 class JsonLines(FileSource):
@@ -247,10 +186,10 @@ class JsonLines(FileSource):
     ) -> None:
         super().__init__(
             "json_lines",
-            _paths(paths),
-            _names("columns", columns),
-            _encoding(encoding),
-            _limit(max_record_bytes),
+            parse.encoded(paths),
+            parse.names("columns", columns),
+            parse.encoding(encoding),
+            parse.limit(max_record_bytes),
             check.count("max_depth", max_depth),
             bool(indexed),
         )
@@ -280,8 +219,8 @@ class Json(FileSource):
         if not isinstance(field, str | None):
             raise TypeError(f"field must be a str, got {type(field).__name__}")
         name = None if field is None else str.__str__(field)
-        limits = _limit(max_record_bytes), check.count("max_depth", max_depth)
-        super().__init__("json", _paths(paths), name, _encoding(encoding), *limits)
+        limits = parse.limit(max_record_bytes), check.count("max_depth", max_depth)
+        super().__init__("json", parse.encoded(paths), name, parse.encoding(encoding), *limits)
 
 
 class Csv(FileSource):
@@ -328,14 +267,14 @@ class Csv(FileSource):
             raise TypeError(f"quoting must be True or False, got {quoting!r}")
         super().__init__(
             "csv",
-            _paths(paths),
+            parse.encoded(paths),
             delimiter,
             None if skip_lines is None else check.count("skip_lines", skip_lines),
-            _names("fieldnames", fieldnames),
+            parse.names("fieldnames", fieldnames),
             quoting,
-            _encoding(encoding),
-            _limit(max_record_bytes),
-            _dtypes(dtypes),
+            parse.encoding(encoding),
+            parse.limit(max_record_bytes),
+            parse.dtypes(dtypes),
             bool(indexed),
         )
 
@@ -350,7 +289,7 @@ class TFRecord(FileSource):
     """
 
     def __init__(self, paths: Paths, *, max_record_bytes: int = MAX_RECORD_BYTES) -> None:
-        super().__init__("tf_record", _paths(paths), _limit(max_record_bytes))
+        super().__init__("tf_record", parse.encoded(paths), parse.limit(max_record_bytes))
 
 
 class Npy(FileSource):
@@ -363,7 +302,7 @@ class Npy(FileSource):
     """
 
     def __init__(self, paths: Paths, *, max_record_bytes: int = MAX_RECORD_BYTES) -> None:
-        super().__init__("npy", _paths(paths), _limit(max_record_bytes))
+        super().__init__("npy", parse.encoded(paths), parse.limit(max_record_bytes))
 
 
 class TokenFile(FileSource):
@@ -399,7 +338,7 @@ class TokenFile(FileSource):
             raise ValueError(f"tokens must be little-endian, got {kind}")
         super().__init__(
             "token_file",
-            _paths(paths),
+            parse.encoded(paths),
             kind.name,
             check.integer("seq_len", seq_len),
             check.optional_integer("stride", stride),
@@ -418,4 +357,4 @@ class Megatron(FileSource):
     """
 
     def __init__(self, paths: Paths) -> None:
-        super().__init__("megatron", _paths(paths))
+        super().__init__("megatron", parse.encoded(paths))

@@ -18,9 +18,9 @@ from feedline._calls import call
 from feedline._objects import has_torch
 from feedline._pipe import Pipe
 from feedline._ranks.gather import gather_through_host
-from feedline._recipe import Retired, stages
+from feedline._recipe import Retired
 from feedline._services import CurrentPipe, InProcessReadingService, ReadingService, checked_service
-from feedline._sources import SequenceWrapper
+from feedline._sources import check_lengths
 from feedline._stats import Stats
 from feedline._torch_arguments import not_a_pipe, refusing_torch_arguments
 
@@ -139,9 +139,7 @@ class DataLoader:
         """An iterator. Its first step binds it to an epoch and invalidates older ones."""
         _collate_rules.refresh()
         self._retired.prune()
-        for stage in stages(self.pipe):
-            if isinstance(stage, SequenceWrapper):
-                stage._check_length()
+        check_lengths(self.pipe)
         return _hooks.iterate(self, self._native.iterate(self))
 
     def __len__(self) -> int:

@@ -6,16 +6,12 @@ import dataclasses
 import enum
 import functools
 import importlib.util
-import io
 import itertools
 import os
-import pickle
 import sys
 from collections.abc import Mapping, MutableMapping, Sequence
 from pathlib import Path
 from typing import Any, cast
-
-from feedline._values.exceptions import Remains
 
 # The answers of `unpacking`, as the engine numbers them.
 _NEVER, _AT_ONCE, _ON_DEMAND = range(3)
@@ -36,10 +32,22 @@ def has_torch() -> bool:
         return False
 
 
-def _loaded(module: str, *names: str) -> tuple[type, ...]:
+def loaded_types(module: str, *names: str) -> tuple[type, ...]:
     """Those classes of a module, or none if nobody has imported it."""
     loaded = sys.modules.get(module)
     return tuple(getattr(loaded, name) for name in names if hasattr(loaded, name))
+
+
+def is_a(value: object, module: str, *names: str) -> bool:
+    """Whether it is of one of those classes. It imports nothing and runs no code of `value`."""
+    return issubclass(type(value), loaded_types(module, *names))
+
+
+def length_of(sized: Any) -> int | None:
+    try:
+        return len(sized)
+    except (TypeError, NotImplementedError):
+        return None
 
 
 def share_tensor(tensor: Any) -> object | None:
@@ -59,7 +67,7 @@ def share_tensor(tensor: Any) -> object | None:
 @functools.lru_cache(maxsize=1024)
 def unpacking(kind: type) -> int:
     """When to take the contents of such objects. A custom mapping may read files to give them."""
-    arrays = _loaded("numpy", "generic", "ndarray") + _loaded("torch", "Tensor")
+    arrays = loaded_types("numpy", "generic", "ndarray") + loaded_types("torch", "Tensor")
     if kind in (int, str):
         return _NEVER
     if issubclass(kind, (int, float, str, tuple, list, dict, collections.UserDict, *arrays)):
@@ -75,15 +83,15 @@ def unpack(value: Any) -> object | None:
     """The contents of `value` in an exact built-in or array type, or None."""
     if isinstance(value, str):
         return str.__str__(value)
-    if isinstance(value, _loaded("numpy.ma", "MaskedArray")) and _hides_entries(value):
+    if isinstance(value, loaded_types("numpy.ma", "MaskedArray")) and _hides_entries(value):
         return None
-    if isinstance(value, _loaded("numpy", "generic", "ndarray")):
+    if isinstance(value, loaded_types("numpy", "generic", "ndarray")):
         array: Any = sys.modules["numpy"].asarray(value)
         if array.dtype.kind not in "biufc" or array.dtype.char in "gG":
             return None
         plain: object = array.astype(array.dtype.newbyteorder("="), copy=array is value)
         return plain
-    if isinstance(value, _loaded("torch", "Tensor")):
+    if isinstance(value, loaded_types("torch", "Tensor")):
         return _unpack_tensor(value)
     if isinstance(value, Mapping):
         return dict(value.items())
@@ -123,9 +131,9 @@ def footprint(value: object, depth: int = 3) -> int:
 
 def owned_bytes(base: Any) -> int:
     """The memory of a view's base, unless it belongs to something else, such as a mapped file."""
-    if type(base) in _loaded("numpy", "ndarray"):
+    if type(base) in loaded_types("numpy", "ndarray"):
         return int(base.nbytes) if base.flags.owndata else 0
-    if type(base) not in _loaded("torch", "Tensor"):
+    if type(base) not in loaded_types("torch", "Tensor"):
         return 0
     storage = base.untyped_storage()
     count_users = getattr(sys.modules["torch"]._C, "_storage_Use_Count", None)
@@ -173,8 +181,8 @@ def likeness(value: Any) -> object:
         float,
         str,
         bytes,
-        *_loaded("numpy", "generic", "ndarray"),
-        *_loaded("torch", "Tensor"),
+        *loaded_types("numpy", "generic", "ndarray"),
+        *loaded_types("torch", "Tensor"),
     )
     public = {
         name: part if isinstance(part, plain) else _plain_identity(part)
@@ -215,7 +223,7 @@ def repack(prototype: Any, contents: Any) -> object:
                 del clone[key]
             clone.update(contents)
             return clone
-        if isinstance(prototype, _loaded("torch.nn.utils.rnn", "PackedSequence")):
+        if isinstance(prototype, loaded_types("torch.nn.utils.rnn", "PackedSequence")):
             # torch wants its batch sizes on the host, wherever the rest has gone.
             data, sizes, *indices = contents
             if not getattr(sizes, "is_cpu", False):
@@ -225,77 +233,3 @@ def repack(prototype: Any, contents: Any) -> object:
         return type(prototype)(contents)
     except TypeError:
         return contents
-
-
-def dump(value: object) -> tuple[bytes, list[object]]:
-    """A pickle of `value`, and its arrays, which travel beside it without being pickled."""
-    arrays: list[object] = []
-    file = io.BytesIO()
-    sent = Remains.of(value) if isinstance(value, BaseException) else value
-    try:
-        _pickler()(file, arrays).dump(sent)
-    except Exception as error:
-        message = f"a {type(value).__name__} cannot be sent to another process: {error}"
-        raise TypeError(message) from error
-    return file.getvalue(), arrays
-
-
-@functools.cache
-def _pickler() -> Any:
-    from feedline._values import pickling
-
-    class Pickler(pickling.Pickler):
-        def __init__(self, file: io.BytesIO, arrays: list[object]) -> None:
-            super().__init__(file)
-            self._arrays = arrays
-            self._numpy = _loaded("numpy", "ndarray")
-            self._torch = _loaded("torch", "Tensor")
-
-        def persistent_id(self, value: Any) -> int | None:
-            if type(value) in self._numpy:
-                plain = value.dtype.char in "?bhilqBHILQefd" and value.dtype.isnative
-                if not (plain and value.flags.aligned):
-                    return None
-            elif type(value) not in self._torch or share_tensor(value) is None:
-                return None
-            self._arrays.append(value)
-            return len(self._arrays) - 1
-
-        def reducer_override(self, value: Any) -> Any:
-            # torch cannot load its own pickles of these.
-            if type(value) in self._torch and str(value.dtype).startswith("torch.float8"):
-                return _view_as, (value.view(sys.modules["torch"].uint8), value.dtype)
-            return super().reducer_override(value)
-
-    return Pickler
-
-
-def _view_as(data: Any, dtype: Any) -> Any:
-    return sys.modules["torch"].as_tensor(data).view(dtype)
-
-
-class _Unpickler(pickle.Unpickler):
-    arrays: list[object]
-
-    def persistent_load(self, index: int) -> object:
-        return self.arrays[index]
-
-    def find_class(self, module: str, name: str) -> Any:
-        found = super().find_class(module, name)
-        if name == "_class_setstate" and module.startswith("cloudpickle"):
-            return functools.partial(_fill_class_once, found)
-        return found
-
-
-def _fill_class_once(fill: Any, kind: type, state: Any) -> None:
-    """A class that comes back keeps its own methods, which cloudpickle would replace by copies."""
-    attributes = state[0].keys() - {"_abc_impl", "__slotnames__"}
-    if not attributes <= vars(kind).keys():
-        fill(kind, state)
-
-
-def load(dumped: tuple[bytes, list[object]]) -> object:
-    unpickler = _Unpickler(io.BytesIO(dumped[0]))
-    unpickler.arrays = dumped[1]
-    value = unpickler.load()
-    return value.revive(lambda part: load((part, []))) if isinstance(value, Remains) else value

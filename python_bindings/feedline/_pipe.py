@@ -186,19 +186,19 @@ class Pipe(Recipe):
 
     def concat(self, *others: Pipe) -> Pipe:
         """This pipe's samples, then each other's."""
-        return Pipe("concat", self, _inputs(others))
+        return Pipe("concat", self, Inputs(checked_pipes(others)))
 
     def zip(self, *others: Pipe) -> Pipe:
         """Tuples of one sample from each pipe, until the shortest ends."""
-        return Pipe("zip", self, _inputs(others))
+        return Pipe("zip", self, Inputs(checked_pipes(others)))
 
     def mux(self, *others: Pipe) -> Pipe:
         """One sample from each pipe in turn, for as many whole rounds as the shortest allows."""
-        return Pipe("mux", self, _inputs(others))
+        return Pipe("mux", self, Inputs(checked_pipes(others)))
 
     def mux_longest(self, *others: Pipe) -> Pipe:
         """One sample from each pipe in turn, until all have ended."""
-        return Pipe("mux_longest", self, _inputs(others))
+        return Pipe("mux_longest", self, Inputs(checked_pipes(others)))
 
     def fork(self, num_instances: int, buffer_size: int | None = None) -> list[Pipe]:
         """That many references to this pipe. They share no buffer, so its size does not matter."""
@@ -595,15 +595,18 @@ def mix(
         (check.count("a key of schedule", n), in_order(w)) for n, w in (schedule or {}).items()
     ]
     names = [str(name) for name in pipes] if isinstance(pipes, Mapping) else []
-    inputs = _inputs(pipes.values() if isinstance(pipes, Mapping) else pipes)
-    return Pipe("mix", inputs, in_order(weights), first, names, later)
+    inputs = checked_pipes(pipes.values() if isinstance(pipes, Mapping) else pipes)
+    return Pipe("mix", Inputs(inputs), in_order(weights), first, names, later)
 
 
-def _inputs(pipes: Iterable[Pipe]) -> Inputs:
-    inputs = Inputs(pipes)
+def checked_pipes(pipes: Iterable[Pipe]) -> list[Pipe]:
+    inputs = list(pipes)
     for pipe in inputs:
         if not isinstance(pipe, Pipe):
-            raise TypeError(f"expected a Pipe, got {type(pipe).__name__}; see IterableWrapper")
+            raise TypeError(
+                f"expected a Pipe, got {type(pipe).__name__}; see SequenceWrapper and "
+                "IterableWrapper"
+            )
     return inputs
 
 

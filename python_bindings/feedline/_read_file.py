@@ -6,14 +6,14 @@ import os
 import pathlib
 from typing import TYPE_CHECKING, Any, cast
 
-from feedline import _arguments as check
+from feedline import _file_arguments as parse
 from feedline import _native
 from feedline._calls import shown
 from feedline._native import MAX_RECORD_BYTES
 from feedline._storage.listing import look_up_once
 
 if TYPE_CHECKING:
-    from feedline._file_sources import Path
+    from feedline._file_arguments import Path
 
 
 class ReadFile:
@@ -29,7 +29,7 @@ class ReadFile:
     """
 
     def __init__(self, root: Path = "", *, max_record_bytes: int = MAX_RECORD_BYTES) -> None:
-        self._limit = check.count("max_record_bytes", max_record_bytes)
+        self._limit = parse.limit(max_record_bytes)
         self._listing = look_up_once([os.fsencode(root)], lambda: self._build(root))
         self.root = os.fsdecode(root)
         # A worker may have another working folder.

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Literal, cast
 
 from feedline import _arguments as check
-from feedline._pipe import Pipe
+from feedline._pipe import Pipe, checked_pipes
 from feedline._recipe import Recipe, Retired
 from feedline._sources import Range
 
@@ -52,7 +52,7 @@ class ReplayBuffer(Recipe):
 
         "class_balanced" takes each sample's class from `labels`, or else from `label_col`.
         """
-        _expect_pipes([pipe])
+        checked_pipes([pipe])
         found = pipe._labels(labels, label_col) if self.policy == "class_balanced" else None
         self._native.update(pipe._native, found, label_col)
         self._keep({**self._pipes, len(self.counts()) - 1: pipe})
@@ -70,7 +70,9 @@ class ReplayBuffer(Recipe):
 
         Without them, the buffer's own are used, as when going back to an earlier state.
         """
-        given = _expect_pipes(pipes)
+        if isinstance(pipes, Pipe):
+            raise TypeError("pipes must be a list of pipes, one for each update")
+        given = checked_pipes(pipes)
         self._native.load_state_dict(state, [pipe._native for pipe in given])
         self._keep(dict(enumerate(given)) or self._pipes)
 
@@ -89,13 +91,3 @@ class ReplayBuffer(Recipe):
         # A pipe of which nothing is kept is never looked at.
         pipes = [self._pipes.get(task, Range(0)) for task in range(len(saved["pipes"]))]
         self.load_state_dict(saved, pipes if self._pipes else ())
-
-
-def _expect_pipes(pipes: Iterable[Pipe]) -> list[Pipe]:
-    if isinstance(pipes, Pipe):
-        raise TypeError("pipes must be a list of pipes, one for each update")
-    listed = list(pipes)
-    for pipe in listed:
-        if not isinstance(pipe, Pipe):
-            raise TypeError(f"expected a Pipe, got {type(pipe).__name__}; see SequenceWrapper")
-    return listed

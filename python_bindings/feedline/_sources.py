@@ -6,7 +6,7 @@ from feedline import _arguments as check
 from feedline import _native
 from feedline._errors import DataError
 from feedline._pipe import Pipe
-from feedline._recipe import functions
+from feedline._recipe import functions, stages
 
 
 class Range(Pipe):
@@ -124,10 +124,13 @@ class SequenceWrapper(Pipe):
     def _dataset(self) -> Any:
         return functions(self)[0]._sequence
 
-    def _check_length(self) -> None:
-        if (now := len(self._dataset)) != (size := self._native.size()):
+
+def check_lengths(pipe: Pipe) -> None:
+    """Refuses a pipe with a dataset that has grown or shrunk."""
+    for source in (stage for stage in stages(pipe) if isinstance(stage, SequenceWrapper)):
+        if (now := len(source._dataset)) != (size := source._native.size()):
             raise DataError(
-                f"the {type(self._dataset).__name__} in SequenceWrapper has changed from {size} to "
-                f"{now} items since the pipe was built. Build it again, and give it to "
+                f"the {type(source._dataset).__name__} in SequenceWrapper has changed from {size} "
+                f"to {now} items since the pipe was built. Build it again, and give it to "
                 "loader.set_pipe()."
             )

@@ -6,12 +6,13 @@ import importlib.util
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from feedline._file_sources import FileSource, _limit, _names, _paths
+from feedline import _file_arguments as parse
+from feedline._file_sources import FileSource
 from feedline._native import MAX_RECORD_BYTES
 from feedline._pipe import Pipe
 
 if TYPE_CHECKING:
-    from feedline._file_sources import Paths
+    from feedline._file_arguments import Paths
 
 
 def _need_pyarrow(source: str) -> None:
@@ -20,7 +21,7 @@ def _need_pyarrow(source: str) -> None:
 
 
 def _columns(columns: Iterable[str] | None) -> list[str] | None:
-    names = _names("columns", columns)
+    names = parse.names("columns", columns)
     if names is not None and not 0 < len(names) == len(set(names)):
         raise ValueError("columns must list at least one name, and none twice")
     return names
@@ -48,8 +49,8 @@ class Parquet(FileSource):
         max_record_bytes: int = MAX_RECORD_BYTES,
     ) -> None:
         _need_pyarrow("Parquet")
-        options = _columns(columns), _limit(max_record_bytes), bool(typed)
-        super().__init__("parquet", _paths(paths), *options)
+        options = _columns(columns), parse.limit(max_record_bytes), bool(typed)
+        super().__init__("parquet", parse.encoded(paths), *options)
 
 
 class Arrow(FileSource):
@@ -77,7 +78,7 @@ class Arrow(FileSource):
                 "Arrow takes paths, not a dataset. Pass the folder that its save_to_disk wrote, or "
                 "give the dataset to Table or SequenceWrapper."
             )
-        super().__init__("arrow", _paths(paths), ArrowFiles(_columns(columns)), bool(typed))
+        super().__init__("arrow", parse.encoded(paths), ArrowFiles(_columns(columns)), bool(typed))
 
 
 class Table(Pipe):

@@ -42,9 +42,6 @@ class MultiProcessingReadingService(ReadingService):
             that start afresh. A context from `multiprocessing.get_context` stands for its name.
     """
 
-    #: See `_worker.hooks.Setup`. It also turns off the warnings about the pipe's objects.
-    _manages_datasets = True
-
     def __init__(
         self,
         num_workers: int | None = None,
@@ -62,6 +59,10 @@ class MultiProcessingReadingService(ReadingService):
         # Weakly, as with the functions of a `Recipe`. The loader holds both.
         program = partial(_program, weakref.proxy(pipe), weakref.proxy(self))
         return _native.multi_processing_service(self.num_workers, self.max_restarts, program)
+
+
+class BareWorkers(MultiProcessingReadingService):
+    """The drop-in loaders' workers. They seed nothing, and neither call nor watch a dataset."""
 
 
 def _start_method(context: str | BaseContext | None) -> str | None:
@@ -93,7 +94,7 @@ def _program(current: CurrentPipe, service: MultiProcessingReadingService) -> _P
     from feedline._worker.hooks import Setup
     from feedline._worker.staleness import StalenessCheck
 
-    setup = Setup(service.worker_init_fn, service._manages_datasets)
+    setup = Setup(service.worker_init_fn, manages_datasets=not isinstance(service, BareWorkers))
     shared: object = None
     if service.multiprocessing_context == "fork":
         from feedline._worker.forked import ForkedHooks
@@ -110,16 +111,16 @@ def _program(current: CurrentPipe, service: MultiProcessingReadingService) -> _P
         libraries = json.dumps([list(map(str, sys.argv)), libraries_of(code.values())])
         program = _Program(_command(), recipe, libraries.encode())
         shared = arrays.shared()
-    if setup.manages_datasets:
-        program.before_epoch = StalenessCheck(current.pipe, shared).check
-    elif shared:
-        # The engine keeps this hook, and so the tensors, for as long as a worker may start.
-        program.before_epoch = partial(_keep, shared)
+    watch = StalenessCheck(current.pipe).check if setup.manages_datasets else None
+    if watch or shared:
+        program.before_epoch = partial(_before_epoch, watch, shared)
     return program
 
 
-def _keep(*_: object) -> None:
-    pass
+def _before_epoch(watch: Callable[[int], None] | None, _shared: object, epoch: int) -> None:
+    """The engine keeps this hook, and so the shared tensors, for as long as a worker may start."""
+    if watch:
+        watch(epoch)
 
 
 def _command() -> list[bytes]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import Any, cast
 
 from feedline import _arguments as check
 from feedline import _native
@@ -87,5 +87,5 @@ def info(
 
     The count is exact. `data` and the limits are as for `Decode`.
     """
-    facts = _native.video_info(data, _limits(max_pixels, max_frames, max_duration))
-    return dict(zip(("frames", "fps", "width", "height"), facts, strict=True))
+    limits = _limits(max_pixels, max_frames, max_duration)
+    return cast("dict[str, Any]", _native.video_info(data, limits))

@@ -99,14 +99,7 @@ nb::object export_to_torch(const Tensor& tensor) {
     import_capsule =
         nb::getattr(nb::module_::import_("torch.utils.dlpack"), "from_dlpack").release().ptr();
   }
-  const nb::object capsule =
-      nb::steal(PyCapsule_New(to_dlpack(tensor), "dltensor", [](PyObject* unused) {
-        if (PyCapsule_IsValid(unused, "dltensor") == 0) return;
-        auto* managed = static_cast<DLManagedTensor*>(PyCapsule_GetPointer(unused, "dltensor"));
-        managed->deleter(managed);
-      }));
-  if (!capsule.is_valid()) throw nb::python_error();
-  return nb::handle(import_capsule)(capsule);
+  return nb::handle(import_capsule)(to_capsule(tensor));
 }
 
 nb::object export_to_numpy(const Tensor& tensor) {
@@ -122,6 +115,16 @@ nb::object export_to_numpy(const Tensor& tensor) {
 }
 
 }  // namespace
+
+nb::object to_capsule(const Tensor& tensor) {
+  nb::object capsule = nb::steal(PyCapsule_New(to_dlpack(tensor), "dltensor", [](PyObject* unused) {
+    if (PyCapsule_IsValid(unused, "dltensor") == 0) return;
+    auto* managed = static_cast<DLManagedTensor*>(PyCapsule_GetPointer(unused, "dltensor"));
+    managed->deleter(managed);
+  }));
+  if (!capsule.is_valid()) throw nb::python_error();
+  return capsule;
+}
 
 std::optional<Tensor> view_array(nb::handle object) {
   static PyObject* ndarray = nullptr;

@@ -38,6 +38,9 @@ Framework default_tensors();
 std::optional<Tensor> view_array(nb::handle object);
 nb::object to_array(const Tensor& tensor, Framework tensors);
 
+/// A DLPack capsule, which releases the tensor unless a library takes it.
+nb::object to_capsule(const Tensor& tensor);
+
 /// `object` for the engine, with or without access to what it holds.
 ObjectPtr wrap_object(nb::handle object);
 ObjectPtr wrap_opaque(nb::handle object, std::size_t bytes = 0);

@@ -10,24 +10,15 @@
 
 #include "bindings.h"
 #include "convert.h"
-#include "feedline/core/dlpack.h"
 
 namespace feedline::python {
 namespace {
-
-constexpr const char* kUnclaimed = "dltensor";
 
 struct DeviceTensor {
   std::pair<int, int> dlpack_device() const { return {kDLCUDA, *tensor.device()}; }
 
   Tensor tensor;
 };
-
-void release_unless_claimed(PyObject* capsule) {
-  if (PyCapsule_IsValid(capsule, kUnclaimed) == 0) return;
-  auto* managed = static_cast<DLManagedTensor*>(PyCapsule_GetPointer(capsule, kUnclaimed));
-  managed->deleter(managed);
-}
 
 /// The protocol numbers streams as the driver does, but for -1, which asks for no ordering.
 nb::object export_for(const DeviceTensor& self, std::optional<std::intptr_t> stream,
@@ -38,7 +29,7 @@ nb::object export_for(const DeviceTensor& self, std::optional<std::intptr_t> str
   }
   if (stream.value_or(0) < -1) throw nb::value_error("stream must be a CUDA stream, -1 or None");
   if (stream != -1) use_on_stream(self.tensor, std::bit_cast<CudaStream>(stream.value_or(0)));
-  return nb::steal(PyCapsule_New(to_dlpack(self.tensor), kUnclaimed, release_unless_claimed));
+  return to_capsule(self.tensor);
 }
 
 void bind(nb::module_& module) {

@@ -104,7 +104,8 @@ class PythonObject final : public Object {
   }
 
   Value dump() const override {
-    return call_python([&] { return to_value(package_attribute("_objects", "dump")(get())); });
+    return call_python(
+        [&] { return to_value(package_attribute("_values.samples", "dump")(get())); });
   }
 
  private:
@@ -161,7 +162,8 @@ const Binding objects_binding([](nb::module_& module) {
       return ObjectPtr(std::make_shared<BigInteger>(std::string(dumped.as_str())));
     }
     return call_python([&] {
-      return to_value(package_attribute("_objects", "load")(to_python(dumped, Framework::kNumpy)));
+      return to_value(
+          package_attribute("_values.samples", "load")(to_python(dumped, Framework::kNumpy)));
     });
   });
 });

@@ -46,9 +46,7 @@ nb::object inner_next(const Pipe& pipe) {
 }
 
 std::optional<long double> as_pad_value(const Value& number) {
-  if (number.is_none()) return std::nullopt;
-  if (number.is(Value::Kind::kInt)) return number.as_int();
-  return number.as_float();
+  return number.is_none() ? std::nullopt : std::optional(amount_of(number));
 }
 
 Pipe collate(const Pipe& pipe, const Callable& collate_fn, const Value& pad_value) {

@@ -53,7 +53,6 @@ void bind_plan(nb::module_& module) {
       .def_prop_ro(
           "batch_size",
           [](const Plan& plan) { return plan.batch() != engine::kNoStage ? plan.batch_size() : 0; })
-      .def_prop_ro("one_shot", [](const Plan& plan) { return plan.any(&Traits::one_shot); })
       .def_prop_ro("lanes", [](const Plan& plan) { return plan.settings().lanes; })
       .def_prop_ro("fullsync", [](const Plan& plan) { return plan.settings().fullsync; });
   nb::class_<Node>(module, "Node", "A pipe's last stage.")

@@ -61,7 +61,7 @@ void download(const io::FileInfo& file, nb::handle write) {
   }
 }
 
-/// `reader` is a `_tables.ArrowFiles`.
+/// `reader` is a `_values.arrow_files.ArrowFiles`.
 Pipe make_arrow(const EncodedPaths& paths, nb::handle reader, bool typed) {
   std::vector<io::FileInfo> files = [&] {
     const InterruptibleSearch searching;
@@ -87,7 +87,7 @@ Pipe make_arrow(const EncodedPaths& paths, nb::handle reader, bool typed) {
   return engine::arrow_rows(std::move(files), std::move(batches), under_gil);
 }
 
-/// `data` is a `_tables.TableData`, which keeps the fingerprint for the workers.
+/// `data` is a `_values.frames.TableData`, which keeps the fingerprint for the workers.
 Pipe make_table(nb::handle data, bool typed) {
   RecordBatches batches = import_all(BatchImporter(typed, BatchImporter::Conversion::kOnDemand),
                                      data.attr("batches")());

@@ -2,20 +2,24 @@
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/shared_ptr.h>
-#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/variant.h>
 
 #include <cstdint>
 #include <optional>
-#include <tuple>
 #include <variant>
 
 #include "bindings.h"
 #include "convert.h"
-#include "feedline/pipes/internal/call.h"
+#include "file_arguments.h"
 
 namespace feedline::python {
 namespace {
+
+Value video_facts(const Value& file, const video::Limits& limits) {
+  const video::Info info = video::info(file, limits);
+  return Dict{
+      {"frames", info.frames}, {"fps", info.fps}, {"width", info.width}, {"height", info.height}};
+}
 
 void bind_video_classes(nb::module_& module) {
   nb::enum_<video::Start>(module, "ClipStart")
@@ -40,11 +44,7 @@ void bind_video(nb::module_& module) {
       },
       nb::arg("frames"), nb::arg("stride"), nb::arg("fps").none(), nb::arg("start"), nb::arg("pad"),
       nb::arg("limits"));
-  module.def("video_info", [](const Value& data, const video::Limits& limits) {
-    const WithoutGil unlocked;
-    const video::Info info = video::info(data, limits);
-    return std::tuple(info.frames, info.fps, info.width, info.height);
-  });
+  module.def("video_info", video_facts, nb::call_guard<InterruptibleSearch>());
 }
 
 const Binding video_classes(bind_video_classes, Binding::Phase::kClasses);

@@ -42,7 +42,7 @@ workers::WorkerHooks hooks_from(nb::handle object) {
   };
 }
 
-/// `make_program` returns a `_workers.Program`.
+/// `make_program` returns a `_workers._Program`.
 workers::Program program_from(const Reference& make_program) {
   return call_python([&] {
     const nb::object made = make_program.get()();

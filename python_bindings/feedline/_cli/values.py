@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
-import sys
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+
+from feedline._objects import is_a
 
 _ITEMS_SHOWN = 8
 
@@ -16,8 +17,7 @@ def as_array(value: Any) -> np.ndarray[Any, Any] | None:
     """An array or a tensor as an array."""
     if isinstance(value, np.ndarray | np.generic):
         return np.asarray(value)
-    torch = sys.modules.get("torch")
-    if torch is None or not isinstance(value, torch.Tensor):
+    if not is_a(value, "torch", "Tensor"):
         return None
     tensor = value.detach().cpu().to_dense()
     try:
@@ -38,8 +38,7 @@ def as_mapping(value: Any) -> Mapping[Any, Any] | None:
 
 
 def is_picture(value: Any) -> bool:
-    pillow = sys.modules.get("PIL.Image")
-    return pillow is not None and isinstance(value, pillow.Image)
+    return is_a(value, "PIL.Image", "Image")
 
 
 def shortened(text: str, width: int) -> str:

@@ -1,1 +1,1 @@
-"""Moves values between processes and libraries: pickles, exceptions, CUDA and Parquet."""
+"""Moves values between processes and libraries: pickles, tables, images and CUDA."""

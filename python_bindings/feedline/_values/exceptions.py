@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from types import FunctionType, TracebackType
 from typing import Any
 
+from feedline._values.pickling import dumps
+
 #: A file, a function and a line.
 Frame = tuple[str, str, int]
 
@@ -82,8 +84,6 @@ class Remains:
 
 
 def _dumps(value: object) -> bytes | None:
-    from feedline._values.pickling import dumps
-
     with contextlib.suppress(Exception):
         return dumps(value)
     return None

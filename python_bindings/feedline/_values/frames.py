@@ -1,12 +1,12 @@
 """Turns what `Table` is given into Arrow's record batches."""
 
 import math
-import sys
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import pyarrow
 
+from feedline._objects import is_a
 from feedline._values.arrow_files import MappedFile, written
 
 #: Each batch costs a little memory and time, so smaller ones are joined.
@@ -34,24 +34,19 @@ class TableData:
         return MappedFile(self._file.path).batches(self._names)
 
 
-def _is(value: object, module: str, name: str) -> bool:
-    """Imports nothing: no value is of a library that has not been imported."""
-    return isinstance(value, getattr(sys.modules.get(module), name, ()))
-
-
 def _as_table(data: Any) -> Any:
     if isinstance(data, pyarrow.Table):
         return data
-    if _is(data, "polars", "DataFrame"):
+    if is_a(data, "polars", "DataFrame"):
         return data.to_arrow()
-    if _is(data, "datasets", "Dataset"):
+    if is_a(data, "datasets", "Dataset"):
         # Its table alone would ignore `select`, `filter` and `shuffle`.
         return data.with_format("arrow")[:]
-    if _is(data, "pandas", "DataFrame"):
+    if is_a(data, "pandas", "DataFrame"):
         return _from_columns((str(name), column) for name, column in data.items())
-    if isinstance(data, Mapping) and not _is(data, "datasets", "DatasetDict"):
+    if isinstance(data, Mapping) and not is_a(data, "datasets", "DatasetDict"):
         return _from_columns(data.items())
-    is_column = any(_is(data, *kind) for kind in _COLUMNS)
+    is_column = any(is_a(data, *kind) for kind in _COLUMNS)
     if hasattr(data, "__arrow_c_stream__") and not is_column:
         return pyarrow.table(data)
     raise TypeError(
@@ -84,16 +79,16 @@ def _as_array(column: Any) -> Any:
         return column
     if isinstance(column, str | bytes | Mapping | set | frozenset):
         raise TypeError(f"it is a {type(column).__name__}, not a sequence of cells")
-    if _is(column, "polars", "Series"):
+    if is_a(column, "polars", "Series"):
         return column.to_arrow()
-    if _is(column, "pandas", "Series") and _is(column.dtype, "numpy", "dtype"):
+    if is_a(column, "pandas", "Series") and is_a(column.dtype, "numpy", "dtype"):
         # pyarrow would take pandas's NaN for a null, also inside a list.
         missing = column.isna().to_numpy() if column.dtype.kind == "O" else None
         if missing is not None and missing.any():
             return pyarrow.array(column.to_numpy(), mask=missing)
         column = column.to_numpy()
     column = _stacked(_as_numpy(column))
-    if not _is(column, "numpy", "ndarray"):
+    if not is_a(column, "numpy", "ndarray"):
         return pyarrow.array(column)
     if column.ndim < 2:
         # pyarrow would end a string at its first NUL.
@@ -109,9 +104,9 @@ def _as_array(column: Any) -> Any:
 
 def _as_numpy(value: Any) -> Any:
     """A tensor or an array as an array that pyarrow takes. Anything else stays as it is."""
-    if _is(value, "torch", "Tensor"):
+    if is_a(value, "torch", "Tensor"):
         return value.detach().cpu().numpy()
-    if _is(value, "numpy", "ndarray") and not value.dtype.isnative:
+    if is_a(value, "numpy", "ndarray") and not value.dtype.isnative:
         return value.astype(value.dtype.newbyteorder("="))
     return value
 
@@ -119,13 +114,13 @@ def _as_numpy(value: Any) -> Any:
 def _stacked(column: Any) -> Any:
     """Prepares a column of tensors or arrays, of which pyarrow takes only NumPy's vectors."""
     holds_objects = (
-        _is(column, "numpy", "ndarray") and column.dtype.kind == "O" and column.ndim == 1
+        is_a(column, "numpy", "ndarray") and column.dtype.kind == "O" and column.ndim == 1
     )
     if not (holds_objects or isinstance(column, list | tuple)) or len(column) == 0:
         return column
     first = column[0]
-    if not _is(first, "torch", "Tensor") and not (
-        _is(first, "numpy", "ndarray") and first.ndim != 1
+    if not is_a(first, "torch", "Tensor") and not (
+        is_a(first, "numpy", "ndarray") and first.ndim != 1
     ):
         return column
     import numpy

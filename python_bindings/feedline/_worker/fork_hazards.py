@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import io
-import sys
 import threading
 from typing import Any
 
 from feedline._errors import warn
+from feedline._objects import is_a
 from feedline._recipe import Recipe
 from feedline._worker.reach import reached
 
@@ -30,15 +30,11 @@ def warn_about(pipe: Recipe) -> None:
 def shares_tensors(pipe: Recipe) -> bool:
     """Whether a `set_epoch` method may write to a tensor that all workers see."""
     values = (value for _, value, owner in reached(pipe, frozenset(["set_epoch"])) if owner)
-    return any(_is(value, "torch", "Tensor") and value.is_shared() for value in values)
-
-
-def _is(value: object, module: str, name: str) -> bool:
-    return issubclass(type(value), getattr(sys.modules.get(module), name, ()))
+    return any(is_a(value, "torch", "Tensor") and value.is_shared() for value in values)
 
 
 def _hazard(value: Any) -> str | None:
-    if _is(value, "socket", "socket") and value.getpeername() is not None:
+    if is_a(value, "socket", "socket") and value.getpeername() is not None:
         return f"All workers share this connection, and may read each other's replies. {_REOPEN}"
     if type(value) is io.BufferedRandom and not value.closed and "a" not in value.mode:
         return (
@@ -47,9 +43,9 @@ def _hazard(value: Any) -> str | None:
         )
     if type(value) is _LOCK and value.locked():
         return f"The lock is held now, and nothing in a worker will release it. {_REOPEN}"
-    is_pool = _is(value, "concurrent.futures.thread", "ThreadPoolExecutor")
-    if (is_pool and value._threads) or (_is(value, "threading", "Thread") and value.is_alive()):
+    is_pool = is_a(value, "concurrent.futures.thread", "ThreadPoolExecutor")
+    if (is_pool and value._threads) or (is_a(value, "threading", "Thread") and value.is_alive()):
         return f"Threads do not exist in a forked worker, which may wait for ever. {_REOPEN}"
-    if _is(value, "torch", "Tensor") and value.is_cuda:
+    if is_a(value, "torch", "Tensor") and value.is_cuda:
         return "A forked worker cannot use CUDA. Keep the tensor on the CPU"
     return None

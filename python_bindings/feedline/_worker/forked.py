@@ -11,7 +11,7 @@ import sys
 from typing import Any
 
 from feedline._pipe import Pipe
-from feedline._values import inherited
+from feedline._values import inherited, samples  # noqa: F401 - loaded once, before the fork
 from feedline._worker import fork_hazards, shared_tensors
 from feedline._worker.hooks import Hooks, Setup
 

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from feedline import _collate_rules, _native
 from feedline._errors import WorkerError
 from feedline._pipe import Pipe
-from feedline._recipe import previous, stages
-from feedline._sources import SequenceWrapper
+from feedline._recipe import previous
+from feedline._sources import SequenceWrapper, check_lengths
 from feedline._worker.seeds import Seeder
 from feedline._worker.shared_tensors import one_worker_at_a_time
 from feedline._worker.user_objects import with_set_epoch
@@ -74,9 +74,7 @@ class Hooks:
         with one_worker_at_a_time():
             for dataset in datasets:
                 dataset.set_epoch(epoch)
-        for stage in stages(self.pipe):
-            if isinstance(stage, SequenceWrapper):
-                stage._check_length()
+        check_lengths(self.pipe)
 
     def finish(self) -> None:
         for stream in (sys.stdout, sys.stderr):

@@ -71,10 +71,9 @@ def _is_private(tensor: Any) -> bool:
 class StalenessCheck:
     """Compares a pipe in the trainer with how it was when the workers got their copy."""
 
-    def __init__(self, pipe: Recipe, shared: object) -> None:
+    def __init__(self, pipe: Recipe) -> None:
         # The engine holds this object where the garbage collector cannot see it.
         self._pipe = weakref.ref(pipe)
-        self._shared = shared
         self._snapshot = _Snapshot.at(pipe)
         self._epochs: dict[int, tuple[int | None, ...]] = {}
         self._warned = False

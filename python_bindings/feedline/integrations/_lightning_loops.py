@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from feedline._errors import StateError
 from feedline._hooks import DropIn
 from feedline._loader import DataLoader
+from feedline._objects import length_of
 
 if TYPE_CHECKING:
     from feedline import _native
@@ -63,7 +64,7 @@ class Corrections:
         if self._mend():
             _prepare_resume(loader, self._trainer.fit_loop)
         # With a length, Lightning reads no batch ahead.
-        is_sized = all(map(_has_length, _running_loaders(self._trainer).flattened))
+        is_sized = None not in map(length_of, _running_loaders(self._trainer).flattened)
         return start() if is_sized else _Steps(loader, start(), self._trainer)
 
     def _runs(self, loader: object) -> bool:
@@ -127,7 +128,7 @@ class _Steps(Iterator[Any]):
         if trainer.training and isinstance(self._loader, DataLoader):
             # A batch that is read ahead comes before Lightning's own call of set_epoch.
             self._loader.set_epoch(trainer.fit_loop.epoch_progress.current.processed)
-        self._read_ahead = _sees_last_batch(trainer) and not _has_length(running)
+        self._read_ahead = _sees_last_batch(trainer) and length_of(running) is None
 
 
 def _running_loaders(trainer: Any) -> Any:
@@ -141,14 +142,6 @@ def _sees_last_batch(trainer: Any) -> bool:
     stage = "training" if trainer.training else trainer.state.stage.dataloader_prefix
     step = getattr(trainer.lightning_module, f"{'validation' if stage == 'val' else stage}_step")
     return "dataloader_iter" not in inspect.signature(step).parameters
-
-
-def _has_length(loaders: Any) -> bool:
-    try:
-        len(loaders)
-    except (TypeError, NotImplementedError):
-        return False
-    return True
 
 
 def _average_sizes_exactly(results: Any) -> None:

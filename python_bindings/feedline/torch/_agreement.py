@@ -11,10 +11,10 @@ import torch
 from torch.utils import data
 
 from feedline._errors import DistributedError, warn
-from feedline._objects import identity
+from feedline._objects import identity, length_of
 from feedline.torch._generators import States, decode, encode, states_of
 from feedline.torch._order import Layout, Order, digest_of
-from feedline.torch._parts import Parts, length_of
+from feedline.torch._parts import Parts
 from feedline.torch._position import Position
 from feedline.torch._shares import SAME_ON_ALL_RANKS, Ranks
 

@@ -11,12 +11,13 @@ from torch.utils import data
 from torch.utils.data.dataloader import _get_distributed_settings, _share_dist_seed
 
 from feedline._errors import StateError, warn
+from feedline._objects import length_of
 from feedline.torch import _agreement, _generators, _readers
 from feedline.torch._draws import OwnDraws
 from feedline.torch._fetching import Fetcher, Streams
 from feedline.torch._generators import GLOBALS, draw_seed
 from feedline.torch._order import Layout, Order
-from feedline.torch._parts import Parts, length_of
+from feedline.torch._parts import Parts
 from feedline.torch._pool import Pool
 from feedline.torch._position import Position
 from feedline.torch._shares import Ranks

@@ -8,11 +8,12 @@ from typing import Any, TypeVar
 from torch.utils import data
 
 from feedline import _hooks
+from feedline._objects import length_of
 from feedline._stats import Stats
 from feedline.torch._accelerate import SeenByAccelerate
 from feedline.torch._epochs import Epochs
 from feedline.torch._iterator import DataLoaderIterator
-from feedline.torch._parts import Parts, length_of
+from feedline.torch._parts import Parts
 
 T_co = TypeVar("T_co", covariant=True)
 

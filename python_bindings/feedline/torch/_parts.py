@@ -22,13 +22,6 @@ _DEPTH = 5
 _PLACES = (("rank", "num_replicas"), ("rank", "world_size"), ("process_index", "num_processes"))
 
 
-def length_of(sized: Any) -> int | None:
-    try:
-        return len(sized)
-    except (TypeError, NotImplementedError):
-        return None
-
-
 def _fields(part: object) -> dict[str, Any]:
     return getattr(part, "__dict__", {})
 

@@ -13,7 +13,7 @@ import torch
 
 from feedline._errors import StepTimeoutError, WorkerError, warn
 from feedline._iterables import IterableWrapper
-from feedline._workers import MultiProcessingReadingService
+from feedline._workers import BareWorkers
 from feedline.torch._shares import Alone, on_this_thread, steps_of
 from feedline.torch._worker import Answer, Worker
 
@@ -27,10 +27,6 @@ class WorkerDiedError(WorkerError, RuntimeError):
 
 class TimedOutError(StepTimeoutError, RuntimeError):
     """PyTorch's users catch a RuntimeError."""
-
-
-class _Service(MultiProcessingReadingService):
-    _manages_datasets = False
 
 
 class _Requests:
@@ -65,7 +61,7 @@ class Pool:
             pin_memory=loader.pin_memory and torch.cuda.is_available(),
         )
         self._make_service = functools.partial(
-            _Service, loader.num_workers, worker_init_fn=worker.start
+            BareWorkers, loader.num_workers, worker_init_fn=worker.start
         )
         context = loader.multiprocessing_context or multiprocessing.get_start_method(True) or "fork"
         self._loader = self._make_loader(self._make_service(multiprocessing_context=context))

@@ -9,7 +9,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -17,7 +16,9 @@ from feedline import _arguments, _inspection, _recipe
 from feedline._cli.check.digest import digest
 from feedline._distributed import DistributedReadingService
 from feedline._loader import DataLoader
+from feedline._objects import length_of
 from feedline._pipe import Pipe
+from feedline._random import global_states
 from feedline._recipe import RankLocal, Recipe
 from feedline._services import InProcessReadingService, SequentialReadingService
 
@@ -67,7 +68,7 @@ def probe_stages(pipe: Pipe, tick: Callable[[], None]) -> Iterator[Probe]:
             if isinstance(stage, Pipe) and (name := stage_name(stage)):
                 first, generators = _read(stage, tick)
                 second = _read(stage, tick)[0]
-                yield Probe(name, _in_rank(stage), _length(stage), first, second, generators)
+                yield Probe(name, _in_rank(stage), length_of(stage), first, second, generators)
 
 
 def _cut_short(stage: Recipe) -> Recipe:
@@ -76,13 +77,6 @@ def _cut_short(stage: Recipe) -> Recipe:
     if node and node.reads_many and isinstance(source, Pipe):
         return _recipe.with_inputs(stage, lambda _: source.header(_SAMPLES))
     return _inspection.input_if(stage, "shuffle", "sharding_filter") or stage
-
-
-def _length(pipe: Pipe) -> int | None:
-    try:
-        return len(pipe)
-    except TypeError:
-        return None
 
 
 def _read(pipe: Pipe, tick: Callable[[], None]) -> tuple[list[bytes], set[str]]:
@@ -94,7 +88,7 @@ def _read(pipe: Pipe, tick: Callable[[], None]) -> tuple[list[bytes], set[str]]:
     np.random.seed(0)
     if torch := sys.modules.get("torch"):
         torch.default_generator.manual_seed(0)
-    before = _generator_states()
+    before = global_states()
     digests = []
     deadline = time.monotonic() + _SECONDS
     with DataLoader(whole, reading_service=service, uneven="allow", on_error="skip") as loader:
@@ -103,12 +97,5 @@ def _read(pipe: Pipe, tick: Callable[[], None]) -> tuple[list[bytes], set[str]]:
             digests.append(digest(sample))
             if time.monotonic() > deadline:
                 break
-    after = _generator_states()
+    after = global_states()
     return digests, {name for name in before if before[name] != after[name]}
-
-
-def _generator_states() -> dict[str, Any]:
-    states = {"random": random.getstate(), "numpy.random": digest(np.random.get_state())}
-    if torch := sys.modules.get("torch"):
-        states["torch"] = digest(torch.get_rng_state())
-    return states

@@ -8,9 +8,7 @@ from feedline.torchdata._engine import graph
 from feedline.torchdata._engine.demands import Demands
 from feedline.torchdata._engine.links import is_plain_shard_point
 from feedline.torchdata._engine.replicas import is_single
-from feedline.torchdata._operators.running import (
-    InMemoryCacheHolderIterDataPipe,
-)
+from feedline.torchdata._operators.running import InMemoryCacheHolderIterDataPipe
 
 
 def check_graph(root: Any, divides: bool, demands: Demands, world_size: int) -> None:

@@ -9,6 +9,7 @@ from torch.utils.data import DataChunk, default_collate
 from torch.utils.data.datapipes import iter as torchs
 
 from feedline._arguments import name_of
+from feedline._objects import length_of
 from feedline._pipe import Pipe
 from feedline._random import rng
 from feedline.torchdata._engine.links import Link, is_plain_shard_point
@@ -119,17 +120,11 @@ def _shuffle(before: Lowered, link: Link) -> Lowered:
         return before
     bare = dataclasses.replace(before, wrap=None) if before.is_divisible else before
     pipe, size = bare.stream, link.node.buffer_size
-    if size < _USUAL_BUFFER and pipe._native.indexed() and not _has_at_most(pipe, size):
+    fits = (length := length_of(pipe)) is not None and length <= size
+    if size < _USUAL_BUFFER and pipe._native.indexed() and not fits:
         pipe = pipe.unbatch(0)
     pipe = pipe.shuffle(buffer_size=size)
     return divisible(pipe, before.wrap) if before.is_divisible else before.then(pipe)
-
-
-def _has_at_most(pipe: Pipe, count: int) -> bool:
-    try:
-        return len(pipe) <= count
-    except TypeError:
-        return False
 
 
 def _batch(before: Lowered, link: Link) -> Lowered:

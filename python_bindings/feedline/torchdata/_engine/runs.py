@@ -9,7 +9,7 @@ from feedline._distributed import DistributedReadingService
 from feedline._errors import StateError
 from feedline._loader import DataLoader
 from feedline._services import InProcessReadingService, ReadingService, SequentialReadingService
-from feedline._workers import MultiProcessingReadingService
+from feedline._workers import BareWorkers
 from feedline.torch._generators import key_of
 from feedline.torch._shares import Alone
 from feedline.torchdata._engine import graph
@@ -20,9 +20,7 @@ from feedline.torchdata._engine.peers import Peers
 from feedline.torchdata._engine.replicas import replicated
 from feedline.torchdata._engine.sections import Setting
 from feedline.torchdata._engine.seeding import seeded_next, start_in_worker
-from feedline.torchdata._operators.running import (
-    PrefetcherIterDataPipe,
-)
+from feedline.torchdata._operators.running import PrefetcherIterDataPipe
 
 #: The place within an epoch, as JSON data. It is empty before the first step.
 Position = dict[str, Any]
@@ -30,12 +28,6 @@ Position = dict[str, Any]
 Memory = list[list[str]]
 
 _LEAST_PREFETCH = 2
-
-
-class _Workers(MultiProcessingReadingService):
-    """torchdata's workers never call a dataset's `set_epoch`, but they do seed its draws."""
-
-    _manages_datasets = False
 
 
 class EngineRun:
@@ -170,8 +162,12 @@ class EngineRun:
         if self._on_this_thread:
             services.append(InProcessReadingService(0))
         if demands.workers:
-            options: dict[str, Any] = {"multiprocessing_context": demands.start_method}
-            services.append(_Workers(demands.workers, worker_init_fn=start_in_worker, **options))
+            workers = BareWorkers(
+                demands.workers,
+                worker_init_fn=start_in_worker,
+                multiprocessing_context=demands.start_method,
+            )
+            services.append(workers)
         self.loader = DataLoader(
             pipe,
             reading_service=SequentialReadingService(*services),

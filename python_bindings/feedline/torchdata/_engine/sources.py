@@ -17,9 +17,7 @@ from feedline._sources import SequenceWrapper
 from feedline.torchdata._engine import graph
 from feedline.torchdata._engine.rules import kind_of
 from feedline.torchdata._engine.streams import ATOMS
-from feedline.torchdata._operators import (
-    map_style,
-)
+from feedline.torchdata._operators import map_style
 
 
 def _is_plain(value: Any) -> bool:
