@@ -71,7 +71,7 @@ def warn(message: str) -> None:
     package = Path(__file__).parent
     level = 1
     frame: FrameType | None = sys._getframe()
-    while frame is not None and Path(frame.f_code.co_filename).parent == package:
+    while frame is not None and Path(frame.f_code.co_filename).is_relative_to(package):
         level, frame = level + 1, frame.f_back
     warnings.warn(message, stacklevel=level)
 

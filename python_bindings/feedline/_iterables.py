@@ -4,10 +4,11 @@ from collections.abc import Iterable, Iterator, Set
 from typing import Any
 
 from feedline import _arguments as check
+from feedline._errors import warn
 from feedline._pipe import Pipe
 from feedline._readers import Source
 from feedline._recipe import RankLocal
-from feedline._sources import ItemGetter
+from feedline._sources import ItemGetter, is_frame
 
 
 def _in_order(items: Set[Any]) -> tuple[Any, ...]:
@@ -48,6 +49,11 @@ class IterableWrapper(Pipe):
     def __init__(
         self, iterable: Iterable[Any], deepcopy: bool = True, *, sharded: bool = False
     ) -> None:
+        if is_frame(iterable):
+            warn(
+                f"iterating a {type(iterable).__name__} goes through its columns, not its rows. "
+                "For the rows, use feedline.Table(data) in place of IterableWrapper(data)."
+            )
         is_plain = type(iterable) in (list, tuple, set, frozenset)
         if sharded and is_plain:
             source = RankLocal(Source(_Items(IterableWrapper(iterable, deepcopy))))

@@ -89,6 +89,12 @@ def _reads_batches(dataset: Any) -> bool:
     return True
 
 
+def is_frame(data: object) -> bool:
+    """Whether it is a table of pandas, Polars or Arrow, and of no subclass that may give rows."""
+    library = type(data).__module__.partition(".")[0]
+    return library in ("pandas", "polars", "pyarrow") and hasattr(type(data), "columns")
+
+
 def _indexes_columns(seq: Any) -> bool:
     """Whether it is a pandas or Arrow table, or a dict of columns."""
     if type(seq) is dict:

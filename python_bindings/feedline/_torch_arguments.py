@@ -10,6 +10,7 @@ from feedline import _native
 from feedline._arguments import F
 from feedline._calls import shown
 from feedline._pipe import Pipe
+from feedline._sources import is_frame
 
 #: PyTorch's parameters, in its order.
 _PARAMETERS = (
@@ -46,7 +47,7 @@ def refusing_torch_arguments(init: F) -> F:
 def not_a_pipe(data: object) -> str:
     return (
         f"DataLoader needs a Pipe, got {type(data).__name__}. SequenceWrapper makes one of a "
-        "map-style dataset, and IterableWrapper of any iterable."
+        "map-style dataset, Table of a DataFrame, and IterableWrapper of any iterable."
     )
 
 
@@ -75,6 +76,8 @@ def _pipe_for(data: object, given: dict[str, Any]) -> str:
         code = "fl.IterableWrapper(sampler).map(dataset.__getitem__)"
     elif isinstance(data, Pipe):
         code = "pipe"
+    elif is_frame(data):
+        code = "fl.Table(dataset, typed=True)"
     else:
         streams = any(base.__name__ == "IterableDataset" for base in type(data).__mro__)
         streams = streams or (isinstance(data, Iterable) and not hasattr(data, "__getitem__"))

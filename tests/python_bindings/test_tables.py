@@ -1,5 +1,6 @@
 """Arrow and Table."""
 
+import importlib
 import os
 import pickle
 import re
@@ -220,6 +221,7 @@ def test_every_kind_of_table_gives_its_rows_by_position(tmp_path, datasets):
         ({"a": [1], "b": [1, 2]}, ValueError, "'b' has 2 rows, but 'a' has 1"),
         ({"a": "text"}, TypeError, "column 'a'"),
         ({"a": [1, "b"]}, TypeError, "column 'a'"),
+        ({"a": pa.table({"b": [1]})}, TypeError, "column 'a': it is a table itself"),
         ({0: [1]}, TypeError, "must be a str"),
         (pa.table([[1], [2]], names=["a", "a"]), ValueError, "two columns are named 'a'"),
     ],
@@ -227,6 +229,29 @@ def test_every_kind_of_table_gives_its_rows_by_position(tmp_path, datasets):
 def test_what_is_no_table_is_refused(data, error, words):
     with pytest.raises(error, match=words):
         fl.Table(data)
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_a_frame_in_the_wrong_place_leads_to_table(library):
+    frame = importlib.import_module(library).DataFrame({"a": [1], "b": [2]})
+    with pytest.warns(UserWarning, match=r"its columns, not its rows.*feedline\.Table"):
+        fl.IterableWrapper(frame)
+    with pytest.raises(TypeError, match=r"pipe = fl\.Table\(dataset, typed=True\)"):
+        fl.DataLoader(frame)
+    with pytest.raises(TypeError, match="column 'x': it is a table itself"):
+        fl.Table({"x": frame})
+
+
+def test_a_transform_that_table_leaves_out_is_a_warning_at_the_users_line(datasets):
+    dataset = datasets.Dataset.from_dict({"n": [1]}).with_transform(lambda rows: {"n": [-1]})
+    with pytest.warns(UserWarning, match="without its transform") as said:
+        assert numbers(fl.Table(dataset)) == [1]
+    assert [warning.filename for warning in said] == [__file__]
+
+
+@pytest.mark.filterwarnings("ignore:the matrix subclass")
+def test_a_matrix_is_a_column_of_its_rows():
+    assert numbers(fl.Table({"n": np.matrix([[1, 2], [3, 4]])})) == [[1, 2], [3, 4]]
 
 
 def test_cells_that_pyarrow_would_change_or_refuse_are_kept():

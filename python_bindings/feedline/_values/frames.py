@@ -6,7 +6,9 @@ from typing import Any
 
 import pyarrow
 
+from feedline._errors import warn
 from feedline._objects import is_a
+from feedline._sources import is_frame
 from feedline._values.arrow_files import MappedFile, written
 
 #: Each batch costs a little memory and time, so smaller ones are joined.
@@ -40,6 +42,11 @@ def _as_table(data: Any) -> Any:
     if is_a(data, "polars", "DataFrame"):
         return data.to_arrow()
     if is_a(data, "datasets", "Dataset"):
+        if data.format["type"] == "custom":
+            warn(
+                "Table takes the Dataset's rows as they are stored, without its transform. Apply "
+                "that in a map, or use SequenceWrapper(dataset)."
+            )
         # Its table alone would ignore `select`, `filter` and `shuffle`.
         return data.with_format("arrow")[:]
     if is_a(data, "pandas", "DataFrame"):
@@ -79,6 +86,10 @@ def _as_array(column: Any) -> Any:
         return column
     if isinstance(column, str | bytes | Mapping | set | frozenset):
         raise TypeError(f"it is a {type(column).__name__}, not a sequence of cells")
+    if is_frame(column):
+        raise TypeError("it is a table itself. Give each of its columns, or one array of them all")
+    if is_a(column, "numpy", "matrix"):  # It would keep two dimensions in any shape.
+        column = column.A
     if is_a(column, "polars", "Series"):
         return column.to_arrow()
     if is_a(column, "pandas", "Series") and is_a(column.dtype, "numpy", "dtype"):
