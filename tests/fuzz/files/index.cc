@@ -85,15 +85,14 @@ bool open_table(std::string_view input) {
   return table != nullptr;
 }
 
-const io::FileInfo& with_index(const io::FileInfo& file, std::string_view format,
-                               std::string_view input) {
+io::FileInfo with_index(io::FileInfo file, std::string_view format, std::string_view input) {
   folder().write(Indexed::saved(file, format),
                  table_of(input, io::RowWriter().text(io::stamp_of(file.path)).bytes()));
   return file;
 }
 
 bool open_tar_index(std::string_view input) {
-  const io::FileInfo& tar = with_index(indexed().tar, "tar1", input);
+  const io::FileInfo tar = with_index(indexed().tar, "tar1", input);
   const io::TarIndex index = io::TarIndex::open({tar}).front();
   const auto file = io::open_file(tar);
   for (std::uint64_t sample = 0; sample < index.size(); ++sample) {
@@ -115,7 +114,7 @@ bool open_folder_index(std::string_view input) {
 
 bool open_text_index(std::string_view input) {
   // The name starts with the hash of the default options.
-  const io::FileInfo& csv = with_index(indexed().csv, "4ce80a235b86bc37.text1", input);
+  const io::FileInfo csv = with_index(indexed().csv, "4ce80a235b86bc37.text1", input);
   const io::TextIndex index = io::TextIndex::open({csv}, io::text_format(io::CsvOptions{})).front();
   const auto file = io::open_file(csv);
   for (std::uint64_t record = 0; record < index.size(); ++record) {
@@ -132,7 +131,7 @@ bool open_zip_index(std::string_view input) {
 }
 
 bool open_parquet_index(std::string_view input) {
-  const io::FileInfo& file = with_index(indexed().bare, "parquet1", input);
+  const io::FileInfo file = with_index(indexed().bare, "parquet1", input);
   const io::ParquetIndex index = io::ParquetIndex::open({file}).front();
   if (index.damage()) return false;
   index.schema();
@@ -175,7 +174,8 @@ Seeds index_seeds() {
   return {
       seed(kBareTable, {bare}),
       seed(kOfZip, {member.bytes(), ""}),
-      seed(kOfParquet, {Row().number(3).text(group).bytes(), Row().text({"", 1}).bytes()}),
+      seed(kOfParquet,
+           {Row().number(3).text(group).bytes(), Row().text(std::string(1, '\0')).bytes()}),
       seed(kOfText, {Row().number(7).number(8).number(2).bytes(),
                      Row().number(1).number(1).text(layout).text("").text("").text("").bytes()}),
       seed(kOfTar, {Row().text("a").text("cls").number(0).number(512).number(1).bytes(),
