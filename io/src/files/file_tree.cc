@@ -4,17 +4,14 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <map>
-#include <mutex>
 #include <stdexcept>
-#include <utility>
 
-#include "feedline/core/internal/fork.h"
+#include "feedline/io/internal/lasting_listing.h"
 #include "feedline/io/internal/overlap.h"
 #include "feedline/io/internal/records.h"
 #include "files/volume.h"
 #include "remote/http.h"
-#include "remote/hub_path.h"
+#include "remote/hub.h"
 #include "remote/remote.h"
 
 namespace feedline::io {
@@ -65,45 +62,40 @@ Buffer fetch_whole(const std::string& url, std::uint64_t limit) {
   }
 }
 
-Buffer read_anywhere(const std::string& path, std::uint64_t limit) {
-  const FileSystem& system = file_system_for(path);
-  if (is_url(path) && !path.starts_with("file://")) return fetch_whole(path, limit);
-  const auto file = system.stat({&path, 1}).front();
+FileInfo existing_file(const std::string& path) {
+  const std::optional<FileInfo> file = path.starts_with("hf://")
+                                           ? remote::stat_on_hub(path)
+                                           : file_system_for(path).stat({&path, 1}).front();
   if (!file) throw DataError("there is no such file");
   if (file->folder) throw DataError("the path names a folder, not a file");
-  return read_whole(*file, limit);
+  return *file;
+}
+
+Buffer read_anywhere(const std::string& path, std::uint64_t limit) {
+  if (is_url(path) && !path.starts_with("file://")) return fetch_whole(path, limit);
+  return read_whole(existing_file(path), limit);
+}
+
+/// The path is a sample's, so a device or an unknown scheme spoils only that sample.
+template <class Use>
+auto at_samples_path(std::string_view path, const Use& use) {
+  if (path.empty() || path.find('\0') != path.npos) {
+    throw DataError("the path is empty or has a null character in it");
+  }
+  try {
+    return use();
+  } catch (const std::invalid_argument& refusal) {
+    throw DataError(refusal.what());
+  }
 }
 
 }  // namespace
-
-/// The commits at which revisions on the Hub were first read.
-class FileTree::Commits {
- public:
-  std::string pin(std::string_view path) {
-    if (!path.starts_with("hf://")) return std::string(path);
-    remote::HubPath parts = remote::HubPath::parse(path);
-    const std::string file = std::exchange(parts.file, {});
-    const std::string root = parts.text();
-    std::unique_lock lock(mutex_);
-    if (!roots_.contains(root)) {
-      lock.unlock();
-      std::string pinned = remote::hub_file_system().pin(root);
-      lock.lock();
-      roots_.try_emplace(root, std::move(pinned));  // Of threads that ask at once, the first wins.
-    }
-    return roots_.at(root) + file;
-  }
-
- private:
-  ForkSafeMutex mutex_;  // guards roots_
-  std::map<std::string, std::string> roots_;
-};
 
 FileTree::FileTree(const std::string& root) : root_(root), name_(without_secrets(root)) {
   if (root.find('\0') != root.npos)
     throw std::invalid_argument("the root has a null character in it");
   if (root.empty()) {
-    commits_ = std::make_shared<Commits>();
+    commits_ = std::make_shared<LastingListing>();
     return;
   }
   if (root.starts_with("file://")) root_.erase(0, 7);
@@ -131,19 +123,24 @@ std::string FileTree::name_of(std::string_view path) const {
 }
 
 Buffer FileTree::read(std::string_view path, std::uint64_t limit) const {
-  if (path.empty() || path.find('\0') != path.npos) {
-    throw DataError("the path is empty or has a null character in it");
-  }
-  if (zip_) return zip_->read(confined(path), limit);
-  try {
-    if (root_.empty()) return read_anywhere(commits_->pin(path), limit);
+  return at_samples_path(path, [&] {
+    if (root_.empty()) return read_anywhere(pinned(path), limit);
     const std::string relative = confined(path);
+    if (zip_) return zip_->read(relative, limit);
     if (!is_url(root_)) require_links_stay_in(root_, relative);
     return read_anywhere(locate(relative), limit);
-  } catch (const std::invalid_argument& refusal) {
-    // The path is a sample's, so a device or an unknown scheme spoils only that sample.
-    throw DataError(refusal.what());
-  }
+  });
+}
+
+FileInfo FileTree::find(std::string_view path) const {
+  FileInfo file = at_samples_path(path, [&] { return existing_file(pinned(path)); });
+  file.name = without_secrets(path);
+  return file;
+}
+
+std::string FileTree::pinned(std::string_view path) const {
+  std::string text(path);
+  return path.starts_with("hf://") ? remote::pin_on_hub(text, *commits_) : text;
 }
 
 std::string FileTree::locate(const std::string& relative) const {

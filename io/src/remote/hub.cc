@@ -1,8 +1,11 @@
 // Repositories of the Hugging Face Hub. The paths of files that were looked up name a commit.
 
+#include "remote/hub.h"
+
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
 #include <set>
 #include <stdexcept>
 #include <utility>
@@ -26,12 +29,13 @@ std::string api_url(const HubPath& path, std::string_view route) {
                      percent_encode(path.revision));
 }
 
-/// `text` with the commit that its revision stands for.
-HubPath at_commit(const std::string& text) {
+/// `text` with the commit that its revision stands for, as `once` recalls or learns that.
+template <class Once>
+HubPath at_commit(const std::string& text, const Once& once) {
   HubPath path = HubPath::parse(text);
   if (path.is_pinned()) return path;
   const std::string url = api_url(path, "revision") + "?expand=sha";
-  const Listing::Answer commit = Listing::once(url, [&] {
+  const Listing::Answer commit = once(url, [&] {
     const Response response = fetch({hub_resource(url, false), text});
     if (response.reply.status == 404) {
       throw std::invalid_argument(
@@ -52,6 +56,8 @@ HubPath at_commit(const std::string& text) {
   return path;
 }
 
+HubPath at_commit(const std::string& text) { return at_commit(text, Listing::once); }
+
 /// `folder` is empty or ends in a slash, as it does below.
 std::string tree_url(const HubPath& path, std::string_view folder, bool recursive) {
   return fmt::format("{}{}{}{}", api_url(path, "tree"), folder.empty() ? "" : "/",
@@ -60,6 +66,7 @@ std::string tree_url(const HubPath& path, std::string_view folder, bool recursiv
 
 /// All pages of a tree, sorted by their paths in the repository. `name` is for errors.
 std::vector<FileInfo> fetch_tree(std::string url, const std::string& name) {
+  const auto connections = Reactor::shared();
   std::vector<FileInfo> entries;
   for (std::set<std::string> seen; !url.empty();) {
     if (!seen.insert(url).second)
@@ -111,17 +118,13 @@ std::span<const FileInfo> starting_with(const std::vector<FileInfo>& tree,
   return std::ranges::equal_range(tree, std::string_view(prefix), {}, start);
 }
 
-std::optional<FileInfo> find_on_hub(const std::string& text) {
-  const HubPath path = at_commit(text);
+/// What is at `path`, given a function from a folder to a tree with at least the entries in that.
+/// The folder is the last that ends before `end`.
+template <class TreeOf>
+std::optional<FileInfo> find_in_tree(const HubPath& path, std::size_t end, const TreeOf& tree_of) {
   FileInfo as_folder{path.text(), {}, 0, {}, true};
   if (path.file.empty()) return as_folder;
-
-  // What is not a file's name is tried as a pattern next, so one tree is got to serve both.
-  const std::size_t wildcard = path.file.find_first_of("*?[");
-  const std::string folder = path.file.substr(0, path.file.rfind('/', wildcard) + 1);
-  const bool deep =
-      path.file.find('/', wildcard) != path.file.npos || path.file.find("**") != path.file.npos;
-  const Listing::Answer tree = tree_of(path, folder, deep, text);
+  const Listing::Answer tree = tree_of(path.file.substr(0, path.file.rfind('/', end) + 1));
   const std::span<const FileInfo> found = starting_with(*tree, path.file);
   if (found.empty()) return std::nullopt;
   if (path.file.ends_with('/')) return as_folder;
@@ -132,6 +135,16 @@ std::optional<FileInfo> find_on_hub(const std::string& text) {
   FileInfo file = found.front();
   file.path = path.text();
   return file;
+}
+
+std::optional<FileInfo> find_on_hub(const std::string& text) {
+  const HubPath path = at_commit(text);
+  // What is not a file's name is tried as a pattern next, so one tree is got to serve both.
+  const std::size_t wildcard = path.file.find_first_of("*?[");
+  const bool deep =
+      path.file.find('/', wildcard) != path.file.npos || path.file.find("**") != path.file.npos;
+  return find_in_tree(path, wildcard,
+                      [&](const std::string& folder) { return tree_of(path, folder, deep, text); });
 }
 
 class HubFileSystem final : public RemoteFileSystem {
@@ -145,7 +158,6 @@ class HubFileSystem final : public RemoteFileSystem {
   }
 
   std::vector<FileInfo> entries_of(const FileInfo& folder, bool recursive) const override {
-    const auto connections = Reactor::shared();
     const HubPath path = at_commit(folder.path);
     const std::string prefix = join_path(path.file, "");
     const Listing::Answer tree = tree_of(path, prefix, recursive, folder.name);
@@ -175,6 +187,20 @@ class HubFileSystem final : public RemoteFileSystem {
 };
 
 }  // namespace
+
+std::string pin_on_hub(const std::string& path, LastingListing& commits) {
+  return at_commit(path, std::bind_front(&LastingListing::once, &commits)).text();
+}
+
+std::optional<FileInfo> stat_on_hub(const std::string& path) {
+  // A commit's folders cannot change. Never destroyed, as threads may read while the process exits.
+  static auto* const trees = new LastingListing;
+  const HubPath parts = HubPath::parse(path);
+  return find_in_tree(parts, std::string::npos, [&](const std::string& folder) {
+    const std::string url = tree_url(parts, folder, false);
+    return trees->once(url, [&] { return fetch_tree(url, path); });
+  });
+}
 
 const RemoteFileSystem& hub_file_system() {
   static const auto* const instance = new HubFileSystem;

@@ -12,6 +12,22 @@ thread_local Listing* current_listing = nullptr;
 
 std::string key_of(std::string_view question) { return Digest().add_text(question).hex(); }
 
+void write_files(RowWriter& row, const std::vector<FileInfo>& files) {
+  row.number(files.size());
+  for (const FileInfo& file : files) {
+    row.text(file.path).number(file.size).text(file.version).number(file.folder ? 1 : 0);
+  }
+}
+
+Listing::Answer read_files(RowReader& row) {
+  std::vector<FileInfo> files;
+  for (std::uint64_t count = row.number(); count > 0; --count) {
+    files.push_back(
+        {std::string(row.text()), {}, row.number(), std::string(row.text()), row.number() != 0});
+  }
+  return std::make_shared<const std::vector<FileInfo>>(std::move(files));
+}
+
 }  // namespace
 
 Listing::Listing() : outer_(current_listing) {
@@ -21,12 +37,7 @@ Listing::Listing() : outer_(current_listing) {
 Listing::Listing(std::string_view saved) : outer_(current_listing) {
   for (RowReader row(saved); !row.at_end();) {
     std::string key(row.text());
-    std::vector<FileInfo> files;
-    for (std::uint64_t count = row.number(); count > 0; --count) {
-      files.push_back(
-          {std::string(row.text()), {}, row.number(), std::string(row.text()), row.number() != 0});
-    }
-    answers_[std::move(key)] = std::make_shared<const std::vector<FileInfo>>(std::move(files));
+    answers_[std::move(key)] = read_files(row);
   }
   current_listing = this;
 }
@@ -35,13 +46,19 @@ Listing::~Listing() { current_listing = outer_; }
 
 std::string Listing::save() const {
   RowWriter row;
-  for (const auto& [key, files] : answers_) {
-    row.text(key).number(files->size());
-    for (const FileInfo& file : *files) {
-      row.text(file.path).number(file.size).text(file.version).number(file.folder ? 1 : 0);
-    }
-  }
+  for (const auto& [key, files] : answers_) write_files(row.text(key), *files);
   return row.bytes();
+}
+
+std::string Listing::pack(const std::vector<FileInfo>& files) {
+  RowWriter row;
+  write_files(row, files);
+  return row.bytes();
+}
+
+Listing::Answer Listing::unpack(std::string_view packed) {
+  RowReader row(packed);
+  return read_files(row);
 }
 
 Listing::Answer Listing::recall(std::string_view question) {

@@ -15,14 +15,14 @@ namespace feedline::audio {
 namespace {
 
 Function::Traits traits_of(std::string name, const std::vector<Step>& steps,
-                           const std::optional<DecodeOptions>& decode) {
+                           const std::optional<Decoding>& decode) {
   const auto streams = static_cast<std::uint32_t>(std::ranges::count(steps, true, &Step::random));
   Function::Traits traits{.name = std::move(name),
                           .randomness = streams > 0 ? Randomness::kNative : Randomness::kNone,
                           .streams = streams,
                           .fetches = decode.has_value()};
   if (!decode) return traits;
-  Shape shape{decode->mono ? 1 : Step::kVaries, Step::kVaries};
+  Shape shape{decode->options.mono ? 1 : Step::kVaries, Step::kVaries};
   try {
     for (const Step& step : steps) {
       if (step.shape) shape = step.shape(std::move(shape));
@@ -141,10 +141,10 @@ class Chain::Run {
   std::uint32_t stream_ = 0;
 };
 
-Chain::Chain(std::string name, std::vector<Step> steps, std::optional<DecodeOptions> decode)
+Chain::Chain(std::string name, std::vector<Step> steps, std::optional<Decoding> decode)
     : Function(traits_of(std::move(name), steps, decode)),
       steps_(std::move(steps)),
-      decode_(decode) {}
+      decode_(std::move(decode)) {}
 
 Value Chain::apply(Value input, Call& call) const {
   Run run(*this, call);
@@ -153,10 +153,11 @@ Value Chain::apply(Value input, Call& call) const {
     return run.finish(samples_of(input, first.name, !first.edit), false);
   }
   std::optional<Tensor> sound;
-  vision::with_media(input, "audio.Decode", "sound", [&](const io::EncodedAudio::Source& source) {
-    io::EncodedAudio file(source, *decode_);
-    sound = run.decode(file);
-  });
+  vision::with_media(input, decode_->files, "audio.Decode", "sound",
+                     [&](const io::EncodedAudio::Source& source) {
+                       io::EncodedAudio file(source, decode_->options);
+                       sound = run.decode(file);
+                     });
   return run.finish(*std::move(sound), true);
 }
 
@@ -174,7 +175,7 @@ std::optional<std::string> Chain::warning(const Function& maker, bool fused) con
   if (decode_ || step == steps_.end()) return "";
   const auto* other = dynamic_cast<const Chain*>(&maker);
   if (other == nullptr || !other->decode_) return std::nullopt;
-  const std::optional<int> rate = other->decode_->sample_rate;
+  const std::optional<int> rate = other->decode_->options.sample_rate;
   if (fused || rate == step->rate) return "";
   return fmt::format(
       "{0} takes sound of {1} Hz, but the Decode before it gives {2}. The two do not run as one, "

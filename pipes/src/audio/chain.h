@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "feedline/core/random.h"
+#include "feedline/io/internal/file_tree.h"
 #include "feedline/pipes/audio.h"
 #include "feedline/pipes/internal/call.h"
 #include "operators/per_sample/column_check.h"
@@ -37,11 +38,16 @@ struct Step {
   std::function<void(int)> wrong_rate{};
 };
 
+struct Decoding {
+  DecodeOptions options;
+  io::FileTree files{""};
+};
+
 /// The one Function behind every transform of sound. Two of them fuse by joining their steps.
 class Chain final : public Function, public engine::MakerCheck {
  public:
   /// With `decode`, it takes a file and not samples.
-  Chain(std::string name, std::vector<Step> steps, std::optional<DecodeOptions> decode = {});
+  Chain(std::string name, std::vector<Step> steps, std::optional<Decoding> decode = {});
 
   Value apply(Value input, Call& call) const override;
   FunctionPtr fuse(const Function& next) const override;
@@ -51,7 +57,7 @@ class Chain final : public Function, public engine::MakerCheck {
   class Run;
 
   std::vector<Step> steps_;
-  std::optional<DecodeOptions> decode_;
+  std::optional<Decoding> decode_;
 };
 
 FunctionPtr chain_of(Step step);

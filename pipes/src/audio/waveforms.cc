@@ -31,7 +31,7 @@ FunctionPtr decode(const DecodeOptions& options) {
   require_within(options.sample_rate.value_or(1), 1, 10'000'000, "Decode", "sample_rate");
   require(options.max_duration > 0, "Decode", "max_duration must be above 0");
   require(options.max_samples > 0, "Decode", "max_samples must be above 0");
-  return std::make_shared<Chain>("Decode", std::vector<Step>(), options);
+  return std::make_shared<Chain>("Decode", std::vector<Step>(), Decoding{options});
 }
 
 Info info(const Value& file) {
@@ -39,11 +39,12 @@ Info info(const Value& file) {
                                 .max_duration = std::numeric_limits<double>::infinity(),
                                 .max_samples = std::numeric_limits<std::int64_t>::max()};
   Info found;
-  vision::with_media(file, "audio.info", "sound", [&](const io::EncodedAudio::Source& source) {
-    io::EncodedAudio sound(source, unlimited);
-    sound.require_whole();
-    found = sound.info();
-  });
+  vision::with_media(file, io::FileTree(""), "audio.info", "sound",
+                     [&](const io::EncodedAudio::Source& source) {
+                       io::EncodedAudio sound(source, unlimited);
+                       sound.require_whole();
+                       found = sound.info();
+                     });
   return found;
 }
 

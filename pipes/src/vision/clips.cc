@@ -95,7 +95,7 @@ Tensor decoded_clip(const Value& video, const ClipDecoding& decoding, Rng rng,
     writer.render(image, *edits, places[0]);
     for (const int place : places.subspan(1)) writer.repeat(places[0], place);
   };
-  with_media(video, "video.Decode", "video", [&](const io::VideoSource& source) {
+  with_media(video, decoding.files, "video.Decode", "video", [&](const io::VideoSource& source) {
     io::read_clip(source, decoding.frames, decoding.options, rng, write);
   });
   return writer.finish();

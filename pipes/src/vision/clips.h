@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "feedline/core/tensor.h"
+#include "feedline/io/internal/file_tree.h"
 #include "feedline/io/internal/video.h"
 #include "feedline/pipes/internal/call.h"
 #include "vision/edits.h"
@@ -15,6 +16,7 @@ namespace feedline::vision {
 struct ClipDecoding {
   int frames;
   io::ClipOptions options;
+  io::FileTree files{""};
 
   bool is_random() const {
     return options.start == decltype(options.start)(io::ClipStart::kRandom);

@@ -2,41 +2,27 @@
 
 #include <fmt/core.h>
 
-#include <optional>
-#include <stdexcept>
 #include <string>
 
 #include "feedline/core/errors.h"
-#include "feedline/io/internal/file_tree.h"
 #include "files/file_contents.h"
 #include "vision/inputs.h"
 
 namespace feedline::vision {
 namespace {
 
-std::optional<io::FileInfo> look_up(const std::string& path) {
-  try {
-    return io::file_system_for(path).stat({&path, 1}).front();
-  } catch (const std::invalid_argument& refusal) {
-    // The path is a sample's, so a device or an unknown scheme spoils only that sample.
-    throw DataError(refusal.what());
-  }
-}
-
-void with_media_at(const std::string& path,
+void with_media_at(const std::string& path, const io::FileTree& files,
                    const std::function<void(const io::VideoSource&)>& use) {
-  const std::optional<io::FileInfo> file = look_up(path);
-  if (!file) throw DataError("there is no such file");
-  if (file->folder) throw DataError("the path names a folder, not a file");
-  if (file->size != io::FileInfo::kUnknownSize) return use(*file);
-  const Buffer whole = io::FileTree("").read(path, io::kDefaultMaxRecordBytes);
+  const io::FileInfo file = files.find(path);
+  if (file.size != io::FileInfo::kUnknownSize) return use(file);
+  const Buffer whole = files.read(path, io::kDefaultMaxRecordBytes);
   use(whole.view());
 }
 
 }  // namespace
 
-void with_media(const Value& input, std::string_view caller, std::string_view noun,
-                const std::function<void(const io::VideoSource&)>& use) {
+void with_media(const Value& input, const io::FileTree& files, std::string_view caller,
+                std::string_view noun, const std::function<void(const io::VideoSource&)>& use) {
   Value bytes;
   Value path;
   if (is_hugging_face_file(input)) {
@@ -60,7 +46,7 @@ void with_media(const Value& input, std::string_view caller, std::string_view no
     throw DataError("the path is empty or has a null character in it");
   }
   try {
-    if (bytes.is_none()) return with_media_at(name, use);
+    if (bytes.is_none()) return with_media_at(name, files, use);
     const Value file = to_decode(bytes, {});
     use(file_bytes(file));
   } catch (const DataError& error) {

@@ -1,6 +1,7 @@
 #include "workers/shared_store.h"
 
 #include "feedline/core/internal/wire.h"
+#include "feedline/io/internal/lasting_listing.h"
 #include "feedline/pipes/internal/provenance.h"
 
 namespace feedline::workers {
@@ -21,6 +22,8 @@ SharedStore::SharedStore(Descriptor file)
       table_(map_table(file_)),
       map_(file_.descriptor(), {reinterpret_cast<io::SharedMap::Word*>(table_.data()), kTableWords},
            table_.size()) {}
+
+void SharedStore::share_listings() { io::LastingListing::share_through(map_, file_.descriptor()); }
 
 bool SharedStore::has(Key key) const { return SampleStore::has(key) || map_.find(key); }
 

@@ -15,6 +15,9 @@ class SharedStore final : public engine::SampleStore {
   /// `file` is empty, or another process's store.
   explicit SharedStore(Descriptor file);
 
+  /// Lets the workers also share what they look up on servers. This store must then never end.
+  void share_listings();
+
   bool has(Key key) const override;
   void put(Key key, engine::Sample sample) override;
   engine::Sample get(Key key) const override;

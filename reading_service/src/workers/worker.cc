@@ -48,6 +48,7 @@ class Worker {
         pool_(context.control, status_.arenas),
         link_(context.control.file(), pool_),
         runner_(std::in_place, context.plan, pool_) {
+    store_.share_listings();
     pool_.set_recall([this, own_thread = std::this_thread::get_id()] {
       if (std::this_thread::get_id() == own_thread) link_.collect(status_.repaid);
     });

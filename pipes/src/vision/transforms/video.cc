@@ -46,7 +46,7 @@ Info info(const Value& video, const Limits& limits) {
   constexpr const char* kName = "video.info";
   require_limits(limits, kName);
   Info found;
-  vision::with_media(video, kName, "video", [&](const io::VideoSource& source) {
+  vision::with_media(video, io::FileTree(""), kName, "video", [&](const io::VideoSource& source) {
     found = io::video_info(source, limits);
   });
   return found;

@@ -12,6 +12,7 @@
 
 namespace feedline::io {
 
+class LastingListing;
 class ZipArchive;
 
 /// A zip, or a folder inside one. Immutable, and cheap to copy.
@@ -60,15 +61,17 @@ class FileTree {
   /// Throws a DataError, which leaves naming the file to the caller.
   Buffer read(std::string_view path, std::uint64_t limit) const;
 
- private:
-  class Commits;
+  /// The file at `path`, for reading parts of it. Only without a root. Throws as `read` does.
+  FileInfo find(std::string_view path) const;
 
+ private:
+  std::string pinned(std::string_view path) const;
   std::string locate(const std::string& relative) const;
 
   std::string root_;
   std::string name_;
   std::optional<ZipFolder> zip_;
-  std::shared_ptr<Commits> commits_;  // only without a root
+  std::shared_ptr<LastingListing> commits_;  // only without a root
 };
 
 /// All of a file whose size is known. Throws DataError.

@@ -39,6 +39,10 @@ class Listing {
   /// Calls `ask` only if `recall` has no answer.
   static Answer once(std::string_view question, const std::function<std::vector<FileInfo>()>& ask);
 
+  /// An answer as bytes, and back. `unpack` throws DataError if they are damaged.
+  static std::string pack(const std::vector<FileInfo>& files);
+  static Answer unpack(std::string_view packed);
+
  private:
   Listing* outer_;
   std::map<std::string, Answer> answers_;
