@@ -8,20 +8,14 @@
 #include <stdexcept>
 
 #include "feedline/core/internal/fork.h"
-#include "feedline/io/internal/file.h"
 #include "remote/http.h"
+#include "remote/process_wide.h"
 #include "remote/settings.h"
 
 namespace feedline::io::remote {
 namespace {
 
 using Entries = std::map<std::string, std::string>;
-
-std::string file_named_by(const char* variable, std::string_view usual_name) {
-  std::string path = first_variable({variable});
-  if (path.empty()) path = join_path("~/.aws", usual_name);
-  return with_home(path);
-}
 
 /// Adds a profile's entries that are not there yet. Returns whether the file has the profile.
 bool read_profile(const std::string& path, const std::string& profile, Entries& entries) {
@@ -71,22 +65,22 @@ bool keep_or_recall(const std::string& source, Entries& entries) {
     std::string source;
     Entries entries;
   };
-  // Never destroyed, as threads may still read while the process exits.
-  static auto* const last = new LastCredentials;
-  const std::lock_guard lock(last->mutex);
+  auto& last = process_wide<LastCredentials>();
+  const std::lock_guard lock(last.mutex);
   if (entries.contains("aws_access_key_id") && entries.contains("aws_secret_access_key")) {
-    last->source = source;
-    last->entries = entries;
+    last.source = source;
+    last.entries = entries;
   }
-  if (last->source == source) entries = last->entries;
-  return last->source == source;
+  if (last.source == source) entries = last.entries;
+  return last.source == source;
 }
 
 Entries read_files() {
   const std::string named = first_variable({"AWS_PROFILE", "AWS_DEFAULT_PROFILE"});
   const std::string profile = named.empty() ? "default" : named;
-  const std::string credentials = file_named_by("AWS_SHARED_CREDENTIALS_FILE", "credentials");
-  const std::string config = file_named_by("AWS_CONFIG_FILE", "config");
+  const std::string credentials =
+      with_home(variable_or("AWS_SHARED_CREDENTIALS_FILE", "~/.aws/credentials"));
+  const std::string config = with_home(variable_or("AWS_CONFIG_FILE", "~/.aws/config"));
   Entries entries;
   const bool in_credentials = read_profile(credentials, profile, entries);
   const bool in_config = read_profile(config, profile, entries);

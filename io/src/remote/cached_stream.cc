@@ -9,6 +9,7 @@
 #include "feedline/core/buffer.h"
 #include "feedline/io/internal/interrupt.h"
 #include "feedline/io/internal/storage_wait.h"
+#include "remote/background.h"
 #include "remote/settings.h"
 
 namespace feedline::io::remote {
@@ -80,9 +81,7 @@ class CachedStream final : public Stream {
 
   bool will_grow(std::chrono::duration<double> waited) {
     fill_if_nobody_does();
-    if (filled_.valid()) {
-      return filled_.wait_for(std::chrono::seconds(0)) != std::future_status::ready;
-    }
+    if (filled_.valid()) return !is_ready(filled_);
     // The writer is elsewhere, and may have been suspended or have given up.
     return entry_->unfinished() && waited.count() < patience_;
   }

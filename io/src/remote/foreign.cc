@@ -18,6 +18,7 @@
 #include "feedline/io/internal/interrupt.h"
 #include "feedline/io/internal/storage_wait.h"
 #include "remote/background.h"
+#include "remote/process_wide.h"
 #include "remote/remote.h"
 #include "remote/retried_request.h"
 #include "remote/settings.h"
@@ -187,10 +188,7 @@ class ForeignFileSystem final : public RemoteFileSystem {
 
 }  // namespace
 
-const RemoteFileSystem& foreign_file_system() {
-  static const auto* const instance = new ForeignFileSystem;
-  return *instance;
-}
+const RemoteFileSystem& foreign_file_system() { return process_wide<ForeignFileSystem>(); }
 
 }  // namespace remote
 }  // namespace feedline::io

@@ -8,6 +8,7 @@
 #include "remote/download.h"
 #include "remote/login.h"
 #include "remote/object_store.h"
+#include "remote/process_wide.h"
 #include "remote/settings.h"
 
 namespace feedline::io::remote {
@@ -42,10 +43,9 @@ class GcsResource final : public Resource {
   std::optional<Request> request() override {
     Request request{.url = url_, .follow_redirects = false, .literal_path = true};
     if (login_) {
-      ticket_ = login_->current();
-      if (!ticket_) return std::nullopt;
-      token_ = ticket_->token;
-      request.renewable = !token_.empty() || !ticket_->problem.empty();
+      if (!login_.refresh()) return std::nullopt;
+      token_ = login_.credentials().token;
+      request.renewable = !token_.empty() || login_.has_problem();
     }
     if (!token_.empty()) request.headers.push_back(bearer_header(token_, kAccessTokenVariable));
     // Otherwise an object with `Content-Encoding: gzip` comes unpacked, and ranges are ignored.
@@ -53,18 +53,13 @@ class GcsResource final : public Resource {
     return request;
   }
 
-  bool learn(const Reply& reply) override {
-    return login_ && reply.doubts_credentials() && login_->doubt(ticket_) &&
-           ++doubts_ <= Login::kMostDoubts;
-  }
+  bool learn(const Reply& reply) override { return reply.doubts_credentials() && login_.doubt(); }
 
   std::string advice(const Reply& reply) const override {
     if (!reply.doubts_credentials()) return {};
-    std::string of_login = login_ ? login_->advice(*ticket_) : "";
-    if (!token_.empty() || (ticket_ && !ticket_->problem.empty())) return of_login;
-    return "No credentials were found, so the request was anonymous. Set "
-           "GOOGLE_APPLICATION_CREDENTIALS or GOOGLE_OAUTH_ACCESS_TOKEN. " +
-           of_login;
+    return login_.advice(!token_.empty(),
+                         "No credentials were found, so the request was anonymous. Set "
+                         "GOOGLE_APPLICATION_CREDENTIALS or GOOGLE_OAUTH_ACCESS_TOKEN.");
   }
 
   std::string version_in(const Reply& reply, std::string_view /*known*/) const override {
@@ -75,9 +70,7 @@ class GcsResource final : public Resource {
   std::string url_;
   bool wants_contents_;
   std::string token_;
-  std::shared_ptr<Login> login_;
-  Login::Ticket ticket_;
-  int doubts_ = 0;
+  LoginUse login_;
 };
 
 /// The API writes 64-bit numbers as strings, but not every emulator does.
@@ -155,9 +148,6 @@ class GcsFileSystem final : public ObjectStore {
 
 }  // namespace
 
-const RemoteFileSystem& gcs_file_system() {
-  static const auto* const instance = new GcsFileSystem;
-  return *instance;
-}
+const RemoteFileSystem& gcs_file_system() { return process_wide<GcsFileSystem>(); }
 
 }  // namespace feedline::io::remote

@@ -16,6 +16,7 @@
 #include "remote/fetch.h"
 #include "remote/hub_path.h"
 #include "remote/hub_request.h"
+#include "remote/process_wide.h"
 #include "remote/reactor.h"
 #include "remote/remote.h"
 
@@ -193,18 +194,14 @@ std::string pin_on_hub(const std::string& path, LastingListing& commits) {
 }
 
 std::optional<FileInfo> stat_on_hub(const std::string& path) {
-  // A commit's folders cannot change. Never destroyed, as threads may read while the process exits.
-  static auto* const trees = new LastingListing;
+  struct Trees : LastingListing {};  // A commit's folders cannot change.
   const HubPath parts = HubPath::parse(path);
   return find_in_tree(parts, std::string::npos, [&](const std::string& folder) {
     const std::string url = tree_url(parts, folder, false);
-    return trees->once(url, [&] { return fetch_tree(url, path); });
+    return process_wide<Trees>().once(url, [&] { return fetch_tree(url, path); });
   });
 }
 
-const RemoteFileSystem& hub_file_system() {
-  static const auto* const instance = new HubFileSystem;
-  return *instance;
-}
+const RemoteFileSystem& hub_file_system() { return process_wide<HubFileSystem>(); }
 
 }  // namespace feedline::io::remote

@@ -8,6 +8,7 @@
 
 #include "feedline/core/errors.h"
 #include "feedline/core/internal/fork.h"
+#include "remote/process_wide.h"
 #include "remote/settings.h"
 
 namespace feedline::io::remote {
@@ -20,13 +21,9 @@ constexpr int kMostRefusals = 2;
 std::string hub_token() {
   std::string token = first_variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
   if (!token.empty()) return std::string(trim(token));
-  const auto or_else = [](const char* variable, const std::string& usual) {
-    const std::string value = first_variable({variable});
-    return value.empty() ? usual : value;
-  };
   const std::string home =
-      or_else("HF_HOME", or_else("XDG_CACHE_HOME", "~/.cache") + "/huggingface");
-  std::ifstream(with_home(or_else("HF_TOKEN_PATH", home + "/token"))) >> token;
+      variable_or("HF_HOME", variable_or("XDG_CACHE_HOME", "~/.cache") + "/huggingface");
+  std::ifstream(with_home(variable_or("HF_TOKEN_PATH", home + "/token"))) >> token;
   return token;
 }
 
@@ -39,12 +36,6 @@ class Redirects {
     std::string target{};
     std::shared_ptr<void> claim{};
   };
-
-  /// Never destroyed, as threads may still read while the process exits.
-  static Redirects& known() {
-    static auto* const instance = new Redirects;
-    return *instance;
-  }
 
   Route route(const std::string& key) {
     const std::lock_guard lock(mutex_);
@@ -94,7 +85,7 @@ class HubResource final : public Resource {
   std::optional<Request> request() override {
     Request request{.url = {}, .follow_redirects = false};
     if (is_constant_) {
-      Redirects::Route route = Redirects::known().route(key());
+      Redirects::Route route = process_wide<Redirects>().route(key());
       if (route.target.empty() && !route.claim) return std::nullopt;
       target_ = std::move(route.target);
       request.claim = std::move(route.claim);
@@ -145,7 +136,7 @@ class HubResource final : public Resource {
   std::string key() const { return url_ + ' ' + token_; }
 
   void go_to(std::string target) {
-    if (is_constant_) Redirects::known().replace(key(), target_, target);
+    if (is_constant_) process_wide<Redirects>().replace(key(), target_, target);
     target_ = std::move(target);
   }
 

@@ -17,17 +17,12 @@
 #include "feedline/io/internal/interrupt.h"
 #include "feedline/io/internal/shared_map.h"
 #include "feedline/io/internal/storage_wait.h"
+#include "remote/process_wide.h"
 
 namespace feedline::io {
 namespace {
 
-/// What a process has only once. Never destroyed, as threads may still read while it exits.
 struct Askers {
-  static Askers& all() {
-    static auto* const instance = new Askers;
-    return *instance;
-  }
-
   std::atomic<SharedMap*> map{nullptr};
   std::atomic<int> file{-1};
   ForkSafeMutex mutex;  // guards busy
@@ -76,12 +71,12 @@ class TurnToAsk {
            (errno != EAGAIN && errno != EACCES);
   }
 
-  Askers& askers_ = Askers::all();
+  Askers& askers_ = remote::process_wide<Askers>();
   std::uint64_t key_;
 };
 
 Listing::Answer ask_for_all(std::uint64_t key, const LastingListing::Ask& ask) {
-  SharedMap* const map = Askers::all().map;
+  SharedMap* const map = remote::process_wide<Askers>().map;
   const SharedMap::Key place{~std::uint64_t{0}, key};
   if (const auto entry = map != nullptr ? map->find(place) : std::nullopt) {
     std::string packed(entry->size, '\0');
@@ -98,8 +93,8 @@ Listing::Answer ask_for_all(std::uint64_t key, const LastingListing::Ask& ask) {
 }  // namespace
 
 void LastingListing::share_through(SharedMap& map, int file) {
-  Askers::all().file = file;
-  Askers::all().map = &map;
+  remote::process_wide<Askers>().file = file;
+  remote::process_wide<Askers>().map = &map;
 }
 
 Listing::Answer LastingListing::once(std::string_view question, const Ask& ask) {

@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "remote/background.h"
+#include "remote/process_wide.h"
 #include "remote/settings.h"
 
 namespace feedline::io::remote {
@@ -45,12 +46,11 @@ std::shared_ptr<Login> Login::to(const std::string& cloud, const std::string& se
     ForkSafeMutex mutex;  // guards by_cloud
     std::map<std::string, std::pair<std::string, std::shared_ptr<Login>>> by_cloud;
   };
-  // Never destroyed, as threads may still read while the process exits.
-  static auto* const logins = new Logins;
+  auto& logins = process_wide<Logins>();
   if (foreign_storage() == nullptr) return nullptr;
   const std::string surroundings = variables_of_libraries() + settings;
-  const std::lock_guard lock(logins->mutex);
-  auto& kept = logins->by_cloud[cloud];
+  const std::lock_guard lock(logins.mutex);
+  auto& kept = logins.by_cloud[cloud];
   if (!kept.second || kept.first != surroundings) {
     kept = {surroundings, std::make_shared<Login>(*foreign_storage(), cloud)};
   }
@@ -134,6 +134,16 @@ std::string Login::advice(const Credentials& ticket) {
   if (installed_) return {};
   return fmt::format("To use roles and logins too, run pip install 'feedline[{}]'.",
                      cloud_ == "aws" ? "s3" : "gcs");
+}
+
+bool LoginUse::refresh() {
+  if (login_) ticket_ = login_->current();
+  return !login_ || ticket_;
+}
+
+std::string LoginUse::advice(bool had_credentials, std::string_view if_anonymous) const {
+  std::string of_login = login_ ? login_->advice(credentials()) : "";
+  return had_credentials || has_problem() ? of_login : fmt::format("{} {}", if_anonymous, of_login);
 }
 
 }  // namespace feedline::io::remote

@@ -5,6 +5,8 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <utility>
 
 #include "feedline/core/internal/fork.h"
 #include "feedline/io/internal/foreign_storage.h"
@@ -16,9 +18,6 @@ namespace feedline::io::remote {
 class Login {
  public:
   using Ticket = std::shared_ptr<const Credentials>;
-
-  /// How often one request may be repeated at once because `doubt` gave hope.
-  static constexpr int kMostDoubts = 3;
 
   /// The process's login to `cloud`, or null in a program that has no ForeignStorage. A change of
   /// `settings`, or of a variable that the library reads, starts a new one.
@@ -61,6 +60,33 @@ class Login {
   std::future<Answer> answer_;
   Clock::time_point asked_;
   Birthplace asker_;
+};
+
+/// One request's use of a Login, over all its attempts. Without one, it has empty credentials.
+class LoginUse {
+ public:
+  explicit LoginUse(std::shared_ptr<Login> login = nullptr) : login_(std::move(login)) {}
+
+  explicit operator bool() const noexcept { return login_ != nullptr; }
+
+  /// Takes the credentials for the next attempt. False while they are on their way.
+  bool refresh();
+  const Credentials& credentials() const noexcept { return ticket_ ? *ticket_ : none_; }
+  bool has_problem() const noexcept { return !credentials().problem.empty(); }
+
+  /// Notes that a server has refused them. Returns whether another try at once may succeed.
+  bool doubt() { return login_ && login_->doubt(ticket_) && ++doubts_ <= kMostDoubts; }
+
+  /// What to tell the user after a refusal. `if_anonymous` is added if no credentials were found.
+  std::string advice(bool had_credentials, std::string_view if_anonymous) const;
+
+ private:
+  static constexpr int kMostDoubts = 3;
+
+  std::shared_ptr<Login> login_;
+  Login::Ticket ticket_;
+  Credentials none_;
+  int doubts_ = 0;
 };
 
 }  // namespace feedline::io::remote

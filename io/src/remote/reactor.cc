@@ -15,6 +15,7 @@
 
 #include "feedline/core/errors.h"
 #include "feedline/core/internal/fork.h"
+#include "remote/process_wide.h"
 
 namespace feedline::io::remote {
 namespace {
@@ -152,18 +153,17 @@ std::shared_ptr<Reactor> Reactor::shared() {
     std::weak_ptr<Reactor> reactor;
     Birthplace birthplace;
   };
-  // Never destroyed, as threads may still read while the process exits.
-  static auto* const current = new SharedReactor;
-  const std::lock_guard lock(current->mutex);
-  std::shared_ptr<Reactor> reactor = current->reactor.lock();
-  if (reactor && current->birthplace.here()) return reactor;
+  auto& current = process_wide<SharedReactor>();
+  const std::lock_guard lock(current.mutex);
+  std::shared_ptr<Reactor> reactor = current.reactor.lock();
+  if (reactor && current.birthplace.here()) return reactor;
 
   // A forked child has neither the thread nor any right to its parent's connections.
   reactor.reset(new AsioReactor, [birthplace = Birthplace()](const Reactor* released) {
     if (birthplace.here()) delete released;
   });
-  current->reactor = reactor;
-  current->birthplace = {};
+  current.reactor = reactor;
+  current.birthplace = {};
   return reactor;
 }
 

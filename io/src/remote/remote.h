@@ -45,7 +45,6 @@ class RemoteFileSystem : public FileSystem {
 const RemoteFileSystem& file_system_of(std::string_view url);
 
 /// For "http://" and "https://", "s3://", "gs://", "hf://", and the schemes of a ForeignStorage.
-/// They are never destroyed, as threads may still read while the process exits.
 const RemoteFileSystem& web_file_system();
 const RemoteFileSystem& s3_file_system();
 const RemoteFileSystem& gcs_file_system();

@@ -7,6 +7,7 @@
 #include "feedline/core/errors.h"
 #include "remote/download.h"
 #include "remote/object_store.h"
+#include "remote/process_wide.h"
 #include "remote/s3_request.h"
 
 namespace feedline::io::remote {
@@ -81,9 +82,6 @@ class S3FileSystem final : public ObjectStore {
 
 }  // namespace
 
-const RemoteFileSystem& s3_file_system() {
-  static const auto* const instance = new S3FileSystem;
-  return *instance;
-}
+const RemoteFileSystem& s3_file_system() { return process_wide<S3FileSystem>(); }
 
 }  // namespace feedline::io::remote

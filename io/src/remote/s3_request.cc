@@ -12,6 +12,7 @@
 #include "feedline/io/internal/file.h"
 #include "remote/aws_profile.h"
 #include "remote/login.h"
+#include "remote/process_wide.h"
 
 namespace feedline::io::remote {
 namespace {
@@ -32,12 +33,6 @@ struct BucketFacts {
 /// Thread-safe.
 class KnownBuckets {
  public:
-  /// Never destroyed, as threads may still read while the process exits.
-  static KnownBuckets& all() {
-    static auto* const instance = new KnownBuckets;
-    return *instance;
-  }
-
   BucketFacts find(const AwsProfile& profile, const std::string& bucket) {
     const std::lock_guard lock(mutex_);
     const auto found = facts_.find({profile.endpoint, bucket});
@@ -105,29 +100,28 @@ class S3Resource final : public Resource {
 
   std::optional<Request> request() override {
     profile_ = AwsProfile::load();
-    if (!login_ && profile_.needs_library) login_ = Login::to("aws", profile_.providers);
-    if (login_) ticket_ = login_->current();
-    if (login_ && !ticket_) return std::nullopt;
-    const BucketFacts facts = KnownBuckets::all().find(profile_, path_.bucket);
+    if (!login_ && profile_.needs_library) login_ = LoginUse(Login::to("aws", profile_.providers));
+    if (!login_.refresh()) return std::nullopt;
+    const BucketFacts facts = process_wide<KnownBuckets>().find(profile_, path_.bucket);
     if (switches_ == 0) anonymous_ = facts.prefers_anonymous;
     Request request{.url = object_url(profile_, path_, facts.region) + query_,
                     .follow_redirects = false,  // They would carry the session token elsewhere.
                     .literal_path = true,
                     .certificates = profile_.certificates};
     if (has_role()) {
-      if (!anonymous_) sign(request, *ticket_, facts.region);
+      if (!anonymous_) sign(request, login_.credentials(), facts.region);
     } else if (!profile_.keys.key_id.empty()) {
       sign(request, profile_.keys, facts.region);
     }
-    request.renewable = has_role() || (ticket_ && !ticket_->problem.empty()) ||
-                        (request.signature && profile_.from_file);
+    request.renewable =
+        has_role() || login_.has_problem() || (request.signature && profile_.from_file);
     return request;
   }
 
   bool learn(const Reply& reply) override {
     const bool wrong_region = reply.status == 301 || reply.status == 307 || reply.status == 400;
     if (wrong_region && !reply.region.empty() && !std::exchange(moved_, true)) {
-      KnownBuckets::all().note(profile_, path_.bucket, &BucketFacts::region, reply.region);
+      process_wide<KnownBuckets>().note(profile_, path_.bucket, &BucketFacts::region, reply.region);
       return true;
     }
     if (!login_ || !reply.doubts_credentials()) return false;
@@ -136,43 +130,40 @@ class S3Resource final : public Resource {
       // Anonymous access gets one try, so the last word is always the answer to the role.
       ++switches_;
       anonymous_ = !anonymous_;
-      KnownBuckets::all().note(profile_, path_.bucket, &BucketFacts::prefers_anonymous, anonymous_);
+      process_wide<KnownBuckets>().note(profile_, path_.bucket, &BucketFacts::prefers_anonymous,
+                                        anonymous_);
       return true;
     }
-    return login_->doubt(ticket_) && ++doubts_ <= Login::kMostDoubts;
+    return login_.doubt();
   }
 
   std::string advice(const Reply& reply) const override {
     if (!reply.doubts_credentials()) return {};
-    std::string of_login = login_ ? login_->advice(*ticket_) : "";
-    const bool has_problem = ticket_ && !ticket_->problem.empty();
-    if (has_problem || has_role() || !profile_.keys.key_id.empty()) return of_login;
-    return "No credentials were found in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY or in "
-           "~/.aws/credentials, so the request was anonymous. " +
-           of_login;
+    return login_.advice(
+        has_role() || !profile_.keys.key_id.empty(),
+        "No credentials were found in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY or in "
+        "~/.aws/credentials, so the request was anonymous.");
   }
 
  private:
-  bool has_role() const { return ticket_ && !ticket_->key_id.empty(); }
+  bool has_role() const { return !login_.credentials().key_id.empty(); }
 
   ObjectPath path_;
   std::string query_;
-  std::shared_ptr<Login> login_;
+  LoginUse login_;
   // What the last request was made from.
   AwsProfile profile_;
-  Login::Ticket ticket_;
   bool anonymous_ = false;
   // What has been tried.
   int switches_ = 0;
   bool moved_ = false;
-  int doubts_ = 0;
 };
 
 }  // namespace
 
 std::string s3_address(const ObjectPath& path) {
   const AwsProfile profile = AwsProfile::load();
-  return object_url(profile, path, KnownBuckets::all().find(profile, path.bucket).region);
+  return object_url(profile, path, process_wide<KnownBuckets>().find(profile, path.bucket).region);
 }
 
 ResourcePtr s3_resource(ObjectPath path, const Query& query) {

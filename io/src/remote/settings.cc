@@ -65,6 +65,11 @@ std::string first_variable(std::initializer_list<const char*> names) {
   return {};
 }
 
+std::string variable_or(const char* name, const std::string& usual) {
+  const std::string value = first_variable({name});
+  return value.empty() ? usual : value;
+}
+
 std::string with_home(const std::string& path) {
   return path.starts_with("~/") ? first_variable({"HOME"}) + path.substr(1) : path;
 }

@@ -10,6 +10,9 @@ namespace feedline::io::remote {
 /// The value of the first of these environment variables that is not empty, or else nothing.
 std::string first_variable(std::initializer_list<const char*> names);
 
+/// The value of the variable `name`, or `usual` if it is empty.
+std::string variable_or(const char* name, const std::string& usual);
+
 /// `path` with the user's folder in place of a leading "~".
 std::string with_home(const std::string& path);
 

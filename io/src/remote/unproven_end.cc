@@ -8,6 +8,7 @@
 #include "feedline/core/internal/fork.h"
 #include "feedline/core/log.h"
 #include "feedline/io/internal/compression.h"
+#include "remote/process_wide.h"
 #include "tar/tar_header.h"
 
 namespace feedline::io::remote {
@@ -25,10 +26,9 @@ bool is_first_from_its_server(const std::string& name) {
     ForkSafeMutex mutex;  // guards seen
     std::set<std::string> seen;
   };
-  // Never destroyed, as threads may still read while the process exits.
-  static auto* const servers = new Servers;
-  const std::lock_guard lock(servers->mutex);
-  return servers->seen.insert(name.substr(0, name.find('/', name.find("//") + 2))).second;
+  auto& servers = process_wide<Servers>();
+  const std::lock_guard lock(servers.mutex);
+  return servers.seen.insert(name.substr(0, name.find('/', name.find("//") + 2))).second;
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 #include "remote/download.h"
 #include "remote/fetch.h"
+#include "remote/process_wide.h"
 #include "remote/remote.h"
 
 namespace feedline::io::remote {
@@ -52,9 +53,6 @@ class WebFileSystem final : public RemoteFileSystem {
 
 }  // namespace
 
-const RemoteFileSystem& web_file_system() {
-  static const auto* const instance = new WebFileSystem;
-  return *instance;
-}
+const RemoteFileSystem& web_file_system() { return process_wide<WebFileSystem>(); }
 
 }  // namespace feedline::io::remote
