@@ -3,14 +3,15 @@
 FEEDLINE_TEST_PYTHONS lists interpreters, separated by spaces, for the slower ways of installing.
 """
 
+import importlib.util
 import os
 import re
 import shutil
 import subprocess
 import sys
-import sysconfig
 import tarfile
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -113,7 +114,7 @@ def test_the_gpu_checks_bundle_is_small_and_runs_with_its_own_feedline(built, tm
 
 def test_the_wheel_works_before_and_after_torch_pillow_and_pyarrow(python, tmp_path, expected):
     """They are borrowed from the tests' environment, whose own Feedline comes by a .pth file."""
-    borrowed = sysconfig.get_path("purelib")
+    borrowed = str(Path(importlib.util.find_spec("torch").origin).parents[1])
     where = run(python, "-c", "import feedline; print(feedline.__file__)", PYTHONPATH=borrowed)
     assert where.startswith(str(python.parents[1]))
     check_beside_the_others(python, tmp_path, expected, PYTHONPATH=borrowed)
