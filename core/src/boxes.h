@@ -69,6 +69,14 @@ class LazyRow final : public Value::Fields {
     return true;
   }
 
+  /// The same, for a caller whose value no other thread uses. A row that has no other value then
+  /// needs no lock.
+  bool if_stored_here(const auto& look) {
+    if (references.load(std::memory_order_acquire) != 1) return if_stored(look);
+    if (batch_) look(std::as_const(batch_), number_);
+    return batch_ != nullptr;
+  }
+
  private:
   enum class State : std::uint8_t { kInBatch, kLocked, kMade };
 

@@ -24,21 +24,6 @@ class ListedColumn final : public ColumnArray {
   List cells_;
 };
 
-/// Asks for the stretch of a column that `picks` lie in, if they lie close, as after a stream's
-/// shuffle. The first few show that well enough.
-void prefetch_dense(const ColumnArray& column, std::span<const Pick> picks) {
-  constexpr std::size_t kMostSeen = 32;
-  constexpr std::size_t kRowsInLine = 8;
-  std::uint32_t low = picks.front().row;
-  std::uint32_t high = low;
-  for (const Pick pick : picks.first(std::min(picks.size(), kMostSeen))) {
-    low = std::min(low, pick.row);
-    high = std::max(high, pick.row);
-  }
-  if (high - low > kRowsInLine * picks.size()) return;
-  for (std::size_t row = low; row <= high; row += kRowsInLine) column.prefetch(row);
-}
-
 }  // namespace
 
 std::uint64_t ColumnArray::hash(std::size_t row) const {
@@ -110,6 +95,34 @@ std::optional<StoredRow> StoredRow::of(const Value& value) {
   return stored;
 }
 
+RowRun::RowRun(RecordBatchPtr batch, std::size_t first, const Limits& limits)
+    : batch_(std::move(batch)), first_(first) {
+  if (batch_->interpreted()) return;
+  const std::size_t most = std::min(limits.rows, batch_->size() - first);
+  footprints_.reserve(most);
+  try {
+    while (footprints_.size() < most && bytes_ < limits.bytes) {
+      const std::size_t footprint = batch_->measure(first + footprints_.size());
+      if (footprint > limits.row_bytes) break;
+      bytes_ += footprints_.emplace_back(footprint);
+    }
+  } catch (const DataError&) {
+    // The row is left for `RecordBatch::row` to report.
+  }
+}
+
+Value RowRun::take() {
+  constexpr std::size_t kShares = 32;
+  constexpr std::size_t kAhead = 8;
+  if (shares_.empty()) shares_.assign(std::min(kShares, size()), batch_);
+  if (size() > kAhead) __builtin_prefetch(&footprints_[taken_ + kAhead]);
+  Value row = LazyRow::make(std::move(shares_.back()), static_cast<std::uint32_t>(first_ + taken_),
+                            footprints_[taken_]);
+  shares_.pop_back();
+  ++taken_;
+  return row;
+}
+
 void detach_rows(const Value& value, std::size_t one_in) {
   if (LazyRow* row = LazyRow::in(value)) row->make_fields(one_in);
   if (!value.is(Value::Kind::kTuple)) return;
@@ -126,7 +139,7 @@ std::optional<RowSelection> RowSelection::of(const List& values) {
   for (std::size_t i = 0; i < values.size(); ++i) {
     if (i + kAhead < values.size()) LazyRow::expect(values[i + kAhead]);
     LazyRow* row = LazyRow::in(values[i]);
-    if (row == nullptr || !row->if_stored(add)) return std::nullopt;
+    if (row == nullptr || !row->if_stored_here(add)) return std::nullopt;
   }
   const auto differs = [&](const Group& group) {
     return group.batch->names() != selection.names();
@@ -152,7 +165,23 @@ void RowSelection::add(const RecordBatchPtr& batch, std::uint32_t row) {
     groups_.push_back({batch});
     slot = static_cast<std::uint32_t>(groups_.size());
   }
-  groups_[slot - 1].picks.push_back({row, size_++});
+  Group& group = groups_[slot - 1];
+  group.picks.push_back({row, size_++});
+  group.first = std::min(group.first, row);
+  group.last = std::max(group.last, row);
+}
+
+/// Asks for the stretch of a column that a group's picks lie in, if they lie close, as after a
+/// stream's shuffle. The groups of the next column follow the last one.
+void RowSelection::prefetch(std::size_t group, std::size_t column) const {
+  constexpr std::size_t kRowsInLine = 8;
+  column += group / groups_.size();
+  const auto& [batch, picks, first, last] = groups_[group % groups_.size()];
+  if (column >= names().size()) return;
+  if (column + 1 < names().size()) __builtin_prefetch(&batch->column(column + 1));
+  if (last - first <= kRowsInLine * picks.size()) {
+    batch->column(column).prefetch_between(first, last);
+  }
 }
 
 std::optional<Tensor> RowSelection::stack(std::size_t column, Allocator& allocator) const {
@@ -174,22 +203,22 @@ std::optional<Tensor> RowSelection::stack(std::size_t column, Allocator& allocat
     std::ranges::fill(result.storage().span(), std::byte{0});
   }
   for (std::size_t i = 0; i < groups_.size(); ++i) {
-    if (i + 1 < groups_.size()) {
-      prefetch_dense(groups_[i + 1].batch->column(column), groups_[i + 1].picks);
+    if (groups_.size() > 1) prefetch(i + 1, column);
+    const RecordBatch& batch = *groups_[i].batch;
+    if (!batch.column(column).gather(groups_[i].picks, *spec, result.storage().data())) {
+      return std::nullopt;
     }
-    const auto& [batch, picks] = groups_[i];
-    if (!batch->column(column).gather(picks, *spec, result.storage().data())) return std::nullopt;
-    batch->verify();
+    batch.verify();
   }
   return result;
 }
 
 List RowSelection::cells(std::size_t column) const {
   List result(size_);
-  for (const auto& [batch, picks] : groups_) {
-    const ColumnArray& cells = batch->column(column);
-    for (const Pick& pick : picks) result[pick.place] = cells.at(pick.row);
-    batch->verify();
+  for (const Group& group : groups_) {
+    const ColumnArray& cells = group.batch->column(column);
+    for (const Pick& pick : group.picks) result[pick.place] = cells.at(pick.row);
+    group.batch->verify();
   }
   return result;
 }

@@ -180,12 +180,7 @@ class ParquetReader final : public io::RecordReader {
   }
 
   std::optional<io::Record> next() override {
-    while (!batch_ || taken_ == batch_->size()) {
-      batch_.reset();
-      if (!part_.group) part_ = files_->part_at(place_, count_);
-      if (!part_.group) return std::nullopt;
-      decode();
-    }
+    if (!has_row()) return std::nullopt;
     io::Record record{.number = ++count_};
     try {
       record.value = batch_->row(taken_++);
@@ -196,6 +191,13 @@ class ParquetReader final : public io::RecordReader {
     return record;
   }
 
+  void next_rows(RowRun& rows, std::size_t most, std::size_t bytes) override {
+    if (!has_row()) return;
+    rows = RowRun(batch_, taken_, {.rows = most, .bytes = bytes, .row_bytes = limit_});
+    taken_ += rows.size();
+    count_ += rows.size();
+  }
+
   std::string place() const override { return fmt::format("row {}", count_ + 1); }
 
   Value parse(const io::Record& record) const override {
@@ -204,6 +206,16 @@ class ParquetReader final : public io::RecordReader {
   }
 
  private:
+  bool has_row() {
+    while (!batch_ || taken_ == batch_->size()) {
+      batch_.reset();
+      if (!part_.group) part_ = files_->part_at(place_, count_);
+      if (!part_.group) return false;
+      decode();
+    }
+    return true;
+  }
+
   void decode() {
     const ExitGuard guard;
     try {

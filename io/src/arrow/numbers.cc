@@ -38,6 +38,14 @@ class Numbers final : public NumberColumn {
 
   void prefetch(std::size_t row) const override { expect({row, 1}); }
 
+  void prefetch_between(std::size_t first, std::size_t last) const override {
+    if (std::is_same_v<T, bool>) return;
+    // Processors drop most of so many hints in a row, so it reads.
+    for (std::size_t row = first; row <= last; row += 64 / sizeof(T)) {
+      static_cast<void>(*static_cast<const volatile char*>(bytes_at(row)));
+    }
+  }
+
   std::optional<std::size_t> fixed_footprint() const override {
     return is_tensor() ? kBoxedFootprint + sizeof(T) : sizeof(Value);
   }

@@ -53,6 +53,14 @@ class MeteredCursor final : public Cursor {
     return sample;
   }
 
+  bool read(Samples& out, std::size_t most) override {
+    const Meter::Scope scope(meter_, account_);
+    const std::size_t before = out.size();
+    const bool goes_on = cursor_->read(out, most);
+    account_.samples += out.size() - before;
+    return goes_on;
+  }
+
   std::uint64_t skip(std::uint64_t count) override {
     const Meter::Scope scope(meter_, account_);
     return cursor_->skip(count);

@@ -3,14 +3,23 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "engine/group.h"
 #include "feedline/core/errors.h"
+#include "feedline/core/internal/record_batch.h"
 #include "feedline/io/internal/interrupt.h"
 
 namespace feedline::engine {
+namespace {
+
+/// Null unless the steps are collated by the default rules as soon as they are cut.
+const Collating* collating_of(const Plan& plan) {
+  return plan.batch() < plan.root() ? plan[plan.batch() + 1].find<Collating>() : nullptr;
+}
+
+}  // namespace
 
 StageId gathering_source(const Plan& plan) {
-  if (!plan.indexed() || plan.batch() >= plan.root()) return kNoStage;
-  if (plan[plan.batch() + 1].find<Collating>() == nullptr) return kNoStage;
+  if (!plan.indexed() || collating_of(plan) == nullptr) return kNoStage;
   StageId id = plan.body();
   while (plan[id].find<Selecting>() != nullptr) id = plan[id].inputs[0];
   const auto* source = plan[id].find<Gathering>();
@@ -23,7 +32,7 @@ std::optional<Samples> gather_steps(const TaskContext& context, std::span<const 
   if (allowance.can_wait && allowance.budget->is_spent()) return std::nullopt;
   const Plan& plan = context.plan();
   const Gathering& source = *plan[context.stage()].find<Gathering>();
-  const Collating& collate = *plan[plan.batch() + 1].find<Collating>();
+  const Collating& collate = *collating_of(plan);
   const io::InterruptScope scope([&] { context.check_cancelled(); });
 
   // Only a task of several steps could hand some of them back.
@@ -46,6 +55,22 @@ std::optional<Samples> gather_steps(const TaskContext& context, std::span<const 
     refs = refs.subspan(step.size);
   }
   return batches;
+}
+
+void cut_steps_of_rows(const Plan& plan, Task& task, Spans& spans) {
+  if (task.bottom != plan.body() || task.samples.empty()) return;
+  if (!StoredRow::of(task.samples[0].value)) return;
+  const Collating* collate = collating_of(plan);
+  if (collate == nullptr) return;
+  const double start = steady_seconds();
+  task.samples = cut_steps(task.steps, task.samples);
+  task.bottom = plan.batch();
+  for (Sample& batch : task.samples) batch.value = collate->unbox_rows(std::move(batch.value));
+  spans.push_back({.kind = Span::Kind::kCursor,
+                   .stage = plan.batch(),
+                   .samples = task.samples.size(),
+                   .start = start,
+                   .busy = steady_seconds() - start});
 }
 
 }  // namespace feedline::engine

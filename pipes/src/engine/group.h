@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "feedline/pipes/internal/task.h"
 #include "feedline/pipes/internal/trail.h"
 
 namespace feedline::engine {
@@ -28,6 +29,19 @@ inline Sample bare_group(std::span<Sample> members) {
   result.value = std::move(values);
   result.set_bytes(weight * sizeof(Value));
   return result;
+}
+
+/// Moves `samples` into one batch for each of `steps`.
+inline Samples cut_steps(const std::vector<StepSpec>& steps, Samples& samples) {
+  Samples batches;
+  batches.reserve(steps.size());
+  std::span<Sample> rest(samples);
+  for (const StepSpec& step : steps) {
+    batches.push_back(bare_group(rest.first(step.size)));
+    batches.back().occurrence = step.number;
+    rest = rest.subspan(step.size);
+  }
+  return batches;
 }
 
 /// Takes the lineage of `members` for the sample that they are joined into.

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <span>
 
 #include "feedline/core/errors.h"
 #include "feedline/core/log.h"
@@ -67,6 +68,15 @@ std::uint64_t count_of(const Value& field) {
   return static_cast<std::uint64_t>(field.as_int());
 }
 
+bool Cursor::read(Samples& out, std::size_t most) {
+  for (std::size_t bytes = 0; most > 0 && bytes < kRunBytes; --most) {
+    auto sample = next();
+    if (!sample) return false;
+    bytes += out.emplace_back(std::move(*sample)).bytes();
+  }
+  return true;
+}
+
 std::uint64_t Cursor::skip(std::uint64_t count) {
   std::uint64_t skipped = 0;
   while (skipped < count && next()) ++skipped;
@@ -109,6 +119,25 @@ void Input::restore(const Mark& mark) {
   here_ = mark;
   if (mark.skip > 0 || mark.trail.size() > 0) {
     resumed_ = std::make_unique<Resumed>(Resumed{mark.skip, mark.trail});
+  }
+}
+
+bool Input::read(Samples& out, std::size_t most) {
+  if (resumed_) {
+    auto sample = next_resumed();
+    if (sample) out.push_back(std::move(*sample));
+    return sample.has_value();
+  }
+  const auto pass_new = [&, first = out.size()] {
+    for (const Sample& sample : std::span(out).subspan(first)) here_.pass(sample);
+  };
+  try {
+    const bool goes_on = cursor_->read(out, most);
+    pass_new();
+    return goes_on;
+  } catch (...) {
+    pass_new();
+    throw;
   }
 }
 

@@ -25,18 +25,6 @@ std::uint64_t set_occurrences(const Refs& refs, Samples& samples) {
   return good;
 }
 
-Samples cut_steps(const std::vector<StepSpec>& steps, Samples& samples) {
-  Samples batches;
-  batches.reserve(steps.size());
-  std::span<Sample> rest(samples);
-  for (const StepSpec& step : steps) {
-    batches.push_back(bare_group(rest.first(step.size)));
-    batches.back().occurrence = step.number;
-    rest = rest.subspan(step.size);
-  }
-  return batches;
-}
-
 }  // namespace
 
 const Task* current_task() noexcept { return task_of_thread; }

@@ -54,11 +54,30 @@ class FileCursor final : public Cursor {
 
   ~FileCursor() override { party_->leave(seat_of(context_)); }
 
-  std::optional<Sample> next() override { return advance(true); }
+  std::optional<Sample> next() override {
+    const Context::Waiting waiting(context_);
+    std::optional<Sample> sample;
+    advance(true, [&]() -> Sample& { return sample.emplace(); });
+    return sample;
+  }
+
+  bool read(Samples& out, std::size_t most) override {
+    constexpr std::size_t kAhead = 16;
+    const Context::Waiting waiting(context_);
+    for (std::size_t bytes = 0; most > 0 && bytes < kRunBytes; --most) {
+      if (out.size() + kAhead < out.capacity())
+        __builtin_prefetch(out.data() + out.size() + kAhead, 1);
+      if (!advance(true, [&]() -> Sample& { return out.emplace_back(); })) return false;
+      bytes += out.back().bytes();
+    }
+    return true;
+  }
 
   std::uint64_t skip(std::uint64_t count) override {
+    const Context::Waiting waiting(context_);
+    Sample unused;
     std::uint64_t skipped = 0;
-    while (skipped < count && advance(false)) ++skipped;
+    while (skipped < count && advance(false, [&]() -> Sample& { return unused; })) ++skipped;
     return skipped;
   }
 
@@ -147,24 +166,24 @@ class FileCursor final : public Cursor {
     return {number, &unit, {unit.first}};
   }
 
-  /// A bad record does not use up its turn, so no position ever follows one.
-  std::optional<Sample> advance(bool parse) {
-    const Context::Waiting waiting(context_);
+  /// Puts the next good sample where `place` says, and returns false at the end. A bad record does
+  /// not use up its turn, so no position ever follows one.
+  bool advance(bool parse, const auto& place) {
     if (!std::exchange(started_, true)) start(parse);
     for (;;) {
       Share* share = shares_.empty() ? nullptr : draw();
-      if (share == nullptr && slots_.empty()) return std::nullopt;
-      std::optional<Sample> sample = share != nullptr ? read(*share) : read(slots_[turn_], parse);
-      if (!sample) continue;
-      sample->origin.source = context_.stage();
-      context_.run().records += context_.counts() ? 1 : 0;
-      if (sample->error) {
-        context_.reject(sample->error, sample->origin);
-        continue;
-      }
-      ++draws_;
-      return sample;
+      if (share == nullptr && slots_.empty()) return false;
+      if (share != nullptr ? take(*share, place) : take(slots_[turn_], parse, place)) break;
     }
+    ++draws_;
+    return true;
+  }
+
+  /// Counts a record, and returns whether it is good.
+  bool admit(const std::exception_ptr& error, const Origin& origin) const {
+    context_.run().records += context_.counts() ? 1 : 0;
+    if (error) context_.reject(error, origin);
+    return !error;
   }
 
   /// The share that the next record comes from, or null for the whole units. The points are
@@ -183,38 +202,41 @@ class FileCursor final : public Cursor {
     return nullptr;
   }
 
-  std::optional<Sample> read(Slot& slot, bool parse) {
+  bool take(Slot& slot, bool parse, const auto& place) {
     io::Record* record = slot.open.feed->next(parse);
     if (record == nullptr) {
       replace_unit(parse);
-      return std::nullopt;
+      return false;
     }
-    Sample sample{
-        .value = std::move(record->value),
-        .origin = {.file = slot.unit->file, .record = record_bits(record->number, record->end)},
-        .error = std::move(record->error)};
-    if (sample.error) return sample;
-    sample.set_bytes(slot.open.feed->bytes());
+    const std::uint64_t bits = record_bits(record->number, record->end);
+    if (!admit(record->error, {context_.stage(), slot.unit->file, bits})) return false;
+    Sample& sample = place();
+    sample.value = std::move(record->value);
+    sample.origin = {context_.stage(), slot.unit->file, bits};
     sample.occurrence = derive(slot.unit->file, record->number);
+    sample.set_bytes(slot.open.feed->bytes());
     slot.mark = record->end;
     if (++turn_ == slots_.size()) turn_ = 0;
-    return sample;
+    return true;
   }
 
-  std::optional<Sample> read(Share& share) {
+  bool take(Share& share, const auto& place) {
     auto turn = share.fanout->next(share.seat);
     if (!turn || turn->number == 0) end(share);
-    if (!turn) return std::nullopt;
-    turn->sample.origin = {context_.stage(), party_->deal()[share.place].file,
-                           record_bits(turn->number, turn->after)};
+    if (!turn) return false;
+    Sample& sample = turn->sample;
+    sample.origin = {context_.stage(), party_->deal()[share.place].file,
+                     record_bits(turn->number, turn->after)};
     if (turn->number == 0 && !share.is_first) {
       const Rereading counted_elsewhere(context_.run());
-      context_.reject(turn->sample.error, turn->sample.origin);
-      return std::nullopt;
+      context_.reject(sample.error, sample.origin);
+      return false;
     }
-    turn->sample.occurrence = derive(turn->sample.origin.file, turn->number);
-    if (!turn->sample.error) share.mark = turn->after;
-    return std::move(turn->sample);
+    if (!admit(sample.error, sample.origin)) return false;
+    sample.occurrence = derive(sample.origin.file, turn->number);
+    share.mark = turn->after;
+    place() = std::move(sample);
+    return true;
   }
 
   static void end(Share& share) {

@@ -65,6 +65,7 @@ class FileFeed::Shared : public std::enable_shared_from_this<Shared> {
     lock.lock();
     ahead_.pop_front();
     ++blocks_taken_;
+    post_block_that_is_due();
     post_if_wanted();
     return block;
   }
@@ -93,8 +94,9 @@ class FileFeed::Shared : public std::enable_shared_from_this<Shared> {
     finding_ = in_stint_ = (needed && ahead_.empty()) ||
                            (ahead_.size() < depth && setup_.budget->has_room(block_bytes_));
     if (!finding_) return;
-    setup_.post([self = shared_from_this(), result = ahead_.emplace_back()] {
-      result.set(self->produce());
+    const std::size_t number = blocks_taken_ + ahead_.size();
+    setup_.post([self = shared_from_this(), number, result = ahead_.emplace_back()] {
+      result.set(self->produce(number));
     });
   }
 
@@ -106,18 +108,39 @@ class FileFeed::Shared : public std::enable_shared_from_this<Shared> {
     post_if_wanted();
   }
 
-  Block produce() noexcept {
+  /// Values that wait for long leave the cache, and so does the memory that later ones are made in.
+  /// So a stint's blocks are parsed only when no more than `depth` are before them.
+  bool is_due(std::size_t number) const { return number <= blocks_taken_ + setup_.depth; }
+
+  void post_block_that_is_due() {
+    const std::size_t place = setup_.depth;
+    if (!parse_ || closed_ || place >= ahead_.size() || !ahead_[place].ready()) return;
+    const Pending<Block> found = std::exchange(ahead_[place], {});
+    setup_.post([self = shared_from_this(), found, result = ahead_[place]] {
+      Block block = found.take(Cancellation());
+      self->parse(block);
+      result.set(std::move(block));
+    });
+  }
+
+  void parse(Block& block) const noexcept {
+    if (!parse_ || closed_ || block.records.empty() || std::exchange(block.parsed, true)) return;
+    try {
+      std::size_t bytes = 0;
+      for (std::size_t i = 0; i < block.records.size(); ++i) {
+        bytes += block.footprints[i] = parse_in_place(reader(), block.records[i]);
+      }
+      block.hold.set(bytes + block.records.size() * sizeof(io::Record));
+    } catch (...) {
+      block = {.records = {}, .last = true, .fatal = std::current_exception()};
+    }
+  }
+
+  Block produce(std::size_t number) noexcept {
     Block block = find_records();
     try {
-      block.parsed = parse_ && !closed_;
       if (setup_.overlaps) go_on_after(block);
-      if (block.parsed) {
-        std::size_t bytes = 0;
-        for (std::size_t i = 0; i < block.records.size(); ++i) {
-          bytes += block.footprints[i] = parse_in_place(reader(), block.records[i]);
-        }
-        block.hold.set(bytes + block.records.size() * sizeof(io::Record));
-      }
+      if (is_due(number)) parse(block);
       if (!setup_.overlaps) go_on_after(block);
       return block;
     } catch (...) {
@@ -158,6 +181,16 @@ class FileFeed::Shared : public std::enable_shared_from_this<Shared> {
     }
   }
 
+  bool fill_with_rows(Block& block) {
+    const std::uint64_t left = setup_.end ? *setup_.end - records_ : kBlockRecords;
+    setup_.reader->next_rows(block.rows, std::min(left, kBlockRecords), most_bytes_);
+    if (block.rows.size() == 0) return false;
+    block.bytes = block.rows.bytes();
+    block.rows_before = std::exchange(records_, records_ + block.rows.size());
+    block.last = records_ == setup_.end;
+    return true;
+  }
+
   void fill(Block& block) {
     io::RecordReader& reader = *setup_.reader;
     std::size_t passed_over = 0;
@@ -166,6 +199,7 @@ class FileFeed::Shared : public std::enable_shared_from_this<Shared> {
       block.last = setup_.start.count == setup_.end;
       if (block.last) return;
       if (setup_.start.count != 0) seek(std::exchange(setup_.start, {}));
+      if (!setup_.wanted && fill_with_rows(block)) return;
       block.records.reserve(block_records_);
       while (!block.last && block.bytes < most_bytes_ && block.records.size() < kBlockRecords) {
         auto record = reader.next();
@@ -197,9 +231,9 @@ class FileFeed::Shared : public std::enable_shared_from_this<Shared> {
   std::size_t block_records_ = 0;  // in the latest block
   std::atomic<bool> closed_{false};
   std::atomic<bool> parse_{true};
+  std::atomic<std::size_t> blocks_taken_{0};
   std::mutex mutex_;  // guards everything below
   std::deque<Pending<Block>> ahead_;
-  std::size_t blocks_taken_ = 0;
   std::size_t block_bytes_ = 0;
   bool finding_ = false;
   bool in_stint_ = false;
@@ -213,11 +247,17 @@ FileFeed::~FileFeed() { shared_->close(); }
 void FileFeed::start(bool parse) { shared_->start(parse); }
 
 io::Record* FileFeed::next(bool parse) {
-  while (taken_ == block_.records.size()) {
+  while (taken_ == block_.records.size() && block_.rows.size() == 0) {
     if (block_.fatal) std::rethrow_exception(block_.fatal);
     if (block_.last) return nullptr;
     block_ = shared_->take(parse);
     taken_ = 0;
+  }
+  if (block_.rows.size() > 0) {
+    bytes_ = block_.rows.next_footprint();
+    row_.number = row_.end.count = ++block_.rows_before;
+    row_.value = block_.rows.take();
+    return &row_;
   }
   io::Record& record = block_.records[taken_++];
   // Too many files may take turns for the processor to notice that each is read in order.
@@ -227,9 +267,8 @@ io::Record* FileFeed::next(bool parse) {
     __builtin_prefetch(&block_.records[taken_ + 1].error, 1);
     __builtin_prefetch(&block_.footprints[taken_ + 1]);
   }
-  if (parse && !block_.parsed) {
-    block_.footprints[taken_ - 1] = parse_in_place(shared_->reader(), record);
-  }
+  bytes_ = parse && !block_.parsed ? parse_in_place(shared_->reader(), record)
+                                   : block_.footprints[taken_ - 1];
   return &record;
 }
 

@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "feedline/core/internal/record_batch.h"
 #include "feedline/io/internal/records.h"
 #include "feedline/pipes/internal/budget.h"
 #include "feedline/pipes/internal/cancellation.h"
@@ -13,8 +14,8 @@
 namespace feedline::engine {
 
 /// One open file's records, read ahead in blocks. One posted call at a time finds the records of a
-/// block, and then parses them, perhaps while another finds the next. None of them waits for
-/// another.
+/// block. It or a later one parses them, perhaps while another finds the next. None of them waits
+/// for another.
 class FileFeed {
  public:
   /// As `others` in the start: the feed reads the file up to there again, to count its records.
@@ -67,7 +68,7 @@ class FileFeed {
   io::Record* next(bool parse);
 
   /// The footprint of the last record's value, if that was parsed.
-  std::size_t bytes() const { return block_.footprints[taken_ - 1]; }
+  std::size_t bytes() const { return bytes_; }
 
  private:
   struct Block {
@@ -79,12 +80,17 @@ class FileFeed {
     std::exception_ptr fatal;
     std::vector<std::size_t> footprints{};
     Hold hold{};
+    /// A table's block has these in place of `records`. So many records come before the next one.
+    RowRun rows{};
+    std::uint64_t rows_before = 0;
   };
   class Shared;
 
   std::shared_ptr<Shared> shared_;
   Block block_;
   std::size_t taken_ = 0;
+  std::size_t bytes_ = 0;
+  io::Record row_;
 };
 
 }  // namespace feedline::engine

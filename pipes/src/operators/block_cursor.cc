@@ -1,33 +1,57 @@
 #include "operators/block_cursor.h"
 
+#include <algorithm>
 #include <numeric>
 
 namespace feedline::engine {
 
 std::optional<Sample> BlockCursor::next() {
-  while (taken_ >= current_.size()) {
-    if (!next_block()) return std::nullopt;
+  if (!has_next()) return std::nullopt;
+  Sample& sample = take();
+  read_ahead(1);
+  return std::move(sample);
+}
+
+bool BlockCursor::read(Samples& out, std::size_t most) {
+  if (!has_next()) return false;
+  most = std::min<std::size_t>(most, current_.size() - taken_);
+  std::size_t count = 0;
+  for (std::size_t bytes = 0; count < most && bytes < kRunBytes; ++count) {
+    bytes += out.emplace_back(std::move(take())).bytes();
   }
-  constexpr std::size_t kAhead = 8;
+  read_ahead(count);
+  return true;
+}
+
+bool BlockCursor::has_next() {
+  while (taken_ >= current_.size()) {
+    if (!next_block()) return false;
+  }
+  return true;
+}
+
+inline Sample& BlockCursor::take() {
+  constexpr std::size_t kAhead = 16;
   if (taken_ + kAhead < order_.size()) {
     const Sample& later = current_[order_[taken_ + kAhead]];
     __builtin_prefetch(&later.value, 1);
     __builtin_prefetch(&later.receipt, 1);
   }
-  Sample& sample = current_[order_[taken_]];
+  Sample& sample = current_[order_[taken_++]];
   yielded_.add(sample);
   hold_.remove(sample.bytes());
-  if (wants_more()) read_one();
-  ++taken_;
-  return std::move(sample);
+  return sample;
 }
 
-void BlockCursor::read_one() {
+/// Adds up to `count` samples to the coming block.
+void BlockCursor::read_ahead(std::uint64_t count) {
+  const std::uint64_t goal = coming_.size() + std::min(count, unit_ * units_ - coming_.size());
   try {
-    auto sample = input_.next();
-    ended_ = !sample;
-    if (!sample) return;
-    hold_.add(coming_.emplace_back(std::move(*sample)).bytes());
+    while (!ended_ && coming_.size() < goal) {
+      const std::size_t before = coming_.size();
+      ended_ = !input_.read(coming_, goal - before);
+      hold_.add(bytes_of(std::span(coming_).subspan(before)));
+    }
   } catch (const OverBudget&) {
     throw;
   } catch (...) {
@@ -39,7 +63,7 @@ void BlockCursor::read_one() {
 
 bool BlockCursor::next_block() {
   const Rereading rereading(context_.run(), restored_ > 0, true);
-  while (wants_more()) read_one();
+  read_ahead(unit_ * units_);
   if (failure_) std::rethrow_exception(failure_);
   if (coming_.empty() && restored_ > 0) refuse_reread(context_.run(), context_.stage());
   if (coming_.empty()) return false;

@@ -26,6 +26,7 @@ class BlockCursor : public Cursor {
         hold_(context.hold(remedy)) {}
 
   std::optional<Sample> next() final;
+  bool read(Samples& out, std::size_t most) final;
   Value save() const final;
   void restore(const Value& position) final;
 
@@ -42,8 +43,9 @@ class BlockCursor : public Cursor {
   std::uint64_t block_number() const noexcept { return coming_number_ - 1; }
 
  private:
-  bool wants_more() const { return !ended_ && coming_.size() < unit_ * units_; }
-  void read_one();
+  bool has_next();
+  Sample& take();
+  void read_ahead(std::uint64_t count);
   bool next_block();
 
   Context context_;

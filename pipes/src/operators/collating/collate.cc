@@ -1,3 +1,4 @@
+#include "feedline/core/object.h"
 #include "feedline/pipes/internal/gathering.h"
 #include "operators/collating/collation.h"
 #include "operators/operator.h"
@@ -6,6 +7,19 @@ namespace feedline {
 namespace {
 
 using namespace engine;
+
+struct UnboxedRows final : Object {
+  explicit UnboxedRows(RowSelection selected) : rows(std::move(selected)) {}
+  std::string type_name() const override { return "batch of rows"; }
+
+  static const RowSelection* in(const Value& batch) {
+    if (!batch.is(Value::Kind::kObject)) return nullptr;
+    const auto* unboxed = dynamic_cast<const UnboxedRows*>(batch.as_object().get());
+    return unboxed != nullptr ? &unboxed->rows : nullptr;
+  }
+
+  RowSelection rows;
+};
 
 class CollateNode final : public Node, public PerSample, public Collating {
  public:
@@ -25,7 +39,8 @@ class CollateNode final : public Node, public PerSample, public Collating {
     Collation collation = rules(context);
     if (placement && cuts_steps) collation.placed = placement->outputs;
     context.each(samples, {}, [&](Sample& sample, std::size_t /*index*/) {
-      if (!sample.value.is_sequence() || sample.value.as_list().empty()) {
+      const RowSelection* rows = UnboxedRows::in(sample.value);
+      if (rows == nullptr && (!sample.value.is_sequence() || sample.value.as_list().empty())) {
         throw TypeError(fmt::format(
             "collate() takes batches, but got {}. Call batch() before it.",
             sample.value.is_sequence() ? "an empty list" : "a " + sample.value.type_name()));
@@ -34,7 +49,8 @@ class CollateNode final : public Node, public PerSample, public Collating {
       sample.origin = {};
       // An object that is repacked learns from the call which library shows its tensors.
       const Call call(context.call_setting(), sample.occurrence);
-      sample.value = collation(std::move(sample.value).take_list());
+      sample.value =
+          rows != nullptr ? collation(*rows) : collation(std::move(sample.value).take_list());
     });
   }
 
@@ -42,6 +58,12 @@ class CollateNode final : public Node, public PerSample, public Collating {
                                     std::span<const Ref> refs, std::size_t room) const override {
     if (Collation::has_added_rules()) return std::nullopt;
     return source.gather(refs, rules(context), room);
+  }
+
+  Value unbox_rows(Value batch) const override {
+    if (Collation::has_added_rules()) return batch;
+    auto rows = RowSelection::of(batch.as_list());
+    return rows ? Value(ObjectPtr(std::make_shared<UnboxedRows>(std::move(*rows)))) : batch;
   }
 
  private:

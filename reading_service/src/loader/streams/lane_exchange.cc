@@ -1,6 +1,7 @@
 #include "loader/streams/lane_exchange.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "feedline/core/errors.h"
 #include "feedline/core/internal/wire.h"
@@ -63,6 +64,17 @@ LaneReport read_report(WireReader& in, const schedule::LaneCount& before, std::u
 
 }  // namespace
 
+void PartialStep::sort_by_place() {
+  std::vector<std::size_t> order(samples.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](std::size_t i) { return places[i]; });
+  engine::Samples unsorted = std::exchange(samples, {});
+  const std::vector<std::uint64_t> their_places = std::exchange(places, {});
+  samples.reserve(order.size());
+  places.reserve(order.size());
+  for (const std::size_t i : order) add({their_places[i], std::move(unsorted[i])});
+}
+
 void LaneExchange::post(const std::vector<LaneReport>& reports, std::uint64_t sample_bytes) const {
   WireWriter out;
   out.number(sample_bytes);
@@ -101,12 +113,15 @@ void LaneExchange::dispatch(const std::vector<schedule::Move>& moves, PartialSte
     if (move.from != layout_.rank) continue;
     std::vector<PlacedSample>& samples = outgoing_[static_cast<int>(move.to)];
     if (move.padding) {
-      samples.push_back(step.samples.front());
+      samples.push_back({step.places.front(), step.samples.front()});
       continue;
     }
-    const auto first = step.samples.end() - static_cast<std::ptrdiff_t>(move.count);
-    std::move(first, step.samples.end(), std::back_inserter(samples));
-    step.samples.erase(first, step.samples.end());
+    const std::size_t kept = step.samples.size() - move.count;
+    for (std::size_t i = kept; i < step.samples.size(); ++i) {
+      samples.push_back({step.places[i], std::move(step.samples[i])});
+    }
+    step.samples.resize(kept);
+    step.places.resize(kept);
   }
 }
 
@@ -134,9 +149,7 @@ void LaneExchange::finish_round(std::deque<PartialStep>& steps) {
 
   for (PartialStep& step : steps) {
     for (const schedule::Move& move : std::exchange(step.awaited, {})) {
-      for (std::uint64_t i = 0; i < move.count; ++i) {
-        step.samples.push_back(readers.at(move.from).next());
-      }
+      for (std::uint64_t i = 0; i < move.count; ++i) step.add(readers.at(move.from).next());
       if (move.padding) continue;
       step.facts.valid += move.count;
       step.facts.moved += move.count;

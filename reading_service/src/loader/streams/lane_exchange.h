@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <utility>
 #include <vector>
 
 #include "loader/steps/step_source.h"
@@ -17,8 +18,16 @@ struct PlacedSample {
 
 /// A step of this rank whose samples are being collected.
 struct PartialStep {
+  void add(PlacedSample placed) {
+    places.push_back(placed.place);
+    samples.push_back(std::move(placed.sample));
+  }
+  void sort_by_place();
+
   StepFacts facts;
-  std::vector<PlacedSample> samples{};
+  /// Apart from their places, so that a task can take them as they are.
+  engine::Samples samples{};
+  std::vector<std::uint64_t> places{};
   /// The moves that bring it the rest.
   std::vector<schedule::Move> awaited{};
 };

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <iterator>
+#include <span>
 
 #include "feedline/core/errors.h"
 #include "feedline/core/log.h"
@@ -68,8 +70,9 @@ bool LaneReader::reached(LaneGoal goal) const {
 void LaneReader::read(LaneGoal goal, std::uint64_t most) {
   try {
     if (input_ && input_->is_unchecked() && !reached(goal)) reread();
-    for (; most > 0 && !reached(goal); --most) {
-      read_one();
+    for (const std::uint64_t start = known_; known_ - start < most && !reached(goal);) {
+      const std::uint64_t left = std::min(goal.wanted - known_, most - (known_ - start));
+      read_run(run_->budget->has_room(engine::Cursor::kRunBytes) ? left : 1);
       // A source that lanes share keeps what the others have yet to read.
       if (run_->lanes_here > 1 && !run_->budget->has_room()) break;
     }
@@ -81,31 +84,57 @@ void LaneReader::read(LaneGoal goal, std::uint64_t most) {
 /// After a resume, no sample is delivered until all that are read again match the saved digest.
 void LaneReader::reread() {
   try {
-    while (input_ && input_->is_unchecked()) read_one();
+    while (input_ && input_->is_unchecked()) read_run(1);
   } catch (const StateError&) {
-    known_ -= held_.size();
-    held_.clear();
+    known_ -= held();
+    forget();
     report_.sizes.clear();
     report_.receipts.clear();
     throw;
   }
 }
 
-void LaneReader::read_one() {
-  auto sample = input_->next();
-  if (!sample) return close();
-  if (std::exchange(is_first_, false) && begun_ > 0) {
-    if (begun_ >= engine::count_members(*sample))
+void LaneReader::read_run(std::uint64_t most) {
+  if (taken_ >= held()) {
+    read_.erase(read_.begin(), read_.begin() + static_cast<std::ptrdiff_t>(taken_));
+    taken_ = 0;
+  }
+  const std::size_t first = read_.size();
+  bool goes_on = false;
+  try {
+    goes_on = input_->read(read_, most);
+  } catch (...) {
+    enter(first);
+    throw;
+  }
+  enter(first);
+  if (!goes_on) close();
+}
+
+/// Takes note of the samples that have come in, from `first` on.
+void LaneReader::enter(std::size_t first) {
+  const auto fresh = std::span(read_).subspan(first);
+  if (!fresh.empty() && std::exchange(is_first_, false) && begun_ > 0) {
+    if (begun_ >= engine::count_members(fresh[0])) {
+      read_.resize(first);
       engine::refuse_reread(*run_, run_->plan->groups());
-    engine::split_off(*sample, begun_);
+    }
+    engine::split_off(fresh[0], begun_);
   }
-  if (splits_) report_.sizes.push_back(engine::count_members(*sample));
-  if (keeps_receipts_) {
-    const engine::Receipt receipt = std::move(sample->receipt);
-    report_.receipts.push_back(receipt.empty() ? Value() : *receipt);
+  for (engine::Sample& sample : fresh) {
+    if (splits_) report_.sizes.push_back(engine::count_members(sample));
+    if (keeps_receipts_) {
+      const engine::Receipt receipt = std::move(sample.receipt);
+      report_.receipts.push_back(receipt.empty() ? Value() : *receipt);
+    }
   }
-  ++known_;
-  hold_.add(held_.emplace_back(std::move(*sample)).bytes());
+  known_ += fresh.size();
+  hold_.add(engine::bytes_of(fresh));
+}
+
+void LaneReader::forget() {
+  read_.clear();
+  taken_ = 0;
 }
 
 LaneReport LaneReader::report() {
@@ -123,26 +152,36 @@ LaneReport LaneReader::report() {
   return std::exchange(report_, {});
 }
 
-engine::Sample LaneReader::take() {
-  engine::Sample sample = std::move(held_.front());
-  held_.pop_front();
-  hold_.remove(sample.bytes());
-  if (begun_ > 0) engine::number_part(sample, std::exchange(begun_, 0));
-  return sample;
+void LaneReader::take(std::uint64_t count, engine::Samples& out) {
+  const auto oldest = std::span(read_).subspan(taken_, count);
+  hold_.remove(count == held() ? hold_.bytes() : engine::bytes_of(oldest));
+  if (begun_ > 0) engine::number_part(oldest[0], std::exchange(begun_, 0));
+  if (out.empty() && count == read_.size()) {
+    out.swap(read_);
+    read_.reserve(count);
+    return;
+  }
+  out.insert(out.end(), std::make_move_iterator(oldest.begin()),
+             std::make_move_iterator(oldest.end()));
+  taken_ += count;
 }
 
 engine::Sample LaneReader::take(const schedule::Piece& piece) {
-  if (piece.ends_group) return take();
-  hold_.remove(held_.front().bytes());
-  engine::Sample part = engine::split_off(held_.front(), piece.members);
-  hold_.add(held_.front().bytes());
+  if (piece.ends_group) {
+    engine::Samples rest;
+    take(1, rest);
+    return std::move(rest[0]);
+  }
+  hold_.remove(read_[taken_].bytes());
+  engine::Sample part = engine::split_off(read_[taken_], piece.members);
+  hold_.add(read_[taken_].bytes());
   engine::number_part(part, std::exchange(begun_, begun_ + piece.members));
   return part;
 }
 
 std::uint64_t LaneReader::count_rest(bool to_the_end) {
-  std::uint64_t count = held_.size();
-  held_.clear();
+  std::uint64_t count = held();
+  forget();
   if (!to_the_end) return count;
   if (failure_) std::rethrow_exception(failure_);
   // The other ranks have left their loops, and this lane may be far longer, or have no end.

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <deque>
 #include <exception>
 #include <optional>
 #include <string>
@@ -52,20 +51,25 @@ class LaneReader {
 
   LaneReport report();
 
-  /// The oldest sample that is held, or a piece of it.
-  engine::Sample take();
+  /// Appends the oldest `count` samples that are held.
+  void take(std::uint64_t count, engine::Samples& out);
+
+  /// A piece of the oldest one.
   engine::Sample take(const schedule::Piece& piece);
 
   /// How many samples no step has taken. With `to_the_end`, it reads the rest to count them.
   std::uint64_t count_rest(bool to_the_end);
 
   /// The mean size of the samples that are held.
-  std::size_t sample_bytes() const { return held_.empty() ? 0 : hold_.bytes() / held_.size(); }
+  std::size_t sample_bytes() const { return held() == 0 ? 0 : hold_.bytes() / held(); }
 
   const std::exception_ptr& failure() const noexcept { return failure_; }
 
  private:
-  void read_one();
+  std::size_t held() const noexcept { return read_.size() - taken_; }
+  void read_run(std::uint64_t most);
+  void enter(std::size_t first);
+  void forget();
   void reread();
   void close();
   void fail();
@@ -73,7 +77,8 @@ class LaneReader {
   engine::EpochRun* run_;
   engine::Lane lane_;
   std::optional<engine::Input> input_;  // gone once the lane has ended
-  std::deque<engine::Sample> held_;
+  engine::Samples read_;
+  std::size_t taken_ = 0;  // of read_
   engine::Hold hold_;
   std::size_t window_bytes_;
   std::uint64_t known_;

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <iterator>
 
 #include "feedline/core/errors.h"
 #include "feedline/pipes/internal/gates.h"
@@ -205,7 +206,7 @@ class StreamSteps final : public StepSource {
     if (exchange_) exchange_->finish_round(pending_);
     for (PartialStep& step : pending_) {
       step.facts.bytes = std::min(progress_.size(), 2 * rule_.full()) * sizeof(LanePosition);
-      for (const PlacedSample& placed : step.samples) step.facts.bytes += placed.sample.bytes();
+      step.facts.bytes += engine::bytes_of(step.samples);
       pending_hold_.add(step.facts.bytes);
     }
     set_goals(pending_.empty());
@@ -232,23 +233,23 @@ class StreamSteps final : public StepSource {
 
   void add_pending(const Deal& deal) {
     PartialStep& step = pending_.emplace_back();
-    step.samples.reserve(rule_.batch);
+    step.places.reserve(rule_.batch);
     // Own lanes are evenly spaced in the deal, and most of very many give nothing to one step.
     for (std::size_t index = own_.empty() ? progress_.size() : own_[0].index;
          index < progress_.size(); index += rule_.world) {
       if (deal.counts[index] == 0) continue;
       OwnLane& own = own_[index / rule_.world];
       const std::uint64_t first = progress_.counts()[own.index].taken;
-      for (std::uint64_t i = 0; i < deal.counts[own.index] && deal.pieces.empty(); ++i) {
-        step.samples.push_back(
-            {(first + i) * layout_.lanes + progress_.lane(own.index), own.reader.take()});
+      if (deal.pieces.empty()) own.reader.take(deal.counts[index], step.samples);
+      for (std::uint64_t i = first; step.places.size() < step.samples.size(); ++i) {
+        step.places.push_back(i * layout_.lanes + progress_.lane(index));
       }
       for (std::size_t place = 0; place < deal.pieces.size(); ++place) {
         if (deal.pieces[place].lane != own.index) continue;
-        step.samples.push_back({place, own.reader.take(deal.pieces[place])});
+        step.add({place, own.reader.take(deal.pieces[place])});
       }
     }
-    if (own_.size() > 1) std::ranges::sort(step.samples, {}, &PlacedSample::place);
+    if (own_.size() > 1) step.sort_by_place();
     if (exchange_) exchange_->dispatch(deal.moves, step);
 
     progress_.take(deal);
@@ -263,13 +264,15 @@ class StreamSteps final : public StepSource {
     PartialStep step = take_pending();
     ++delivered_;
     StepFacts& facts = step.facts;
-    if (facts.moved > 0) std::ranges::sort(step.samples, {}, &PlacedSample::place);
+    if (facts.moved > 0) step.sort_by_place();
     facts.size = rule_.uneven == Uneven::kMask ? rule_.batch : facts.valid;
-    facts.listed_places.reserve(facts.valid);
+    facts.listed_places = std::move(step.places);
+    facts.listed_places.resize(facts.valid);
     const std::size_t first = task.samples.size();
-    for (PlacedSample& placed : step.samples) {
-      if (facts.listed_places.size() < facts.valid) facts.listed_places.push_back(placed.place);
-      task.samples.push_back(std::move(placed.sample));
+    if (first == 0) {
+      task.samples = std::move(step.samples);
+    } else {
+      std::ranges::move(step.samples, std::back_inserter(task.samples));
     }
     for (std::size_t i = 0; task.samples.size() < first + facts.size; ++i) {
       engine::Sample repeat = task.samples[first + i];

@@ -37,6 +37,9 @@ class ColumnArray {
   /// A hint that `at` or `text` will soon be called for the row.
   virtual void prefetch(std::size_t /*row*/) const {}
 
+  /// A hint that `gather` will soon pick many of the rows from `first` to `last`.
+  virtual void prefetch_between(std::size_t /*first*/, std::size_t /*last*/) const {}
+
   /// The footprint of `at(row)`. Throws DataError if the cell is damaged or has no value.
   virtual std::size_t measure(std::size_t row) const { return footprint(at(row)); }
 
@@ -124,6 +127,41 @@ struct StoredRow {
   std::uint32_t number = 0;
 };
 
+/// Consecutive good rows of a record batch. One thread measures them, and another may then take
+/// them. Far less memory so passes between the two than if the first made the rows' values.
+class RowRun {
+ public:
+  struct Limits {
+    std::size_t rows;
+    /// It ends with the row that brings it to this footprint, and before one above `row_bytes`.
+    std::size_t bytes;
+    std::size_t row_bytes;
+  };
+
+  RowRun() = default;
+  /// It is empty if row `first` is bad, or the batch is `interpreted`.
+  RowRun(RecordBatchPtr batch, std::size_t first, const Limits& limits);
+
+  /// Of the rows that are left.
+  std::size_t size() const noexcept { return footprints_.size() - taken_; }
+  std::size_t next_footprint() const noexcept { return footprints_[taken_]; }
+  /// The footprint of all that it was made with.
+  std::size_t bytes() const noexcept { return bytes_; }
+
+  /// The next row, as `RecordBatch::row` gives it.
+  Value take();
+
+ private:
+  RecordBatchPtr batch_;
+  std::size_t first_ = 0;
+  std::vector<std::size_t> footprints_;
+  std::size_t bytes_ = 0;
+  std::size_t taken_ = 0;
+  /// Copies of `batch_` for the next rows. An atomic count waits for all the writes before it, so
+  /// it is cheaper to raise it many times in a row.
+  std::vector<RecordBatchPtr> shares_;
+};
+
 /// For a stage that keeps only one row in `one_in`. Has a row, or those in a tuple, let go of their
 /// batches if they would keep far more memory alive than their footprints say.
 void detach_rows(const Value& value, std::size_t one_in = ~std::size_t{0});
@@ -131,7 +169,8 @@ void detach_rows(const Value& value, std::size_t one_in = ~std::size_t{0});
 /// Rows of record batches that have the same columns, in the order in which they are collated.
 class RowSelection {
  public:
-  /// Nothing unless all `values` are such rows that nobody has looked into.
+  /// Nothing unless all `values` are such rows that nobody has looked into. No other thread may use
+  /// the list.
   static std::optional<RowSelection> of(const List& values);
 
   /// The row must have passed `RecordBatch::measure`.
@@ -148,7 +187,12 @@ class RowSelection {
   struct Group {
     RecordBatchPtr batch;
     std::vector<Pick> picks{};
+    /// The least and the greatest of their rows.
+    std::uint32_t first = ~std::uint32_t{0};
+    std::uint32_t last = 0;
   };
+
+  void prefetch(std::size_t group, std::size_t column) const;
 
   /// The slot that holds `batch`'s group, or else the free one where that belongs.
   std::uint32_t& slot_of(const RecordBatch* batch);

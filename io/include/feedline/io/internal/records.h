@@ -11,6 +11,10 @@
 #include "feedline/core/value.h"
 #include "feedline/io/options.h"
 
+namespace feedline {
+class RowRun;
+}
+
 namespace feedline::io {
 
 /// The error for `what`, such as "the line", having more than `limit` bytes.
@@ -48,6 +52,10 @@ class RecordReader {
 
   /// Throws DataError if the rest of the file cannot be read. One caller at a time.
   virtual std::optional<Record> next() = 0;
+
+  /// For a table: gives up to `most` good records at once, which need no parsing, and no more once
+  /// they have `bytes`. It may leave `rows` empty, and `next` then goes on. Throws as that does.
+  virtual void next_rows(RowRun& /*rows*/, std::size_t /*most*/, std::size_t /*bytes*/) {}
 
   /// How far reading has come, as in "line 17". It may be empty.
   virtual std::string place() const = 0;

@@ -29,6 +29,11 @@ class Cursor {
   /// goes to `Context::reject` instead.
   virtual std::optional<Sample> next() = 0;
 
+  /// Appends what up to `most` calls of `next` would give, which is cheaper for small samples. It
+  /// stops at `kRunBytes`. Returns false at the end. What it has appended stays if it throws.
+  virtual bool read(Samples& out, std::size_t most);
+  static constexpr std::size_t kRunBytes = std::size_t{128} << 10U;
+
   /// A position as small, plain JSON data, never a payload. It is asked for often.
   virtual Value save() const = 0;
 

@@ -32,6 +32,9 @@ struct Collating {
   /// `source.gather` with this node's rules.
   virtual std::optional<Value> collate_from(const Gathering& source, const TaskContext& context,
                                             std::span<const Ref> refs, std::size_t room) const = 0;
+
+  /// A batch in a form that this node takes too, and in which a table's rows have no boxes.
+  virtual Value unbox_rows(Value batch) const = 0;
 };
 
 /// The source that gathers the plan's batches, or kNoStage.
@@ -41,5 +44,10 @@ StageId gathering_source(const Plan& plan);
 /// must be read row by row, which also names a bad row and deals with a lack of memory.
 std::optional<Samples> gather_steps(const TaskContext& context, std::span<const Ref> refs,
                                     std::span<const StepSpec> steps);
+
+/// For a stream whose rows go straight to `batch().collate()`: cuts the task's steps here, and adds
+/// that work to `spans`. The rows' boxes so never leave the thread that has made them. The task
+/// must then run in this process.
+void cut_steps_of_rows(const Plan& plan, Task& task, Spans& spans);
 
 }  // namespace feedline::engine

@@ -77,6 +77,9 @@ class Input {
     return sample;
   }
 
+  /// As `Cursor::read`.
+  bool read(Samples& out, std::size_t most);
+
   /// Discards up to `count` samples, and returns how many there were.
   std::uint64_t skip(std::uint64_t count);
 

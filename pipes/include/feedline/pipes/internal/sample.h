@@ -153,7 +153,7 @@ using Refs = std::vector<Ref>;
 using Samples = std::vector<Sample>;
 
 /// The memory that `samples` hold.
-inline std::size_t bytes_of(const Samples& samples) {
+inline std::size_t bytes_of(std::span<const Sample> samples) {
   std::size_t bytes = 0;
   for (const Sample& sample : samples) bytes += sample.bytes();
   return bytes;
