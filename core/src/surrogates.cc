@@ -28,11 +28,11 @@ std::size_t find_surrogate(std::string_view text) {
 }
 
 /// Removes the first code point of `text`, and returns it.
-char32_t take_code_point(std::string_view& text) {
+char32_t take_code_point(std::string_view& text, bool is_valid = false) {
   const auto lead = static_cast<unsigned char>(text.front());
   const auto size = static_cast<std::size_t>(std::countl_one(lead));
   if (size < 2 || size > text.size() ||
-      !(simdjson::validate_utf8(text.data(), size) || starts_with_surrogate(text))) {
+      !(is_valid || simdjson::validate_utf8(text.data(), size) || starts_with_surrogate(text))) {
     text.remove_prefix(1);
     return size == 0 ? lead : 0xdc00U + lead;
   }
@@ -52,9 +52,28 @@ void append_code_point(char32_t point, std::string& text) {
 }
 
 std::u32string code_points(std::string_view text) {
-  std::u32string points;
-  while (!text.empty()) points += take_code_point(text);
+  constexpr std::size_t kRun = 16;
+  const bool is_valid = simdjson::validate_utf8(text);
+  std::u32string points(text.size(), U'\0');
+  auto out = points.begin();
+  while (!text.empty()) {
+    if (text.size() >= kRun && is_ascii(text.substr(0, kRun))) {
+      out = std::copy_n(text.begin(), kRun, out);
+      text.remove_prefix(kRun);
+      continue;
+    }
+    for (std::size_t i = 0; i < kRun && !text.empty(); ++i) {
+      *out++ = take_code_point(text, is_valid);
+    }
+  }
+  points.erase(out, points.end());
   return points;
+}
+
+bool is_ascii(std::string_view text) {
+  unsigned char bits = 0;
+  for (const unsigned char byte : text) bits |= byte;
+  return bits < 0x80;
 }
 
 bool has_surrogate(std::string_view text) { return find_surrogate(text) != text.npos; }

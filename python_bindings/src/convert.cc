@@ -10,6 +10,7 @@
 #include "feedline/core/internal/record_batch.h"
 #include "feedline/core/internal/surrogates.h"
 #include "feedline/core/json.h"
+#include "flat_list.h"
 
 namespace feedline::python {
 namespace {
@@ -22,11 +23,6 @@ struct TooDeep {};
 
 /// Larger bytes objects are shared rather than copied.
 constexpr std::size_t kLargestCopied = 1024;
-
-nb::object checked(PyObject* made) {
-  if (made == nullptr) throw nb::python_error();
-  return nb::steal(made);
-}
 
 Value convert(PyObject* object, int depth);
 
@@ -189,6 +185,7 @@ nb::object to_python(const Value& value, Framework tensors) {
       return to_array(value.as_tensor(), tensors);
     case Kind::kObject:
       if (const nb::handle object = unwrap_object(*value.as_object())) return nb::borrow(object);
+      if (nb::object list = flat_list_to_python(*value.as_object())) return list;
       if (const auto* big = dynamic_cast<const BigInteger*>(value.as_object().get())) {
         return checked(PyLong_FromString(big->digits().c_str(), nullptr, 10));
       }

@@ -14,6 +14,12 @@
 
 namespace feedline::python {
 
+/// Takes over what a call of Python's C API has made, or throws its error.
+inline nb::object checked(PyObject* made) {
+  if (made == nullptr) throw nb::python_error();
+  return nb::steal(made);
+}
+
 /// Exact built-in types and arrays become Value's own kinds, arrays without a copy. Anything else
 /// is wrapped, and comes back as the same object.
 Value to_value(nb::handle object);

@@ -6,6 +6,7 @@
 #include "cuda_tensors.h"
 #include "feedline/reading_service/data_loader.h"
 #include "feedline/reading_service/internal/measuring.h"
+#include "flat_list.h"
 #include "stats.h"
 
 namespace feedline::python {
@@ -93,7 +94,8 @@ void construct(PythonLoader* self, const Pipe& pipe, const Service& service, std
                                  .poll = check_signals,
                                  .max_error_share = max_error_share,
                                  .memory_limit = memory_limit,
-                                 .patience = patience});
+                                 .patience = patience,
+                                 .preparer = &flattener()});
 }
 
 /// Each batch becomes Python objects, as in a loop over the loader.

@@ -26,6 +26,8 @@ enum class Uneven : std::uint8_t {
 
 enum class OnError : std::uint8_t { kRaise, kSkip };
 
+class BatchPreparer;
+
 struct LoaderOptions {
   Service reading_service{};
   std::uint64_t seed = 0;
@@ -57,6 +59,8 @@ struct LoaderOptions {
   std::optional<std::int64_t> memory_limit{};
   /// Internal: the seconds that one step may take before the loader warns.
   double patience = 120;
+  /// Internal, for language bindings. It must outlive the loader.
+  const BatchPreparer* preparer = nullptr;
 };
 
 struct LoadOptions {

@@ -43,8 +43,8 @@ Feeder::Feeder(std::shared_ptr<Runtime> runtime, const Layout& layout, Peers pee
       layout_(layout),
       peers_(layout.rule.world > 1 ? std::move(peers) : Peers{}),
       prefetch_(runtime_->plan()->settings().prefetch.value_or(options_.prefetch)),
-      queue_(std::make_shared<StepQueue>(runtime_->plan(), executor_for_steps(*runtime_, layout),
-                                         runtime_->prefetcher, prefetch_, runtime_->budget)),
+      queue_(
+          std::make_shared<StepQueue>(*runtime_, executor_for_steps(*runtime_, layout), prefetch_)),
       seed_(start.seed),
       has_thread_(runtime_->pool().size() > 0),
       goes_on_(has_thread_ && may_go_on(*runtime_->plan(), layout)),

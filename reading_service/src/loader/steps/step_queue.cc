@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "feedline/pipes/internal/gathering.h"
+#include "feedline/reading_service/internal/batch_preparer.h"
 #include "threads/unlocked.h"
 
 namespace feedline::loading {
@@ -25,15 +26,15 @@ void keep_spans(const Result& result, Steps& steps) {
 
 }  // namespace
 
-StepQueue::StepQueue(engine::PlanPtr plan, engine::Executor& executor,
-                     std::shared_ptr<gpu::Prefetcher> prefetcher, std::uint64_t prefetch,
-                     engine::BudgetPtr budget)
-    : plan_(std::move(plan)),
+StepQueue::StepQueue(Runtime& runtime, engine::Executor& executor, std::uint64_t prefetch)
+    : plan_(runtime.plan()),
       executor_(executor),
-      prefetcher_(std::move(prefetcher)),
+      prefetcher_(runtime.prefetcher),
       capacity_(executor.capacity()),
+      pool_(runtime.pool()),
+      preparer_(capacity_.shares_memory && pool_.size() > 1 ? runtime.options.preparer : nullptr),
       prefetch_(capacity_.parallelism == 0 ? 1 : std::max<std::uint64_t>(prefetch, 1)),
-      budget_(std::move(budget)),
+      budget_(runtime.budget),
       pace_(capacity_, *budget_) {}
 
 std::uint64_t StepQueue::wanted_samples() const {
@@ -142,6 +143,8 @@ void StepQueue::add(std::vector<StepFacts> facts, Task task, engine::Spans spans
     task.refs.clear();
     task.bottom = plan_->body();
     slot->pieces.resize(slot->pieces_left = pieces.size());
+  } else if (capacity_.shares_memory) {
+    engine::cut_steps_of_rows(*plan_, task, slot->steps.measurements.spans);
   }
   slot->tasks = std::max<std::size_t>(pieces.size(), 1);
   slot->join = std::move(task);
@@ -149,7 +152,7 @@ void StepQueue::add(std::vector<StepFacts> facts, Task task, engine::Spans spans
   {
     const std::lock_guard lock(mutex_);
     cancellation_->check();
-    prepare(*slot, slots_.empty() || !pieces.empty());
+    count_in(*slot, slots_.empty() || !pieces.empty());
     slots_.push_back(slot);
     // One slot more, as the taker keeps the last one that it took.
     if (prefetcher_) prefetcher_->expect((batches_ + 1) * slot->steps.facts.size());
@@ -166,7 +169,7 @@ void StepQueue::add(std::vector<StepFacts> facts, Task task, engine::Spans spans
 }
 
 /// Counts a slot whose task is about to be submitted. Only one that `is_first` must finish.
-void StepQueue::prepare(Slot& slot, bool is_first) {
+void StepQueue::count_in(Slot& slot, bool is_first) {
   slot.join.cancellation = cancellation_;
   slot.join.batch_memory = prefetcher_;
   slot.join.allowance = engine::Allowance::of(budget_, !is_first);
@@ -214,6 +217,38 @@ void StepQueue::join(const SlotPtr& slot) {
 }
 
 void StepQueue::finish(const SlotPtr& slot, Result result) {
+  constexpr std::size_t kLeastPrepared = std::size_t{64} << 10U;
+  if (preparer_ == nullptr || engine::bytes_of(result.samples) < kLeastPrepared ||
+      !preparer_->gains_from(result.samples[0].value)) {
+    return deliver(slot, std::move(result));
+  }
+  // Light stages end on the thread that adds the steps, which has enough to do.
+  pool_.post([self = shared_from_this(), slot, result = std::move(result)]() mutable {
+    self->prepare_batches(result);
+    self->deliver(slot, std::move(result));
+  });
+}
+
+void StepQueue::prepare_batches(Result& result) const {
+  engine::Span span{.kind = engine::Span::Kind::kPosted,
+                    .stage = plan_->root(),
+                    .thread = engine::thread_number(),
+                    .start = engine::steady_seconds()};
+  try {
+    for (engine::Sample& batch : result.samples) {
+      if (cancellation_->cancelled() || !batch.good()) break;
+      batch.value = preparer_->prepare(batch.value);
+      batch.weigh();
+    }
+  } catch (...) {
+    // The consumer meets the same fault in the batch as it is.
+  }
+  span.busy = engine::steady_seconds() - span.start;
+  result.seconds += span.busy;
+  result.spans.push_back(span);
+}
+
+void StepQueue::deliver(const SlotPtr& slot, Result result) {
   try {
     if (prefetcher_ && !cancellation_->cancelled()) {
       for (engine::Sample& batch : result.samples) batch.value = prefetcher_->pin(batch.value);
@@ -276,7 +311,7 @@ StepQueue::SlotPtr StepQueue::next_to_resubmit() {
   std::move(facts.begin(), end, std::back_inserter(slot->steps.facts));
   facts.erase(facts.begin(), end);
   slot->samples = samples_in(slot->steps.facts);
-  prepare(*slot, ahead == 0);
+  count_in(*slot, ahead == 0);
   if (facts.empty()) {
     *place = slot;
     --waiting_;

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "feedline/pipes/internal/pace.h"
-#include "gpu/prefetcher.h"
+#include "loader/runtime.h"
 #include "loader/steps/step_source.h"
 #include "stats/recorder.h"
 
@@ -29,10 +29,8 @@ struct Steps {
 /// be owned by a `shared_ptr`, which running tasks share.
 class StepQueue : public std::enable_shared_from_this<StepQueue> {
  public:
-  /// `executor` must outlive every call of `add` and `take`. `prefetcher` may be null.
-  StepQueue(engine::PlanPtr plan, engine::Executor& executor,
-            std::shared_ptr<gpu::Prefetcher> prefetcher, std::uint64_t prefetch,
-            engine::BudgetPtr budget);
+  /// `executor` is one of the runtime's, which must outlive every call of `add` and `take`.
+  StepQueue(Runtime& runtime, engine::Executor& executor, std::uint64_t prefetch);
 
   /// How many samples the next task should have. It may be less than one step's.
   std::uint64_t wanted_samples() const;
@@ -86,14 +84,18 @@ class StepQueue : public std::enable_shared_from_this<StepQueue> {
   void piece_done(const SlotPtr& slot, std::size_t index, engine::Result result);
   void join(const SlotPtr& slot);
   void finish(const SlotPtr& slot, engine::Result result);
+  void prepare_batches(engine::Result& result) const;
+  void deliver(const SlotPtr& slot, engine::Result result);
   void put_back(const SlotPtr& slot, engine::Result& result);
   SlotPtr next_to_resubmit();
-  void prepare(Slot& slot, bool is_first);
+  void count_in(Slot& slot, bool is_first);
 
   engine::PlanPtr plan_;
   engine::Executor& executor_;
   std::shared_ptr<gpu::Prefetcher> prefetcher_;
   engine::Capacity capacity_;
+  threads::ThreadPool& pool_;
+  const BatchPreparer* preparer_;  // may be null
   std::uint64_t prefetch_;
   engine::BudgetPtr budget_;
   engine::CancellationPtr cancellation_ = std::make_shared<engine::Cancellation>();

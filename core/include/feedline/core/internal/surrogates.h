@@ -16,6 +16,7 @@ void append_code_point(char32_t point, std::string& text);
 /// Python's `os.fsdecode`.
 std::u32string code_points(std::string_view text);
 
+bool is_ascii(std::string_view text);
 bool has_surrogate(std::string_view text);
 
 /// `text` with each half of a pair written as in `\ud83d`.
