@@ -68,13 +68,10 @@ std::uint64_t count_of(const Value& field) {
   return static_cast<std::uint64_t>(field.as_int());
 }
 
-bool Cursor::read(Samples& out, std::size_t most) {
-  for (std::size_t bytes = 0; most > 0 && bytes < kRunBytes; --most) {
-    auto sample = next();
-    if (!sample) return false;
-    bytes += out.emplace_back(std::move(*sample)).bytes();
-  }
-  return true;
+bool Cursor::read(Samples& out, std::size_t /*most*/) {
+  auto sample = next();
+  if (sample) out.push_back(std::move(*sample));
+  return sample.has_value();
 }
 
 std::uint64_t Cursor::skip(std::uint64_t count) {

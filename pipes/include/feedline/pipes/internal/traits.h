@@ -69,7 +69,7 @@ struct Plain {};
 
 struct Source {
   /// For a stream of files: how many. It must then honour `Context::file_order`, and
-  /// `Context::lane` whenever there are at least as many files as lanes.
+  /// `Context::lane` whenever its `Dealing` says so.
   std::uint64_t files = 0;
   /// The spec of every sample, if it writes them into `TaskContext::slots`.
   std::optional<TensorSpec> output{};
