@@ -14,14 +14,9 @@ namespace {
 
 /// Whether a later stage pairs this one's samples with another stream's.
 bool is_paired(const Plan& plan, StageId id) {
-  std::vector<bool> downstream(plan.stages().size());
-  downstream[id] = true;
-  for (StageId later = id + 1; later <= plan.root(); ++later) {
-    downstream[later] = std::ranges::any_of(
-        plan[later].inputs, [&](StageId input) -> bool { return downstream[input]; });
-    if (downstream[later] && plan[later].traits().relation == Relation::kPairs) return true;
-  }
-  return false;
+  return std::ranges::any_of(plan.after(id, plan.root()), [&](StageId later) {
+    return plan[later].traits().relation == Relation::kPairs;
+  });
 }
 
 void throw_unless_skippable(const std::exception_ptr& error) {

@@ -49,13 +49,9 @@ bool takes_lane(const Plan& plan, StageId id, LaneRule rule) {
 }
 
 StageId stride_over(const Plan& plan, StageId source, LaneRule rule) {
-  std::vector<bool> reads_source(plan.spine() + std::size_t{1});
-  StageId last = kNoStage;
-  for (StageId id = source; id <= plan.spine(); ++id) {
-    reads_source[id] = id == source || std::ranges::any_of(plan[id].inputs, [&](StageId input) {
-                         return static_cast<bool>(reads_source[input]);
-                       });
-    if (reads_source[id] && !takes_lane(plan, id, rule)) last = id;
+  StageId last = source <= plan.spine() && !takes_lane(plan, source, rule) ? source : kNoStage;
+  for (const StageId id : plan.after(source, plan.spine())) {
+    if (!takes_lane(plan, id, rule)) last = id;
   }
   return last;
 }

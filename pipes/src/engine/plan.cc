@@ -167,6 +167,17 @@ bool Plan::any(bool (Traits::*question)() const) const {
                              [&](const Stage& stage) { return (stage.traits().*question)(); });
 }
 
+std::vector<StageId> Plan::after(StageId id, StageId last) const {
+  std::vector<StageId> found;
+  const auto has_them = [&](StageId input) {
+    return input == id || std::ranges::binary_search(found, input);
+  };
+  for (StageId later = id + 1; later <= last; ++later) {
+    if (std::ranges::any_of(stages_[later].inputs, has_them)) found.push_back(later);
+  }
+  return found;
+}
+
 std::string Plan::signature() const {
   std::vector<std::string> parts;
   std::map<StageId, std::size_t> places;

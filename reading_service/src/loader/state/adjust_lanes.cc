@@ -21,12 +21,8 @@ namespace kind = engine::kind;
 /// The first stage between `id` and the lanes' ends for which `holds` is false, or kNoStage.
 template <class Holds>
 StageId first_after_unless(const engine::Plan& plan, StageId id, const Holds& holds) {
-  std::vector<bool> follows(plan.stages().size());
-  follows[id] = true;
-  for (StageId later = id + 1; later <= plan.spine(); ++later) {
-    follows[later] = std::ranges::any_of(plan[later].inputs,
-                                         [&](StageId input) -> bool { return follows[input]; });
-    if (follows[later] && !holds(plan[later].traits())) return later;
+  for (const StageId later : plan.after(id, plan.spine())) {
+    if (!holds(plan[later].traits())) return later;
   }
   return kNoStage;
 }

@@ -121,6 +121,9 @@ class Plan {
   /// Whether it holds for any stage, as in `any(&Traits::collates)`.
   bool any(bool (Traits::*question)() const) const;
 
+  /// The stages up to `last` that the samples of `id` pass through after it, in order.
+  std::vector<StageId> after(StageId id, StageId last) const;
+
   /// The body's signatures, and its sources' data: what a position in the sequence depends on.
   std::string signature() const;
   std::string data() const;
