@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <span>
 
 #include "feedline/io/internal/storage_wait.h"
 #include "threads/unlocked.h"
@@ -40,8 +41,8 @@ void ThreadExecutor::submit(engine::Task task, Completion done) {
   const auto entry = fresh.emplace(fresh.end(), std::move(done));
   // Finding a task's samples is work too. It is done here for interpreted stages, which need it in
   // order, and for those that wait, which should not first queue behind the work of others.
-  const bool starts_here =
-      interprets_ || task.refs.empty() || has_waited_.load(std::memory_order_relaxed);
+  const bool starts_here = interprets_ || task.refs.empty() ||
+                           std::ranges::any_of(mostly_waits_, [](int tasks) { return tasks > 0; });
   if (starts_here) entry->running.emplace(runner_, std::exchange(task, {}), &entry->progress);
   {
     const std::lock_guard lock(mutex_);
@@ -66,13 +67,17 @@ engine::Result ThreadExecutor::run_here(engine::Task task) {
   return runner_.run(std::move(task));
 }
 
-bool ThreadExecutor::will_wait(const engine::RunningTask& running) const {
-  return mostly_waits_[running.stages()[running.position()]].load(std::memory_order_relaxed);
+bool ThreadExecutor::will_wait(const engine::RunningTask& running, std::size_t stages) const {
+  const auto rest = std::span(running.stages()).subspan(running.position());
+  return std::ranges::any_of(rest.first(std::min(stages, rest.size())),
+                             [&](engine::StageId id) { return mostly_waits_[id] > 0; });
 }
 
 void ThreadExecutor::advance(engine::RunningTask& running) {
   constexpr double kMostly = 0.8;
-  std::atomic<bool>& noted = mostly_waits_[running.stages()[running.position()]];
+  // A task may happen to read only files that are open.
+  constexpr int kTasksRemembered = 8;
+  std::atomic<int>& noted = mostly_waits_[running.stages()[running.position()]];
   const io::Stalled before = io::Stalled::so_far();
   const double start = engine::steady_seconds();
   running.advance();
@@ -81,9 +86,9 @@ void ThreadExecutor::advance(engine::RunningTask& running) {
       after.for_storage > before.for_storage &&
       after.for_storage - before.for_storage >
           kMostly * (engine::steady_seconds() - start - after.for_core + before.for_core);
-  if (waited == noted.load(std::memory_order_relaxed)) return;
-  noted.store(waited, std::memory_order_relaxed);
-  has_waited_.store(waited, std::memory_order_relaxed);
+  const int left = noted.load(std::memory_order_relaxed);
+  if (waited || left > 0)
+    noted.store(waited ? kTasksRemembered : left - 1, std::memory_order_relaxed);
 }
 
 void ThreadExecutor::drive(Entries::iterator entry, Cost here) {
@@ -113,7 +118,9 @@ void ThreadExecutor::drive(Entries::iterator entry, Cost here) {
     };
   };
   if (will_wait(running) && pool_.start_beside(going_on(Cost::kLight))) return;
-  pool_.post(going_on(Cost::kNative));
+  // The sooner a wait begins, the more of it passes while older tasks compute.
+  const bool is_urgent = will_wait(running, running.stages().size());
+  pool_.post(going_on(Cost::kNative), is_urgent);
 }
 
 void ThreadExecutor::complete(Entries::iterator entry) {

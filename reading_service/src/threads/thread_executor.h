@@ -51,7 +51,8 @@ class ThreadExecutor final : public engine::Executor {
   void drive(Entries::iterator entry, engine::Cost here);
   /// Runs the task's next stage, and notes whether that mostly waits.
   void advance(engine::RunningTask& running);
-  bool will_wait(const engine::RunningTask& running) const;
+  /// Whether one of the task's next `stages` stages mostly waits.
+  bool will_wait(const engine::RunningTask& running, std::size_t stages = 1) const;
   engine::Result run_here(engine::Task task);
   void complete(Entries::iterator entry);
   void interpret();
@@ -61,8 +62,8 @@ class ThreadExecutor final : public engine::Executor {
   ThreadPool& pool_;
   bool serial_;
   bool interprets_;
-  std::vector<std::atomic<bool>> mostly_waits_;  // by stage
-  std::atomic<bool> has_waited_{false};
+  /// By stage: for how many more tasks it counts as one that mostly waits.
+  std::vector<std::atomic<int>> mostly_waits_;
   std::function<void()> poll_;
   std::chrono::steady_clock::time_point next_poll_;
   std::timed_mutex turn_;

@@ -248,11 +248,12 @@ ThreadPool::~ThreadPool() {
   }
 }
 
-void ThreadPool::post(std::function<void()> work) {
+void ThreadPool::post(std::function<void()> work, bool is_urgent) {
   if (size_ == 0) return work();
   std::unique_lock lock(impl_->mutex);
   auto& queue = impl_->queue;
-  queue.insert(served_here == impl_.get() ? queue.begin() : queue.end(), std::move(work));
+  queue.insert(is_urgent || served_here == impl_.get() ? queue.begin() : queue.end(),
+               std::move(work));
   impl_->add_server(lock);
 }
 

@@ -23,9 +23,9 @@ class ThreadPool {
   std::size_t size() const noexcept { return size_; }
 
   /// Work starts in the order it came, except that what the pool's own threads post goes first: it
-  /// continues something that is older, and whose data is in the cache. `work` must not throw.
-  /// Thread-safe.
-  void post(std::function<void()> work);
+  /// continues something that is older, and whose data is in the cache. So does what `is_urgent`.
+  /// `work` must not throw. Thread-safe.
+  void post(std::function<void()> work, bool is_urgent = false);
 
   /// Starts `work`, which mostly waits, at once on a thread that needs no core. Returns false if
   /// there is none to be had. `work` must not throw. Thread-safe.

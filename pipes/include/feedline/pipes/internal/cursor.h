@@ -29,8 +29,8 @@ class Cursor {
   /// goes to `Context::reject` instead.
   virtual std::optional<Sample> next() = 0;
 
-  /// Appends what `next` would give, or returns false at the end. A cursor for which that is cheaper
-  /// may go on, up to `most` samples or `kRunBytes`. What it has appended stays if it throws.
+  /// Appends what `next` would give, or returns false at the end. Where that is cheaper, it may go
+  /// on, up to `most` samples or `kRunBytes`. What it has appended stays if it throws.
   virtual bool read(Samples& out, std::size_t most);
   static constexpr std::size_t kRunBytes = std::size_t{128} << 10U;
 
