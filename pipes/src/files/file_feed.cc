@@ -42,7 +42,7 @@ class FileFeed::Shared : public std::enable_shared_from_this<Shared> {
                                std::max(kBlockBytes, setup_.reader_bytes / 8))) {
     // A part's reader must know its place before it can start a download.
     if (setup_.distant && setup_.end && setup_.start.count != setup_.end) {
-      setup_.reader->seek(std::exchange(setup_.start, {}));
+      seek(std::exchange(setup_.start, {}));
     }
   }
 
@@ -169,6 +169,8 @@ class FileFeed::Shared : public std::enable_shared_from_this<Shared> {
 
   void seek(io::RecordPosition start) {
     io::RecordReader& reader = *setup_.reader;
+    // A part's places are counts of records.
+    if (setup_.end) start.others = 0;
     if (start.others != kUncounted) {
       records_ = start.count - start.others;
       return reader.seek(start);

@@ -1,5 +1,6 @@
 """What Parquet asks of a server."""
 
+import itertools
 import random
 import threading
 
@@ -78,3 +79,17 @@ def test_only_the_chosen_columns_are_downloaded_and_large_ones_in_pieces(server)
     assert list(pipe) == table.select(["c", "n", "a"]).to_pylist()
     assert server.bytes_sent() < len(data) * 0.7
     assert max(seen.bytes_sent for seen in server.seen) <= 4 << 20
+
+
+def test_rows_of_later_row_groups_have_their_own_origins_also_after_a_resume(server):
+    url = server.put("a.parquet", parquet({"n": range(400)}, 50))
+    pipe = fl.Parquet(url).shuffle(buffer_size=30).batch(10)
+    seen = []
+    with fl.DataLoader(pipe) as first, fl.DataLoader(pipe) as second:
+        for loader, steps in [(first, 17), (second, None)]:
+            if loader is second:
+                second.load_state_dict(first.state_dict())
+            for batch in itertools.islice(loader, steps):
+                assert [origin["record"] for [origin] in loader.origins()] == numbers_of(batch)
+                seen += numbers_of(batch)
+    assert sorted(seen) == list(range(400))
