@@ -147,13 +147,13 @@ FlatList::Characters FlatList::narrowed(const std::u32string& points, Py_UCS4 la
 }
 
 std::byte* FlatList::room_for(std::size_t bytes) {
-  constexpr std::size_t kChunkBytes = std::size_t{64} << 10U;
   constexpr std::size_t kAlignment = 16;
   bytes = (bytes + kAlignment - 1) / kAlignment * kAlignment;
   if (bytes > room_.size()) {
-    const Buffer& chunk = chunks_.emplace_back(Buffer::allocate(std::max(bytes, kChunkBytes)));
+    const std::size_t usual = std::clamp<std::size_t>(text_bytes_, 4096, 65536);
+    const Buffer& chunk = chunks_.emplace_back(Buffer::allocate(std::max(bytes, usual)));
     text_bytes_ += chunk.size();
-    if (bytes > kChunkBytes / 2) return chunk.data();
+    if (bytes > usual / 2) return chunk.data();
     room_ = chunk.span();
   }
   return std::exchange(room_, room_.subspan(bytes)).data();
@@ -233,9 +233,13 @@ Value flattened(const Value& value) {
 
 class Flattener final : public BatchPreparer {
  public:
-  bool gains_from(const Value& batch) const override {
-    if (!is_collated(batch)) return lists_texts(batch);
-    return std::ranges::any_of(batch.as_dict(), lists_texts, &Dict::Field::second);
+  bool gains_from(const Value& batch) const noexcept override {
+    try {
+      if (!is_collated(batch)) return lists_texts(batch);
+      return std::ranges::any_of(batch.as_dict(), lists_texts, &Dict::Field::second);
+    } catch (...) {
+      return false;  // A mapped file has gone bad, which the consumer will find.
+    }
   }
 
   Value prepare(const Value& batch) const override {

@@ -217,8 +217,9 @@ void StepQueue::join(const SlotPtr& slot) {
 }
 
 void StepQueue::finish(const SlotPtr& slot, Result result) {
-  constexpr std::size_t kLeastPrepared = std::size_t{64} << 10U;
-  if (preparer_ == nullptr || engine::bytes_of(result.samples) < kLeastPrepared ||
+  constexpr std::size_t kLeastPrepared = std::size_t{16} << 10U;
+  if (preparer_ == nullptr || result.samples.empty() ||
+      result.samples[0].bytes() < kLeastPrepared ||
       !preparer_->gains_from(result.samples[0].value)) {
     return deliver(slot, std::move(result));
   }

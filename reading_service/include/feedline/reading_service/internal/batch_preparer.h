@@ -11,7 +11,7 @@ class BatchPreparer {
   virtual ~BatchPreparer() = default;
 
   /// A quick guess at whether `prepare` is worth its while.
-  virtual bool gains_from(const Value& batch) const = 0;
+  virtual bool gains_from(const Value& batch) const noexcept = 0;
 
   /// It must leave the batch's tensors where they are.
   virtual Value prepare(const Value& batch) const = 0;
