@@ -45,7 +45,7 @@ class PackCursor : public Cursor {
   void choose_length() { seq_len = eras_.size_at(context, first_row()); }
 
   /// The next document with any tokens to pack.
-  std::optional<HeldDocument> read() {
+  std::optional<HeldDocument> read_document() {
     while (auto sample = input.next()) {
       try {
         const Value fields = unpacked(std::exchange(sample->value, {}));
@@ -146,7 +146,7 @@ class ConcatenatingCursor final : public PackCursor {
   bool take() {
     const Rereading rereading(context.run(), used > 0);
     held_from = input.mark(kStale);
-    held_ = read();
+    held_ = read_document();
     if (used > 0 && (!held_ || held_->size <= used)) changed();
     if (held_) hold({&*held_, 1});
     return held_.has_value();
@@ -184,7 +184,7 @@ class BestFitCursor final : public PackCursor {
     std::vector<std::uint64_t> sizes;
     const std::uint64_t budget = seq_len * static_cast<std::uint64_t>(options.buffer_size);
     for (std::uint64_t tokens = 0; tokens < budget; tokens += sizes.back()) {
-      auto next = read();
+      auto next = read_document();
       if (!next) break;
       sizes.push_back(next->size);
       memory_.add(sizeof(HeldDocument) + next->document.footprint());

@@ -58,7 +58,7 @@ class ComposeCursor final : public Cursor {
 
   std::optional<Sample> next() override {
     if (!reader_) start();
-    return read();
+    return make_item();
   }
 
   /// The reader's own position with its input's, or else only how much there is to read again. That
@@ -129,7 +129,7 @@ class ComposeCursor final : public Cursor {
     const Rereading rereading(context_.run());
     Retrace found(items_.end());
     while (items_.end() < made) {
-      const auto item = read();
+      const auto item = make_item();
       if (!item) throw StateError("compose ends before the position in the state");
       found.add(*item);
     }
@@ -137,7 +137,7 @@ class ComposeCursor final : public Cursor {
                  trail_in(saved_.as_list(), 3, made - compared));
   }
 
-  std::optional<Sample> read() {
+  std::optional<Sample> make_item() {
     if (ended_) return std::nullopt;
     context_.run().cancellation->check();
     const Context::Waiting waiting(context_);
