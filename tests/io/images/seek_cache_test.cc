@@ -50,6 +50,14 @@ TEST(SeekCache, ChangesNoPixelAndStaysWithinItsLimit) {
   EXPECT_GT(size, limit * 9 / 10);
 }
 
+TEST(SeekCache, FillsAnyLimitToTheByte) {
+  for (std::size_t limit = own_size(6'000), step = 0; step < 8; limit += 128, ++step) {
+    SeekCache cache(limit);
+    for (std::uint64_t size = 4'000; size > 0; --size) cache.offer({0, 0}, std::string(size, 'x'));
+    EXPECT_EQ(lseek(cache_file().get(), 0, SEEK_END), limit);
+  }
+}
+
 TEST(SeekCache, HitsInProportionWhenItIsFull) {
   SeekCache cache(own_size(300'000));
   constexpr std::uint64_t kKeys = 1009;

@@ -19,7 +19,7 @@ namespace feedline::io {
 namespace {
 
 /// It is part of the file's name. Raise it when the file's layout or the points' format changes.
-constexpr std::uint64_t kFormat = 1;
+constexpr std::uint64_t kFormat = 2;
 
 /// The file starts with a count of bytes for each rank. Their number is a prime, so that a
 /// machine's ranks have one each, however the launcher deals them out.
@@ -90,8 +90,9 @@ SeekCache::Memory* SeekCache::memory() {
   // A launcher that runs inside the first rank may set its variables after the pipe is built.
   std::call_once(opened_, [&] {
     const Digest name = job_identity().add_number(kFormat).add_number(max_bytes_.value_or(0));
-    constexpr std::size_t kSmallestIndex = (kRankCounts + 3) * sizeof(SharedMap::Word);
-    const std::size_t size = max_bytes_ ? kSmallestIndex + *max_bytes_ / 128 : kLargestIndex;
+    const std::size_t size = max_bytes_
+                                 ? (kRankCounts + 3 + *max_bytes_ / 1024) * sizeof(SharedMap::Word)
+                                 : kLargestIndex;
     memory_ =
         std::make_unique<Memory>("feedline-seek-" + name.hex(), std::min(size, kLargestIndex));
   });
