@@ -171,20 +171,19 @@ void RowSelection::add(const RecordBatchPtr& batch, std::uint32_t row) {
   group.last = std::max(group.last, row);
 }
 
-/// Asks for the stretch of a column that a group's picks lie in, if they lie close, as after a
-/// stream's shuffle. The groups of the next column follow the last one.
-void RowSelection::prefetch(std::size_t group, std::size_t column) const {
+/// The stretch of a column that a group's picks lie in, if they lie close, as after a stream's
+/// shuffle. The groups of the next column follow the last one.
+std::string_view RowSelection::stretch_of(std::size_t group, std::size_t column) const {
   constexpr std::size_t kRowsInLine = 8;
   column += group / groups_.size();
   const auto& [batch, picks, first, last] = groups_[group % groups_.size()];
-  if (column >= names().size()) return;
+  if (column >= names().size() || last - first > kRowsInLine * picks.size()) return {};
   if (column + 1 < names().size()) __builtin_prefetch(&batch->column(column + 1));
-  if (last - first <= kRowsInLine * picks.size()) {
-    batch->column(column).prefetch_between(first, last);
-  }
+  return batch->column(column).stretch(first, last);
 }
 
 std::optional<Tensor> RowSelection::stack(std::size_t column, Allocator& allocator) const {
+  constexpr std::size_t kGroupsAhead = 3;
   const Group& first = groups_.front();
   const ColumnArray& leader = first.batch->column(column);
   const std::optional<TensorSpec> spec = leader.spec(first.picks.front().row);
@@ -203,9 +202,9 @@ std::optional<Tensor> RowSelection::stack(std::size_t column, Allocator& allocat
     std::ranges::fill(result.storage().span(), std::byte{0});
   }
   for (std::size_t i = 0; i < groups_.size(); ++i) {
-    if (groups_.size() > 1) prefetch(i + 1, column);
+    const std::string_view coming = stretch_of(i + kGroupsAhead, column);
     const RecordBatch& batch = *groups_[i].batch;
-    if (!batch.column(column).gather(groups_[i].picks, *spec, result.storage().data())) {
+    if (!batch.column(column).gather(groups_[i].picks, *spec, result.storage().data(), coming)) {
       return std::nullopt;
     }
     batch.verify();

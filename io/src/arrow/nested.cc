@@ -57,7 +57,8 @@ class ListColumn final : public ArrowColumn {
     return TensorSpec{numbers_->dtype(), std::move(shape)};
   }
 
-  bool gather(std::span<const Pick> picks, const TensorSpec& spec, std::byte* out) const override {
+  bool gather(std::span<const Pick> picks, const TensorSpec& spec, std::byte* out,
+              std::string_view /*coming*/) const override {
     if (numbers_ == nullptr || numbers_->dtype() != spec.dtype) return false;
     const std::size_t bytes = spec.nbytes();
     if (grid_) {

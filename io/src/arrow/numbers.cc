@@ -28,6 +28,18 @@ constexpr DType dtype_for() {
   }
 }
 
+/// Asks for a line of `coming` after every other pick. A burst of such hints would be dropped, or
+/// waited for.
+void for_each_pick(std::span<const Pick> picks, std::string_view coming, const auto& use) {
+  std::size_t done = 0;
+  for (std::size_t at = 0; at < coming.size() && done + 2 <= picks.size(); at += 64) {
+    __builtin_prefetch(&coming[at]);
+    use(picks[done++]);
+    use(picks[done++]);
+  }
+  for (const Pick pick : picks.subspan(done)) use(pick);
+}
+
 template <class T>
 class Numbers final : public NumberColumn {
  public:
@@ -38,12 +50,9 @@ class Numbers final : public NumberColumn {
 
   void prefetch(std::size_t row) const override { expect({row, 1}); }
 
-  void prefetch_between(std::size_t first, std::size_t last) const override {
-    if (std::is_same_v<T, bool>) return;
-    // Processors drop most of so many hints in a row, so it reads.
-    for (std::size_t row = first; row <= last; row += 64 / sizeof(T)) {
-      static_cast<void>(*static_cast<const volatile char*>(bytes_at(row)));
-    }
+  std::string_view stretch(std::size_t first, std::size_t last) const override {
+    if (std::is_same_v<T, bool>) return {};
+    return {bytes_at(first), (last + 1 - first) * sizeof(T)};
   }
 
   std::optional<std::size_t> fixed_footprint() const override {
@@ -54,9 +63,10 @@ class Numbers final : public NumberColumn {
     return TensorSpec{collated()};
   }
 
-  bool gather(std::span<const Pick> picks, const TensorSpec& spec, std::byte* out) const override {
+  bool gather(std::span<const Pick> picks, const TensorSpec& spec, std::byte* out,
+              std::string_view coming) const override {
     if (spec.dtype != collated() || !spec.shape.empty()) return false;
-    return typed_ ? gather_as<T>(picks, out) : gather_as<Plain<T>>(picks, out);
+    return typed_ ? gather_as<T>(picks, out, coming) : gather_as<Plain<T>>(picks, out, coming);
   }
 
   std::uint64_t hash_run(Run run) const override {
@@ -123,20 +133,22 @@ class Numbers final : public NumberColumn {
   }
 
   template <class Out>
-  bool gather_as(std::span<const Pick> picks, std::byte* out) const {
+  bool gather_as(std::span<const Pick> picks, std::byte* out, std::string_view coming) const {
     if (!may_have_nulls() && !std::is_same_v<T, bool> &&
         (typed_ || !std::is_same_v<T, std::uint64_t>)) {
       const char* const cells = bytes_at(0);
-      for (const Pick pick : picks)
+      for_each_pick(picks, coming, [=](Pick pick) {
         put(static_cast<Out>(element_of<T>(cells, pick.row)), out, pick.place);
+      });
       return true;
     }
-    for (const Pick pick : picks) {
+    bool fit = true;
+    for_each_pick(picks, coming, [&](Pick pick) {
       const T cell = number(pick.row);
-      if (is_missing(pick.row) || (!typed_ && is_huge(cell))) return false;
+      fit &= !is_missing(pick.row) && (typed_ || !is_huge(cell));
       put(static_cast<Out>(cell), out, pick.place);
-    }
-    return true;
+    });
+    return fit;
   }
 
   Value value(std::size_t row) const override {

@@ -37,8 +37,8 @@ class ColumnArray {
   /// A hint that `at` or `text` will soon be called for the row.
   virtual void prefetch(std::size_t /*row*/) const {}
 
-  /// A hint that `gather` will soon pick many of the rows from `first` to `last`.
-  virtual void prefetch_between(std::size_t /*first*/, std::size_t /*last*/) const {}
+  /// The memory of the cells from `first` to `last`, if they are small and lie back to back.
+  virtual std::string_view stretch(std::size_t /*first*/, std::size_t /*last*/) const { return {}; }
 
   /// The footprint of `at(row)`. Throws DataError if the cell is damaged or has no value.
   virtual std::size_t measure(std::size_t row) const { return footprint(at(row)); }
@@ -56,9 +56,9 @@ class ColumnArray {
   virtual std::optional<TensorSpec> spec(std::size_t /*row*/) const { return std::nullopt; }
 
   /// Writes each picked cell to its place in `out`, an array of cells of `spec`. Returns false if
-  /// one has another spec, or none.
+  /// one has another spec, or none. Meanwhile it may bring `coming` into the processor's cache.
   virtual bool gather(std::span<const Pick> /*picks*/, const TensorSpec& /*spec*/,
-                      std::byte* /*out*/) const {
+                      std::byte* /*out*/, std::string_view /*coming*/) const {
     return false;
   }
 };
@@ -192,7 +192,7 @@ class RowSelection {
     std::uint32_t last = 0;
   };
 
-  void prefetch(std::size_t group, std::size_t column) const;
+  std::string_view stretch_of(std::size_t group, std::size_t column) const;
 
   /// The slot that holds `batch`'s group, or else the free one where that belongs.
   std::uint32_t& slot_of(const RecordBatch* batch);
