@@ -58,6 +58,12 @@ std::uint64_t working_bytes(const io::RowGroup& group) {
          std::min(pages, kBatchBytes);
 }
 
+/// Whether all of `group` takes no more than reading it in pieces would. Each page is then decoded
+/// while it is in the processor's cache, and none is kept.
+bool is_read_at_once(const io::RowGroup& group) {
+  return sum_of(group, &io::RowGroup::Column::unpacked) <= working_bytes(group);
+}
+
 /// What a source knows of its files. Immutable once it is made.
 class ParquetFiles {
  public:
@@ -105,19 +111,18 @@ class ParquetFiles {
             number == 0 ? 0 : ends[number - 1], ends[number]};
   }
 
-  /// About what it takes to read a row group, going by the first in a few of the files.
-  std::size_t reader_bytes() const {
+  /// The first row group in a few of the files.
+  std::vector<std::shared_ptr<io::RowGroup>> examples() const {
     constexpr std::size_t kFilesSeen = 16;
-    std::uint64_t most = 0;
+    std::vector<std::shared_ptr<io::RowGroup>> groups;
     for (std::size_t place = 0; place < files_.size(); place += 1 + files_.size() / kFilesSeen) {
       try {
-        const Part part = part_at(place, 0);
-        if (part.group) most = std::max(most, working_bytes(*part.group));
+        if (const Part part = part_at(place, 0); part.group) groups.push_back(part.group);
       } catch (const DataError&) {
         // Reading the file reports this.
       }
     }
-    return most;
+    return groups;
   }
 
   /// These need the GIL.
@@ -260,7 +265,11 @@ Pipe parquet(const EncodedPaths& paths, const std::optional<std::vector<std::str
     return std::make_unique<ParquetReader>(files, place, limit);
   };
   engine::FileFormat format{
-      .name = "Parquet", .unit = "row", .open = open, .reader_bytes = files->reader_bytes()};
+      .name = "Parquet", .unit = "row", .open = open, .reads_parts_at_once = true};
+  for (const auto& group : files->examples()) {
+    format.reader_bytes = std::max<std::size_t>(format.reader_bytes, working_bytes(*group));
+    format.reads_parts_at_once &= is_read_at_once(*group);
+  }
   for (std::size_t place = 0; place < files->files().size(); ++place) {
     format.parts.push_back(files->rows(place));
   }
@@ -282,13 +291,16 @@ nb::object read_bytes(io::RowGroup& group, std::uint64_t offset, std::size_t siz
 const Binding parquet_binding([](nb::module_& module) {
   using io::RowGroup;
   nb::class_<RowGroup>(module, "ParquetRowGroup")
-      .def_ro_static("BATCH_BYTES", &kBatchBytes)
       .def_ro_static("READ_BYTES", &kReadBytes)
       .def("size", &RowGroup::size)
       .def("is_small", [](const RowGroup& group) { return group.size() <= small_size(group); })
       .def("unpacked_size",
            [](const RowGroup& group) { return sum_of(group, &RowGroup::Column::unpacked); })
       .def("working_size", working_bytes)
+      .def("batch_size",
+           [](const RowGroup& group) {
+             return is_read_at_once(group) ? working_bytes(group) : kBatchBytes;
+           })
       .def("footer",
            [](const RowGroup& group) {
              return nb::bytes(group.footer().data(), group.footer().size());

@@ -3,15 +3,11 @@
 #include <algorithm>
 #include <deque>
 
-#include "feedline/io/internal/paths.h"
 #include "feedline/pipes/internal/input.h"
 #include "feedline/pipes/internal/record_names.h"
 
 namespace feedline::engine {
 namespace {
-
-constexpr std::size_t kLocalFilesAhead = 4;
-constexpr std::size_t kRemoteFilesAhead = 8;
 
 /// `Origin::record` for the record on line `number`, as `kRecordBits` describes it.
 std::uint64_t record_bits(std::uint64_t number, const io::RecordPosition& end) {
@@ -38,7 +34,6 @@ class FileCursor final : public Cursor {
  public:
   FileCursor(const Context& context, const FileSet& set)
       : context_(context),
-        files_(set.files),
         unsaid_others_(
             context.run().version == 1 && set.format.unit == "line" ? FileFeed::kUncounted : 0),
         party_(party_for(context, set)),
@@ -273,13 +268,10 @@ class FileCursor final : public Cursor {
   void open_ahead(bool parse) {
     while (opened_ + coming_.size() < hand_.count) {
       Slot slot = slot_for(opened_ + coming_.size());
-      const std::size_t most = io::is_url(files_[slot.unit->file].path)
-                                   ? kRemoteFilesAhead
-                                   : std::min(party_->threads(), kLocalFilesAhead);
       // It leaves room for the units that the other lanes must open.
       const std::size_t readers = 1 + (context_.copies() - 1) * turns_;
       if (!context_.run().budget->has_room(readers * party_->reader_bytes(*slot.unit))) return;
-      if (coming_.size() >= std::max<std::size_t>(most / context_.copies(), 1)) return;
+      if (coming_.size() >= party_->most_ahead(*slot.unit)) return;
       open(slot, parse);
       slot.open.buffers = Hold::ahead(context_.run().budget, slot.open.buffers.bytes());
       coming_.push_back(std::move(slot));
@@ -292,7 +284,6 @@ class FileCursor final : public Cursor {
   }
 
   Context context_;
-  const std::vector<io::FileInfo>& files_;
   std::uint64_t unsaid_others_;  // version 1 did not count them
   std::shared_ptr<FileParty> party_;
   FileDeal::Hand hand_;

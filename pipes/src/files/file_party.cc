@@ -9,6 +9,8 @@ namespace feedline::engine {
 namespace {
 
 constexpr std::size_t kBlocksAheadPerThread = 8;
+constexpr std::size_t kLocalFilesAhead = 4;
+constexpr std::size_t kRemoteFilesAhead = 8;
 constexpr std::size_t kDownloadBytes = std::size_t{4} << 20U;
 /// The readers' buffers are an error only where more lanes than this each have some.
 constexpr std::uint64_t kFewLanes = 8;
@@ -106,6 +108,17 @@ std::size_t FileParty::reader_bytes(const FileUnit& unit) const {
   const std::uint64_t buffers = io::is_url(file.path) ? kDownloadBytes : kReaderBytes;
   const std::uint64_t window = has_long_memory(file) ? std::min(unit.weight, kWindowBytes) : 0;
   return std::max(set_.format.reader_bytes, window + std::min(stored, buffers));
+}
+
+std::size_t FileParty::most_ahead(const FileUnit& unit) const {
+  std::size_t most = std::min(threads_, kLocalFilesAhead);
+  if (io::is_url(set_.files[unit.file].path)) {
+    most = kRemoteFilesAhead;
+  } else if (set_.format.reads_parts_at_once && threads_ > 0) {
+    // Parts that take turns end together, and the order then waits for all their successors.
+    most = std::max(most, side_by_side_);
+  }
+  return std::max<std::size_t>(most / context_.copies(), 1);
 }
 
 Hold FileParty::hold_for(const FileUnit& unit) const {

@@ -94,7 +94,8 @@ class FileParty final : public Party {
   Hold hold_for(const FileUnit& unit) const;
 
   /// How many threads read ahead.
-  std::size_t threads() const noexcept { return threads_; }
+  /// How many units a lane may open before their turn, where the next one is `unit`.
+  std::size_t most_ahead(const FileUnit& unit) const;
 
   void leave(std::size_t seat) noexcept override;
 

@@ -88,21 +88,18 @@ def _decode(group: _native.ParquetRowGroup, columns: list[str] | None) -> Iterat
             _Source(group), metadata=metadata, buffer_size=group.READ_BYTES, **options
         )
     # Pages may hold a value once for many rows, so only a batch shows how large rows are.
-    first = _rows_in_batch(file.metadata.num_rows, group.unpacked_size(), _FIRST_BATCH_ROWS)
+    first = _rows_in_batch(group, file.metadata.num_rows, group.unpacked_size(), _FIRST_BATCH_ROWS)
     if first < file.metadata.num_rows and _fits_at_once(file, columns, group.working_size()):
         first = file.metadata.num_rows
     # pyarrow's own threads would be out of reach of the loader's shutdown.
     for batch in file.iter_batches(first, [0], columns, use_threads=False):
-        size = _rows_in_batch(len(batch), batch.get_total_buffer_size(), _MOST_BATCH_ROWS)
+        size = _rows_in_batch(group, len(batch), batch.get_total_buffer_size(), _MOST_BATCH_ROWS)
         file.reader.set_batch_size(size)
         yield batch
 
 
 def _fits_at_once(file: Any, columns: list[str] | None, room: int) -> bool:
-    """Whether the columns are numbers that take no more than `room`, as their reader would.
-
-    Each page is then decoded while it is in the processor's cache, and none is kept.
-    """
+    """Whether the columns are numbers that take no more than `room`, as their reader would."""
     schema = file.schema_arrow
     kinds = schema.types if columns is None else [schema.field(name).type for name in columns]
     return 0 < 8 * len(kinds) * file.metadata.num_rows <= room and all(
@@ -111,9 +108,9 @@ def _fits_at_once(file: Any, columns: list[str] | None, room: int) -> bool:
     )
 
 
-def _rows_in_batch(rows: int, size: int, most: int) -> int:
+def _rows_in_batch(group: _native.ParquetRowGroup, rows: int, size: int, most: int) -> int:
     """How many rows make a batch, if `rows` of them have `size` bytes."""
-    return min(most, 1 + _native.ParquetRowGroup.BATCH_BYTES * rows // max(size, 1))
+    return min(most, 1 + group.batch_size() * rows // max(size, 1))
 
 
 class _Source(io.RawIOBase):

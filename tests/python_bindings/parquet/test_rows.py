@@ -107,6 +107,14 @@ def test_a_row_group_of_numbers_is_read_at_once_and_resumes_in_its_middle(tmp_pa
         assert first + [row for step in loader for row in step] == expected
 
 
+def test_a_long_text_that_is_stored_once_for_many_rows_is_not_decoded_for_all_at_once(tmp_path):
+    texts = pa.DictionaryArray.from_arrays([0] * 100_000, ["x" * 10_000])
+    pq.write_table(pa.table({"text": texts}), tmp_path / "a.parquet", store_schema=False)
+    before = pa.total_allocated_bytes()
+    most = max(pa.total_allocated_bytes() for _ in fl.Parquet(tmp_path / "a.parquet").batch(100))
+    assert 0 < most - before < 100 << 20
+
+
 def write_with_datasets(rows, path):
     import datasets
 

@@ -36,6 +36,8 @@ struct FileFormat {
   std::vector<std::optional<std::vector<std::uint64_t>>> parts{};
   /// About how much memory an open reader takes, if that is more than a few buffers.
   std::size_t reader_bytes = 0;
+  /// Whether a reader does most of a part's work before it gives the first record.
+  bool reads_parts_at_once = false;
 };
 
 /// The records of `files`, which must not be empty.
