@@ -13,6 +13,7 @@
 #include <cstdlib>
 #include <deque>
 #include <exception>
+#include <list>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -61,6 +62,10 @@ void keep_heaps_from_shrinking() {
 /// that one without a core holds. So one of those goes on without.
 constexpr std::chrono::seconds kLongestStandstill{2};
 
+/// Storage that was slow only at first, as for files that are then mapped, leaves no trace after
+/// this.
+constexpr std::uint64_t kTurnsAfterLending = 256;
+
 thread_local const void* served_here = nullptr;
 /// The turn in which this thread began its work.
 thread_local std::uint64_t work_began = 0;
@@ -80,6 +85,12 @@ struct ThreadPool::Impl final : io::Core {
   struct Returned {
     std::condition_variable given;
     bool has_core = false;
+  };
+
+  struct Plain {
+    std::thread thread;
+    std::condition_variable needed;
+    bool called = false;
   };
 
   Impl(std::size_t size, bool strict)
@@ -113,41 +124,49 @@ struct ThreadPool::Impl final : io::Core {
   }
 
   void add_plain_thread() {
-    plain.emplace_back([this] {
-      Lock lock(mutex);
-      for (;;) {
-        needed.wait(lock, [&] { return called > 0 || closed; });
-        if (closed) return;
-        --called;
-        serve(lock);
-        ++idle;
-      }
-    });
-    ++idle;
+    idle.reserve(most_plain);
+    Plain& self = plain.emplace_back();
+    try {
+      self.thread = std::thread([this, &self] {
+        Lock lock(mutex);
+        for (;;) {
+          self.needed.wait(lock, [&] { return self.called || closed; });
+          if (!std::exchange(self.called, false)) return;
+          serve(lock);
+          idle.push_back(&self);
+        }
+      });
+    } catch (...) {
+      plain.pop_back();
+      throw;
+    }
+    idle.push_back(&self);
   }
 
   bool find_idle_thread() noexcept {
     try {
-      if (idle == 0 && plain.size() < most_plain) add_plain_thread();
+      if (idle.empty() && plain.size() < most_plain) add_plain_thread();
     } catch (const std::exception&) {
       most_plain = plain.size();
     }
-    return idle > 0;
+    return !idle.empty();
   }
 
   /// Starts a server and unlocks, if there is work, a free core and a thread.
   bool add_server(Lock& lock) {
     if (queue.empty() || computing >= limit()) return false;
-    // oneTBB's threads spin when they run out of work, which happens often once some are lent.
-    const bool from_arena = arena && idle == 0 && in_arena < cores;
+    // oneTBB's threads spin when they run out of work, which happens often while some are lent.
+    const bool lending = turns < last_lent + kTurnsAfterLending;
+    const bool from_arena = arena && (idle.empty() || !lending) && in_arena < cores;
     if (!from_arena && !find_idle_thread()) return false;
     ++servers;
     ++computing;
     if (!from_arena) {
-      --idle;
-      ++called;
+      Plain& thread = *idle.back();
+      idle.pop_back();
+      thread.called = true;
       lock.unlock();
-      needed.notify_one();
+      thread.needed.notify_one();
       return true;
     }
     ++in_arena;
@@ -175,6 +194,7 @@ struct ThreadPool::Impl final : io::Core {
   void lend() noexcept override {
     Lock lock(mutex);
     --computing;
+    last_lent = turns;
     if (!add_server(lock)) give_back_core();
   }
 
@@ -210,13 +230,12 @@ struct ThreadPool::Impl final : io::Core {
   std::condition_variable drained;
   /// How often work has begun or got its core back.
   std::uint64_t turns = 0;
+  std::uint64_t last_lent = 0;
   std::map<std::uint64_t, Returned*> returned;
 
-  std::vector<std::thread> plain;
+  std::list<Plain> plain;
   std::size_t most_plain;
-  std::size_t idle = 0;
-  std::size_t called = 0;
-  std::condition_variable needed;
+  std::vector<Plain*> idle;  // the last one has the warmest memory
   bool closed = false;
 };
 
@@ -239,9 +258,9 @@ ThreadPool::~ThreadPool() {
     std::unique_lock lock(impl_->mutex);
     impl_->drained.wait(lock, [&] { return impl_->servers == 0 && impl_->beside == 0; });
     impl_->closed = true;
-    impl_->needed.notify_all();
   }
-  for (std::thread& thread : impl_->plain) thread.join();
+  for (Impl::Plain& plain : impl_->plain) plain.needed.notify_one();
+  for (Impl::Plain& plain : impl_->plain) plain.thread.join();
   if (impl_->arena) {
     impl_->arena.reset();
     reserve_workers(-static_cast<std::ptrdiff_t>(size_));
