@@ -43,17 +43,23 @@ def fancy_indexing(path: Path, mapped: bool = False, take: bool = False) -> Iter
 
 OURS = Contender("Feedline", feedline, imports=["feedline", "torch", "numpy"])
 PEER = Contender("NumPy, fancy indexing", fancy_indexing, "peers", ["torch", "numpy"])
+TAKE = replace(PEER.but(take=True), name="NumPy, take")
 
 WORKLOAD = Workload(
     "shuffled rows of 16 floats from a .npy file, as tensors, in batches of 4,096",
     unit="rows",
     data=rows_file,
-    contenders=[OURS, PEER, replace(PEER.but(take=True), name="NumPy, take")],
+    contenders=[OURS, PEER, TAKE],
     variants=[
         *settings_of(OURS),
         OURS.but(table=True),
-        replace(
-            OURS, name="Feedline, ten times the rows", data_from=lambda _: rows_file(10 * ROWS)
+        *(
+            replace(
+                one,
+                name=f"{one.name}, ten times the rows",
+                data_from=lambda _: rows_file(10 * ROWS),
+            )
+            for one in (OURS, TAKE)
         ),
         PEER.but(mapped=True),
     ],

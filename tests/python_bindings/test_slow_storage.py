@@ -13,6 +13,7 @@ import pytest
 import feedline as fl
 from support.files import tar, write
 from support.slow_disk import SOURCES, epoch
+from support.token_files import write_megatron
 from support.web_server import WebServer
 
 TESTS = Path(__file__).parents[1]
@@ -31,6 +32,7 @@ def root(tmp_path_factory):
     for n in range(64):
         write(root / f"tars/{n:03}.tar", tar((f"{n}-{i}.txt", b"x" * n) for i in range(3)))
         write(root / f"tokens/{n:03}.bin", np.arange(n, n + 32, dtype=np.uint16).tobytes())
+        write_megatron(root / f"pairs/{n:03}", [[[n, 1]], [[n, 2]]])
         write(root / f"lines/{n:03}.txt", f"{n} a\n{n} b\n")
     return root
 
@@ -67,6 +69,7 @@ def run(root, tmp_path):
         ("tars", "read"),
         ("tokens", "open"),
         ("tokens", "stat"),
+        ("pairs", "stat"),
     ],
 )
 def test_building_a_source_and_reading_it_overlap_their_waits(run, source, calls):
@@ -79,12 +82,13 @@ def test_building_a_source_and_reading_it_overlap_their_waits(run, source, calls
     ("source", "calls", "service"),
     [
         ("path objects", "stat", "default"),
+        ("indexed lines", "open", "one"),
         ("streamed paths", "open", "default"),
         ("folder", "open", "workers"),
         ("path objects", "open", "workers"),
     ],
 )
-def test_waits_overlap_for_read_file_and_in_workers(run, source, calls, service):
+def test_waits_overlap_for_other_readers_and_in_workers(run, source, calls, service):
     seen = run(source, calls, service)
     assert seen["reading"] >= MANY
     assert "waits for storage" in seen["advice"]

@@ -17,6 +17,8 @@ SOURCES = {
     "tars": lambda root: fl.WebDataset(root / "tars"),
     "few tars": lambda root: fl.WebDataset(f"{root}/tars/00[0-3].tar").repeat(16),
     "tokens": lambda root: fl.TokenFile(root / "tokens", "uint16", 8),
+    "pairs": lambda root: fl.Megatron(f"{root}/pairs/*.bin"),
+    "indexed lines": lambda root: fl.TextLines(root / "lines", indexed=True),
     "path objects": lambda root: paths(kind=Path).map(fl.ReadFile(root / "photos")),
     "missing paths": lambda root: paths(200).map(fl.ReadFile(root / "photos")),
     "streamed paths": lambda root: fl.TextLines(root / "paths.txt").map(

@@ -95,7 +95,7 @@ bool survives(const F& look) {
 /// Scattered rows each miss the cache, so several are asked for at a time.
 void copy_scattered(const std::byte* map, std::span<const MappedFiles::Read> reads,
                     std::size_t size) {
-  constexpr std::size_t kAhead = 16;
+  constexpr std::size_t kAhead = 64;
   for (std::size_t i = 0; size > 0 && i < reads.size(); ++i) {
     if (i + kAhead < reads.size()) {
       __builtin_prefetch(map + reads[i + kAhead].offset);
@@ -141,6 +141,7 @@ class MappedFiles::Map final : public File {
  public:
   Map(const MappedFiles& all, std::size_t index)
       : kept_(all.kept_),
+        always_kept_(all.keep_ == KeptFiles::When::kAlways),
         index_(index),
         file_(all.files_[index]),
         volume_(file_.path),
@@ -162,28 +163,43 @@ class MappedFiles::Map final : public File {
   }
 
   void read_at(std::uint64_t offset, std::span<std::byte> out) const override {
-    kept_.open(index_)->read_at(offset, out);
+    read_unverified(offset, out);
+    verify();
+  }
+
+  void read_unverified(std::uint64_t offset, std::span<std::byte> out) const override {
+    const auto copy = [&](const std::byte* bytes) {
+      std::copy_n(bytes + offset, out.size(), out.data());
+    };
+    if (!holds(offset, out.size()) || !show(copy)) kept_.open(index_)->read_at(offset, out);
   }
 
   void visit(std::uint64_t offset, std::size_t size, const Look& look) const override {
     const auto at_offset = [&](const std::byte* bytes) { look(bytes + offset); };
-    if (offset + size > file_.size || !show(at_offset)) File::visit(offset, size, look);
+    if (!holds(offset, size) || !show(at_offset)) File::visit(offset, size, look);
   }
 
   void expect(std::uint64_t offset, std::size_t size) const override {
     constexpr std::size_t kMost = 8192;
+    if (!exists() || !holds(offset, size)) return;
     for (std::size_t at = 0; at < std::min(size, kMost); at += 64) {
       __builtin_prefetch(bytes_ + offset + at, 0, 2);
     }
   }
 
   void verify() const override {
-    const File* const open = volume_.is_slow(FileCall::kLookUp) ? kept_.keep(index_) : nullptr;
+    const bool keeps = always_kept_ || volume_.is_slow(FileCall::kLookUp);
+    const File* const open = keeps ? kept_.keep(index_) : nullptr;
     open != nullptr ? open->verify() : verify_unchanged(file_);
   }
 
  private:
+  bool holds(std::uint64_t offset, std::size_t size) const {
+    return size <= file_.size && offset <= file_.size - size;
+  }
+
   const KeptFiles& kept_;
+  bool always_kept_;
   std::size_t index_;
   const FileInfo& file_;
   Volume volume_;
@@ -195,15 +211,14 @@ void verify_unchanged(const FileInfo& file) {
   if (!status_of(file.path, status) || !is_unchanged(file, status)) open_file(file)->verify();
 }
 
-MappedFiles::MappedFiles(const std::vector<FileInfo>& files)
-    : files_(files), maps_(are_worth_mapping(files) ? files.size() : 0) {}
+MappedFiles::MappedFiles(const std::vector<FileInfo>& files, KeptFiles::When keep)
+    : files_(files), keep_(keep), maps_(are_worth_mapping(files) ? files.size() : 0) {}
 
 MappedFiles::~MappedFiles() {
   for (const Map* const map : maps_) delete map;
 }
 
 const MappedFiles::Map* MappedFiles::map_of(std::size_t index) const {
-  if (maps_.empty() || !catches_bus_errors()) return nullptr;
   Map* map = maps_[index];
   if (map == nullptr) {
     auto made = std::make_unique<Map>(*this, index);
@@ -212,16 +227,25 @@ const MappedFiles::Map* MappedFiles::map_of(std::size_t index) const {
   return map->exists() ? map : nullptr;
 }
 
-OpenFile MappedFiles::open(std::size_t index) const {
-  const Map* const map = map_of(index);
-  return map != nullptr ? OpenFile(*map) : kept_.open(index);
+MappedFiles::Use::Use(const MappedFiles& files)
+    : files_(files), may_map_(!files.maps_.empty() && catches_bus_errors()) {}
+
+OpenFile MappedFiles::Use::open(std::size_t index) const {
+  const Map* const map = may_map_ ? files_.map_of(index) : nullptr;
+  return map != nullptr ? OpenFile(*map) : files_.kept_.open(index);
 }
 
-void MappedFiles::gather(std::size_t index, std::span<const Read> reads, std::size_t size) const {
-  const Map* const map = map_of(index);
+void MappedFiles::Use::expect(std::size_t index, std::uint64_t offset, std::size_t size) const {
+  if (const Map* const map = may_map_ ? files_.maps_[index].load() : nullptr)
+    map->expect(offset, size);
+}
+
+void MappedFiles::Use::gather(std::size_t index, std::span<const Read> reads,
+                              std::size_t size) const {
+  const Map* const map = may_map_ ? files_.map_of(index) : nullptr;
   const auto copy = [&](const std::byte* bytes) { copy_scattered(bytes, reads, size); };
   if (map != nullptr && map->show(copy)) return map->verify();
-  const OpenFile file = kept_.open(index);
+  const OpenFile file = files_.kept_.open(index);
   const auto read = [&](std::size_t i) {
     check_interrupt();
     file->read_unverified(reads[i].offset, {reads[i].out, size});

@@ -95,19 +95,6 @@ Files glob(const std::string& pattern) {
   throw std::invalid_argument(message);
 }
 
-/// Neighbouring paths on one file system are looked up in a single call.
-std::vector<std::optional<FileInfo>> look_up_all(std::span<const std::string> paths) {
-  std::vector<std::optional<FileInfo>> found;
-  while (!paths.empty()) {
-    const FileSystem& system = file_system_for(paths.front());
-    const auto end = std::ranges::find_if(
-        paths, [&](const std::string& path) { return &file_system_for(path) != &system; });
-    std::ranges::move(system.stat({paths.begin(), end}), std::back_inserter(found));
-    paths = {end, paths.end()};
-  }
-  return found;
-}
-
 bool has_extension(std::string_view path, const std::vector<std::string_view>& extensions) {
   std::string extension = extension_of(path);
   if (is_compressor_extension(extension)) {
@@ -222,6 +209,18 @@ void add_each_once(const Files& entries, const FolderContents& contents, Files& 
 }
 
 }  // namespace
+
+std::vector<std::optional<FileInfo>> look_up_all(std::span<const std::string> paths) {
+  std::vector<std::optional<FileInfo>> found;
+  while (!paths.empty()) {
+    const FileSystem& system = file_system_for(paths.front());
+    const auto end = std::ranges::find_if(
+        paths, [&](const std::string& path) { return &file_system_for(path) != &system; });
+    std::ranges::move(system.stat({paths.begin(), end}), std::back_inserter(found));
+    paths = {end, paths.end()};
+  }
+  return found;
+}
 
 Files find_paths(const std::vector<std::string>& patterns, const FolderContents& contents) {
   if (patterns.empty()) throw std::invalid_argument("the list of paths is empty");

@@ -3,11 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstring>
 #include <exception>
 #include <memory>
-#include <span>
-#include <unordered_map>
 #include <utility>
 
 #include "feedline/core/log.h"
@@ -22,42 +19,6 @@
 namespace feedline::engine {
 namespace {
 
-/// A file whose bytes are copied from its map, which is faster than a system call for each record.
-class ThroughMap final : public io::File {
- public:
-  ThroughMap(const io::File& file, const io::File& map) : file_(file), map_(map) {}
-
-  void read_at(std::uint64_t offset, std::span<std::byte> out) const override {
-    map_.visit(offset, out.size(),
-               [&out](const std::byte* bytes) { std::memcpy(out.data(), bytes, out.size()); });
-    file_.verify();
-  }
-
- private:
-  const io::File& file_;
-  const io::File& map_;
-};
-
-/// The map of each of a task's samples, or null. A file is opened once, however they are mixed.
-class SampleMaps {
- public:
-  SampleMaps(const io::MappedFiles& files, const Samples& samples) : maps_(samples.size()) {
-    for (std::size_t i = 0; i < samples.size(); ++i) {
-      const std::uint32_t file = samples[i].origin.file;
-      auto found = open_.find(file);
-      if (found == open_.end() && files.is_mapped(file))
-        found = open_.emplace(file, files.open(file)).first;
-      if (found != open_.end()) maps_[i] = &*found->second;
-    }
-  }
-
-  const io::File* operator[](std::size_t i) const { return i < maps_.size() ? maps_[i] : nullptr; }
-
- private:
-  std::unordered_map<std::uint32_t, io::OpenFile> open_;
-  std::vector<const io::File*> maps_;
-};
-
 class IndexedText final : public IndexedSource, public Describing {
  public:
   IndexedText(Traits traits, const std::vector<std::uint64_t>& counts,
@@ -67,19 +28,23 @@ class IndexedText final : public IndexedSource, public Describing {
         indexes_(std::move(indexes)) {}
 
   void fill(const TaskContext& context, const Refs& /*refs*/, Samples& samples) const override {
-    const SampleMaps maps(maps_, samples);
     // Reading evicts the indexes from the processor's cache, so all records are located first.
     for (const Sample& sample : samples) indexes_[sample.origin.file].expect(sample.origin.record);
     std::vector<io::TextExtent> extents(samples.size());
     std::ranges::transform(samples, extents.begin(), [&](const Sample& sample) {
       return indexes_[sample.origin.file].locate(sample.origin.record);
     });
-    const auto open = [&](std::uint32_t file) { return kept_.open(file); };
+    const io::MappedFiles::Use maps(maps_);
+    const auto expect = [&](std::size_t i, std::size_t most) {
+      if (i >= samples.size()) return;
+      maps.expect(samples[i].origin.file, extents[i].offset, std::min(extents[i].size, most));
+    };
+    const auto open = [&](std::uint32_t file) { return maps.open(file); };
     read_from_files(context, samples, open, [&](std::size_t i, const io::File& file) {
-      if (maps[i + 1] != nullptr) maps[i + 1]->expect(extents[i + 1].offset, extents[i + 1].size);
-      const io::TextIndex& index = indexes_[samples[i].origin.file];
-      if (maps[i] == nullptr) return index.read(extents[i], file);
-      return index.read(extents[i], ThroughMap(file, *maps[i]));
+      // A first line has the processor look up the page, so that the others need not wait for that.
+      expect(i + 4, 1);
+      expect(i + 1, SIZE_MAX);
+      return indexes_[samples[i].origin.file].read(extents[i], file);
     });
   }
 
@@ -91,9 +56,8 @@ class IndexedText final : public IndexedSource, public Describing {
 
  private:
   std::vector<io::FileInfo> files_;
-  io::KeptFiles kept_{files_, io::KeptFiles::When::kAlways};
   std::vector<io::TextIndex> indexes_;
-  io::MappedFiles maps_{files_};
+  io::MappedFiles maps_{files_, io::KeptFiles::When::kAlways};
 };
 
 /// A shuffled epoch may come to damage only after hours, so it is announced now.

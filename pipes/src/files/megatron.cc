@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <unordered_map>
 #include <unordered_set>
 
 #include "feedline/io/internal/mapped_files.h"
@@ -25,6 +26,10 @@ using namespace engine;
 
 bool is_half_of_pair(std::string_view path) {
   return path.ends_with(".bin") || path.ends_with(".idx");
+}
+
+std::string other_name(const std::string& half) {
+  return half.substr(0, half.size() - 3) + (half.ends_with(".idx") ? "bin" : "idx");
 }
 
 /// A prefix, which may have wildcards and braces too, stands for its .idx.
@@ -51,17 +56,17 @@ std::vector<io::FileInfo> find_pairs(const Paths& paths) {
   std::vector<io::FileInfo> pairs;
   std::unordered_multiset<std::string> implied;
   for (const std::string& pattern : paths.patterns) {
-    for (const io::FileInfo& half : find_halves(pattern)) {
-      if (!is_half_of_pair(half.path)) {
-        throw DataError("the file is neither the .bin nor the .idx of a Megatron pair", half.name);
-      }
+    const std::vector<io::FileInfo> halves = find_halves(pattern);
+    const auto others = other_halves(halves);
+    for (std::size_t i = 0; i < halves.size(); ++i) {
+      const io::FileInfo& half = halves[i];
       if (const auto known = implied.find(half.path); known != implied.end()) {
         implied.erase(known);
         continue;
       }
       const bool is_index = half.path.ends_with(".idx");
       const char* missing = is_index ? ".bin" : ".idx";
-      const auto other = other_half(half);
+      const std::optional<io::FileInfo>& other = others[i];
       if (!other) {
         throw DataError(fmt::format("there is no {} beside the file{}", missing,
                                     is_index ? "" : ". TokenFile reads tokens without an index"),
@@ -123,15 +128,16 @@ class MegatronDocuments final : public IndexedSource, public Describing {
   void fill(const TaskContext& context, const Refs& /*refs*/, Samples& samples) const override {
     // One pass over the indexes and one over the tokens, so that a change of either file is
     // noticed.
+    const io::MappedFiles::Use maps(maps_);
     std::vector<io::TokenRun> runs(samples.size());
     read_from_files(
-        context, samples, [&](std::uint32_t pair) { return maps_.open(bin_of(pair) - 1); },
+        context, samples, [&](std::uint32_t pair) { return maps.open(bin_of(pair) - 1); },
         [&](std::size_t i, const io::File& idx) {
           runs[i] = indexes_[samples[i].origin.file].find(idx, samples[i].origin.record);
           return Value();
         });
     read_from_files(
-        context, samples, [&](std::uint32_t pair) { return maps_.open(bin_of(pair)); },
+        context, samples, [&](std::uint32_t pair) { return maps.open(bin_of(pair)); },
         [&](std::size_t i, const io::File& bin) { return Value(read_tokens(bin, runs[i])); });
   }
 
@@ -150,13 +156,32 @@ class MegatronDocuments final : public IndexedSource, public Describing {
 
 }  // namespace
 
-std::optional<io::FileInfo> engine::other_half(const io::FileInfo& half) {
-  const std::string path =
-      half.path.substr(0, half.path.size() - 3) + (half.path.ends_with(".idx") ? "bin" : "idx");
-  std::optional<io::FileInfo> other = io::file_system_for(path).stat({&path, 1}).front();
-  if (!other || other->folder) return std::nullopt;
-  other->name = half.name.substr(0, half.name.size() - 3) + path.substr(path.size() - 3);
-  return other;
+std::vector<std::optional<io::FileInfo>> engine::other_halves(
+    std::span<const io::FileInfo> halves) {
+  std::unordered_map<std::string_view, const io::FileInfo*> given;
+  for (const io::FileInfo& half : halves) {
+    if (!is_half_of_pair(half.path)) {
+      throw DataError("the file is neither the .bin nor the .idx of a Megatron pair", half.name);
+    }
+    given[half.path] = &half;
+  }
+  std::vector<std::string> paths;
+  for (const io::FileInfo& half : halves) {
+    if (!given.contains(other_name(half.path))) paths.push_back(other_name(half.path));
+  }
+  const std::vector<std::optional<io::FileInfo>> found = io::look_up_all(paths);
+
+  std::vector<std::optional<io::FileInfo>> others;
+  auto next = found.begin();
+  for (const io::FileInfo& half : halves) {
+    const auto known = given.find(other_name(half.path));
+    auto& other = others.emplace_back(known != given.end() ? *known->second : *next++);
+    if (other && other->folder) other.reset();
+    if (other)
+      other->name = half.name.substr(0, half.name.size() - 3) +
+                    other_name(half.path).substr(half.path.size() - 3);
+  }
+  return others;
 }
 
 Pipe megatron(const Paths& paths) {

@@ -58,7 +58,8 @@ class NpyRows final : public IndexedSource, public Describing, public Gathering 
   }
 
   void fill(const TaskContext& context, const Refs& /*refs*/, Samples& samples) const override {
-    const auto open = [&](std::uint32_t file) { return maps_.open(file); };
+    const io::MappedFiles::Use maps(maps_);
+    const auto open = [&](std::uint32_t file) { return maps.open(file); };
     read_from_files(context, samples, open, [&](std::size_t i, const io::File& file) {
       const Origin& origin = samples[i].origin;
       if (!row_) return io::read_npy_row(file, headers_[origin.file], origin.record, limit_);
@@ -90,8 +91,9 @@ class NpyRows final : public IndexedSource, public Describing, public Gathering 
       reads[file].push_back({headers_[file].data_offset + row * size, out});
       out += size;
     }
+    const io::MappedFiles::Use maps(maps_);
     io::call_overlapped(reads.size(), [&](std::size_t file) {
-      if (!reads[file].empty()) maps_.gather(file, reads[file], size);
+      if (!reads[file].empty()) maps.gather(file, reads[file], size);
     });
     return batch;
   }

@@ -56,7 +56,7 @@ std::vector<io::FileInfo> find_token_files(const Paths& paths) {
 /// Tokens of another width would be read without complaint, so a local index has the last word.
 void check_against_index(const io::FileInfo& bin, DType dtype) {
   if (!bin.path.ends_with(".bin") || io::is_url(bin.path)) return;
-  const auto idx = other_half(bin);
+  const auto idx = other_halves({&bin, 1}).front();
   if (!idx) return;
   DType indexed = dtype;
   try {
@@ -169,10 +169,14 @@ class TokenWindows final : public IndexedSource, public Describing, public Revis
 
   void fill(const TaskContext& context, const Refs& /*refs*/, Samples& samples) const override {
     std::vector<OutputSlot> slots = context.slots(samples.size());
-    const auto open = [&](std::uint32_t file) { return maps_.open(file); };
+    const io::MappedFiles::Use maps(maps_);
+    const auto open = [&](std::uint32_t file) { return maps.open(file); };
     read_from_files(context, samples, open, [&](std::size_t i, const io::File& file) {
-      if (i + 1 < samples.size() && samples[i + 1].origin.file == samples[i].origin.file) {
-        file.expect(offset_of(samples[i + 1].origin), window_bytes_);
+      if (i + 1 < samples.size()) {
+        const Origin& next = samples[i + 1].origin;
+        next.file == samples[i].origin.file
+            ? file.expect(offset_of(next), window_bytes_)
+            : maps.expect(next.file, offset_of(next), window_bytes_);
       }
       Tensor window = slots.empty() ? Tensor::empty(DType::kInt64,
                                                     {static_cast<std::int64_t>(windows_.seq_len)})

@@ -16,24 +16,20 @@ void verify_unchanged(const FileInfo& file);
 
 /// Opens a dataset's files for many small reads, through memory maps where that pays: if all are
 /// local, and together small enough to stay in the page cache. A map is made at its first use, and
-/// holds no descriptor. Where storage is slow, files are also kept open. Thread-safe.
+/// holds no descriptor. Thread-safe.
 ///
 /// Touching the map of a file that was cut short raises SIGBUS. A handler turns that into an
 /// ordinary read, which fails with a DataError, and passes any other SIGBUS on. If the program
 /// replaces that handler, the maps are no longer used.
 class MappedFiles {
  public:
-  /// `files` must outlive it, as it must what it opens.
-  explicit MappedFiles(const std::vector<FileInfo>& files);
+  /// `files` must outlive it, as it must what it opens. `keep` says when files are also kept open,
+  /// which makes it cheaper to check that they have not changed.
+  explicit MappedFiles(const std::vector<FileInfo>& files,
+                       KeptFiles::When keep = KeptFiles::When::kSlow);
   ~MappedFiles();
   MappedFiles(const MappedFiles&) = delete;
   MappedFiles& operator=(const MappedFiles&) = delete;
-
-  /// Throws DataError.
-  OpenFile open(std::size_t index) const;
-
-  /// Whether `open` gives a map, which it makes if need be.
-  bool is_mapped(std::size_t index) const { return map_of(index) != nullptr; }
 
   /// A place in a file, and the memory for its bytes.
   struct Read {
@@ -41,17 +37,34 @@ class MappedFiles {
     std::byte* out;
   };
 
-  /// Does many `reads` of `size` bytes each, which must lie within one file. Throws DataError.
-  void gather(std::size_t index, std::span<const Read> reads, std::size_t size) const;
+  /// One task's use of the files. It asks only once whether the handler is still in place.
+  class Use {
+   public:
+    explicit Use(const MappedFiles& files);
+
+    /// Throws DataError.
+    OpenFile open(std::size_t index) const;
+
+    /// A hint that these bytes will soon be read. It opens nothing.
+    void expect(std::size_t index, std::uint64_t offset, std::size_t size) const;
+
+    /// Does many `reads` of `size` bytes each, which must lie within one file. Throws DataError.
+    void gather(std::size_t index, std::span<const Read> reads, std::size_t size) const;
+
+   private:
+    const MappedFiles& files_;
+    bool may_map_;
+  };
 
  private:
   class Map;
 
-  /// Null if the file is not to be read through a map.
+  /// Null if the file cannot be mapped.
   const Map* map_of(std::size_t index) const;
 
   const std::vector<FileInfo>& files_;
-  KeptFiles kept_{files_, KeptFiles::When::kSlow};
+  KeptFiles::When keep_;
+  KeptFiles kept_{files_, keep_};
   /// Empty if none is to be mapped.
   mutable std::vector<std::atomic<Map*>> maps_;
 };

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <functional>
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -26,6 +28,9 @@ using FolderContents = std::function<std::vector<FileInfo>(const FileInfo& folde
 /// Like `find_files`, but a folder stands for its `contents`, or without those for itself.
 std::vector<FileInfo> find_paths(const std::vector<std::string>& patterns,
                                  const FolderContents& contents = {});
+
+/// `FileSystem::stat` for paths anywhere. Neighbours on one file system are looked up together.
+std::vector<std::optional<FileInfo>> look_up_all(std::span<const std::string> paths);
 
 /// The shell's expansion of "{a,b}" and "{000..127}". Other braces stay as they are.
 std::vector<std::string> expand_braces(std::string_view pattern);
