@@ -23,6 +23,7 @@ class Hub:
         self.server, self.cdn = server, cdn
         self.commits: dict[str, dict[str, bytes]] = {}
         self.branches: dict[str, str] = {}
+        self.last_modified = "2024-02-29T23:59:59.000Z"
         self.token: str | None = None
         #: Changing it expires all signed URLs.
         self.signature = "first-signature"
@@ -60,7 +61,7 @@ class Hub:
         if sha not in self.commits:
             return Fault(404, {"X-Error-Code": "RevisionNotFound"})
         if route == "revision":
-            return as_json({"sha": sha})
+            return as_json({"sha": sha, "lastModified": self.last_modified})
         if route == "tree":
             return self._tree(self.commits[sha], path, seen)
         if self.faults:

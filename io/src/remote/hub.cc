@@ -2,15 +2,18 @@
 
 #include "remote/hub.h"
 
+#include <fmt/chrono.h>
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <functional>
+#include <chrono>
+#include <ctime>
 #include <set>
 #include <stdexcept>
 #include <utility>
 
 #include "feedline/core/errors.h"
+#include "feedline/core/log.h"
 #include "feedline/io/internal/listing.h"
 #include "remote/download.h"
 #include "remote/fetch.h"
@@ -35,7 +38,7 @@ template <class Once>
 HubPath at_commit(const std::string& text, const Once& once) {
   HubPath path = HubPath::parse(text);
   if (path.is_pinned()) return path;
-  const std::string url = api_url(path, "revision") + "?expand=sha";
+  const std::string url = api_url(path, "revision") + "?expand=sha&expand=lastModified";
   const Listing::Answer commit = once(url, [&] {
     const Response response = fetch({hub_resource(url, false), text});
     if (response.reply.status == 404) {
@@ -47,17 +50,33 @@ HubPath at_commit(const std::string& text, const Once& once) {
                                         path.repository, path.kind)));
     }
     HubPath answer = path;
+    std::string date;
     read_json(response, text, kHubVariable, [&](const Value& about) {
       answer.revision = about["sha"].as_str();
       if (!answer.is_pinned()) throw DataError("no commit");
+      const Value* changed = about.as_dict().find("lastModified");
+      if (changed != nullptr && changed->is(Value::Kind::kStr)) date = changed->as_str();
     });
-    return std::vector{FileInfo{answer.revision, {}}};
+    return std::vector{FileInfo{.path = answer.revision, .name = {}, .version = date}};
   });
   path.revision = commit->front().path;
   return path;
 }
 
 HubPath at_commit(const std::string& text) { return at_commit(text, Listing::once); }
+
+/// A job's ranks each ask for a branch's commit. If they get different ones, the later commit is
+/// younger than the job. The margin is for ranks that start apart, and for clocks.
+const auto kEarliestJobStart = std::chrono::system_clock::now() - std::chrono::minutes(10);
+
+void warn_if_recent(const HubPath& branch, const FileInfo& commit) {
+  const std::time_t start = std::chrono::system_clock::to_time_t(kEarliestJobStart);
+  if (commit.version < fmt::format("{:%Y-%m-%dT%H:%M:%S}", fmt::gmtime(start))) return;
+  warn(fmt::format(
+      "{0} has just changed on the Hub, and samples name its files without a commit. This rank "
+      "reads {1}, but a rank that asked earlier reads other files. Write {0}@{1} in the paths.",
+      branch.repository, commit.path));
+}
 
 /// `folder` is empty or ends in a slash, as it does below.
 std::string tree_url(const HubPath& path, std::string_view folder, bool recursive) {
@@ -190,7 +209,14 @@ class HubFileSystem final : public RemoteFileSystem {
 }  // namespace
 
 std::string pin_on_hub(const std::string& path, LastingListing& commits) {
-  return at_commit(path, std::bind_front(&LastingListing::once, &commits)).text();
+  const auto once = [&](std::string_view question, const LastingListing::Ask& ask) {
+    return commits.once(question, [&] {
+      std::vector<FileInfo> commit = ask();
+      warn_if_recent(HubPath::parse(path), commit.front());
+      return commit;
+    });
+  };
+  return at_commit(path, once).text();
 }
 
 std::optional<FileInfo> stat_on_hub(const std::string& path) {

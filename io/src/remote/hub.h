@@ -9,7 +9,8 @@
 
 namespace feedline::io::remote {
 
-/// `path` at the commit that its revision stood for when `commits` first met it.
+/// `path` at the commit that its revision stood for when `commits` first met it. It warns
+/// if other ranks may have got another.
 std::string pin_on_hub(const std::string& path, LastingListing& commits);
 
 /// What is at `path`, which names a commit. The process lists each folder once.

@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+import warnings
 
 import numpy as np
 import pytest
@@ -55,6 +56,27 @@ def test_sounds_stay_at_one_commit_and_each_folder_is_listed_once(hub):
             push_sounds(hub, 200)
     assert counts(hub) == [1, 2, 6]
     assert audio.Decode()(f"{ROOT}/a/0").shape == (1, 200)
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_push_since_the_job_started_is_one_warning_as_ranks_may_then_differ(hub, workers):
+    sha = push_sounds(hub, 100)
+
+    def warnings_from(root):
+        pipe = fl.SequenceWrapper([f"{root}/{name}" for name in NAMES]).map(fl.ReadFile())
+        service = fl.MultiProcessingReadingService(workers) if workers else None
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            with fl.DataLoader(pipe, reading_service=service) as loader:
+                assert len(list(loader)) == len(NAMES)
+        return [str(warning.message) for warning in caught]
+
+    assert warnings_from(ROOT) == []
+    hub.last_modified = time.strftime("%Y-%m-%dT%H:%M:%S.000Z", time.gmtime())
+    (warning,) = warnings_from(ROOT)
+    assert f"Write acme/corpus@{sha} in the paths" in warning
+    assert "expand=lastModified" in hub.requests("revision")[-1].target
+    assert warnings_from(f"{ROOT}@{sha}") == []
 
 
 def test_videos_stay_at_one_commit_and_a_commits_folder_is_not_listed_for_info(hub, tmp_path):
