@@ -32,6 +32,10 @@ class Planner {
     Scope whole;
     add(root, whole);
     trace_back();
+    for (const Stage& stage : stages_) {
+      if (const auto* fusing = stage.find<Fusing>())
+        fusing->check_apart(*stages_[stage.inputs[0]].node);
+    }
     for (std::size_t id = 0; id < std::min(stages_.size(), options_.first_streams.size()); ++id) {
       stages_[id].first_stream = options_.first_streams[id];
     }

@@ -4,6 +4,7 @@ import os
 import pickle
 import subprocess
 import sys
+from operator import itemgetter
 
 import numpy as np
 import pytest
@@ -153,6 +154,11 @@ APART = {
     "output_col": lambda pipe, last: pipe.map(last, "audio", "features"),
     "new column": lambda pipe, last: pipe.map(a.PadOrTrim(999), "audio", "cut").map(last, "cut"),
     "concat": lambda pipe, last: pipe.concat(pipe).map(last, "audio"),
+    "zip": lambda pipe, last: fl.Range(1).zip(pipe.map(itemgetter("audio"))).map(last, -1),
+    "shared": lambda pipe, last: fl.DataLoader(pipe.map(last, "audio").zip(pipe)),
+    "shared, then cut": lambda pipe, last: fl.DataLoader(
+        pipe.zip(pipe.map(a.PadOrTrim(999), "audio").map(last, "audio"))
+    ),
 }
 
 
@@ -166,7 +172,7 @@ def test_a_rate_that_cannot_be_checked_for_each_sound_is_a_warning(apart, last):
         with pytest.warns(UserWarning, match=rf"gives {said}.*Use Decode\(sample_rate=16000\)"):
             APART[apart](pipe, last)
         # These run as one, and each sound is checked.
-        pipe.map(a.PadOrTrim(999), "audio").map(last, "audio")
+        fl.DataLoader(pipe.map(a.PadOrTrim(999), "audio").map(last, "audio"))
     APART[apart](sounds.map(a.Decode(16000), "audio"), last)
 
 

@@ -53,6 +53,8 @@ class MapNode final : public Node, public PerSample, public Fusing {
     return std::make_shared<MapNode>(first->inputs()[0], std::move(both), first->columns_);
   }
 
+  void check_apart(const Node& previous) const override;
+
   const Columns& columns() const noexcept { return columns_; }
   const Function& function() const noexcept { return *function_; }
 
@@ -93,7 +95,12 @@ void check_columns(const Function& function, const Column& column, const Node* i
 /// it belongs to, fused with all that follow `node`, or null if those do not fuse.
 std::string maker_warning(const MakerCheck& check, const Node& node, Column column,
                           const Node* later) {
-  if (node.traits().relation == Relation::kPairs) return {};
+  if (node.traits().relation == Relation::kPairs) {
+    const std::int64_t count = std::ssize(node.inputs());
+    if (!column.is(Value::Kind::kInt) || column.as_int() < -count || column.as_int() >= count)
+      return {};
+    return maker_warning(check, *node.inputs()[(column.as_int() + count) % count], {}, nullptr);
+  }
   const auto* fusing = dynamic_cast<const Fusing*>(later);
   const NodePtr both = fusing != nullptr ? fusing->fuse(node) : nullptr;
   if (const auto* map = dynamic_cast<const MapNode*>(&node);
@@ -107,6 +114,14 @@ std::string maker_warning(const MakerCheck& check, const Node& node, Column colu
     if (!warning.empty()) return warning;
   }
   return {};
+}
+
+/// `Pipe::map` has left the check to the fused function, where it could be fused.
+void MapNode::check_apart(const Node& previous) const {
+  const auto* check = dynamic_cast<const MakerCheck*>(function_.get());
+  if (check == nullptr || !fuse(previous)) return;
+  const std::string warning = maker_warning(*check, previous, columns_.input(), nullptr);
+  if (!warning.empty()) warn(warning);
 }
 
 }  // namespace

@@ -113,6 +113,9 @@ struct Fusing {
 
   /// One node that does the work of `previous` and then its own, or null.
   virtual NodePtr fuse(const Node& previous) const = 0;
+
+  /// Called once a plan runs the two apart. That may be because others read `previous` too.
+  virtual void check_apart(const Node& previous) const = 0;
 };
 
 /// A source that has better words for a sample than "sample 17 of Name".
