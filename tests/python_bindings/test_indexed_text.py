@@ -200,11 +200,11 @@ def test_a_file_that_changes_under_a_pipe_is_an_error(tmp_path, change, already_
         pipe[1]
 
 
-def test_a_file_that_is_cut_under_its_map_is_an_error(tmp_path):
+def test_a_file_that_is_cut_while_it_is_open_is_an_error(tmp_path):
     path = write(tmp_path / "a.jsonl", json_lines(range(9999)))
     pipe = fl.JsonLines(path, indexed=True)
     assert pipe[0] == 0
-    assert str(path) in Path("/proc/self/maps").read_text()
+    assert str(path) not in Path("/proc/self/maps").read_text()  # It would count as resident.
     os.truncate(path, 0)
     with pytest.raises(fl.DataError, match=r"a\.jsonl, line 9999 .*has changed"):
         pipe[-1]

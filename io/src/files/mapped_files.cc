@@ -96,12 +96,12 @@ bool survives(const F& look) {
 void copy_scattered(const std::byte* map, std::span<const MappedFiles::Read> reads,
                     std::size_t size) {
   constexpr std::size_t kAhead = 64;
-  for (std::size_t i = 0; size > 0 && i < reads.size(); ++i) {
-    if (i + kAhead < reads.size()) {
-      __builtin_prefetch(map + reads[i + kAhead].offset);
-      __builtin_prefetch(map + reads[i + kAhead].offset + size - 1);
+  for (std::size_t i = 0; size > 0 && i < reads.size() + kAhead; ++i) {
+    if (i < reads.size()) {
+      __builtin_prefetch(map + reads[i].offset);
+      __builtin_prefetch(map + reads[i].offset + size - 1);
     }
-    std::memcpy(reads[i].out, map + reads[i].offset, size);
+    if (i >= kAhead) std::memcpy(reads[i - kAhead].out, map + reads[i - kAhead].offset, size);
   }
 }
 
@@ -141,7 +141,6 @@ class MappedFiles::Map final : public File {
  public:
   Map(const MappedFiles& all, std::size_t index)
       : kept_(all.kept_),
-        always_kept_(all.keep_ == KeptFiles::When::kAlways),
         index_(index),
         file_(all.files_[index]),
         volume_(file_.path),
@@ -188,8 +187,7 @@ class MappedFiles::Map final : public File {
   }
 
   void verify() const override {
-    const bool keeps = always_kept_ || volume_.is_slow(FileCall::kLookUp);
-    const File* const open = keeps ? kept_.keep(index_) : nullptr;
+    const File* const open = volume_.is_slow(FileCall::kLookUp) ? kept_.keep(index_) : nullptr;
     open != nullptr ? open->verify() : verify_unchanged(file_);
   }
 
@@ -199,7 +197,6 @@ class MappedFiles::Map final : public File {
   }
 
   const KeptFiles& kept_;
-  bool always_kept_;
   std::size_t index_;
   const FileInfo& file_;
   Volume volume_;
@@ -211,8 +208,8 @@ void verify_unchanged(const FileInfo& file) {
   if (!status_of(file.path, status) || !is_unchanged(file, status)) open_file(file)->verify();
 }
 
-MappedFiles::MappedFiles(const std::vector<FileInfo>& files, KeptFiles::When keep)
-    : files_(files), keep_(keep), maps_(are_worth_mapping(files) ? files.size() : 0) {}
+MappedFiles::MappedFiles(const std::vector<FileInfo>& files)
+    : files_(files), maps_(are_worth_mapping(files) ? files.size() : 0) {}
 
 MappedFiles::~MappedFiles() {
   for (const Map* const map : maps_) delete map;

@@ -9,7 +9,6 @@
 
 #include "feedline/core/log.h"
 #include "feedline/io/internal/kept_files.h"
-#include "feedline/io/internal/mapped_files.h"
 #include "feedline/io/internal/overlap.h"
 #include "feedline/io/internal/text_index.h"
 #include "files/checks.h"
@@ -34,16 +33,8 @@ class IndexedText final : public IndexedSource, public Describing {
     std::ranges::transform(samples, extents.begin(), [&](const Sample& sample) {
       return indexes_[sample.origin.file].locate(sample.origin.record);
     });
-    const io::MappedFiles::Use maps(maps_);
-    const auto expect = [&](std::size_t i, std::size_t most) {
-      if (i >= samples.size()) return;
-      maps.expect(samples[i].origin.file, extents[i].offset, std::min(extents[i].size, most));
-    };
-    const auto open = [&](std::uint32_t file) { return maps.open(file); };
+    const auto open = [&](std::uint32_t file) { return kept_.open(file); };
     read_from_files(context, samples, open, [&](std::size_t i, const io::File& file) {
-      // A first line has the processor look up the page, so that the others need not wait for that.
-      expect(i + 4, 1);
-      expect(i + 1, SIZE_MAX);
       return indexes_[samples[i].origin.file].read(extents[i], file);
     });
   }
@@ -57,7 +48,8 @@ class IndexedText final : public IndexedSource, public Describing {
  private:
   std::vector<io::FileInfo> files_;
   std::vector<io::TextIndex> indexes_;
-  io::MappedFiles maps_{files_, io::KeptFiles::When::kAlways};
+  /// Maps would be a quarter faster, but the process's resident size would grow with the data.
+  io::KeptFiles kept_{files_, io::KeptFiles::When::kAlways};
 };
 
 /// A shuffled epoch may come to damage only after hours, so it is announced now.

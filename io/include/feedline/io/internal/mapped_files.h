@@ -16,17 +16,15 @@ void verify_unchanged(const FileInfo& file);
 
 /// Opens a dataset's files for many small reads, through memory maps where that pays: if all are
 /// local, and together small enough to stay in the page cache. A map is made at its first use, and
-/// holds no descriptor. Thread-safe.
+/// holds no descriptor. Where storage is slow, files are also kept open. Thread-safe.
 ///
 /// Touching the map of a file that was cut short raises SIGBUS. A handler turns that into an
 /// ordinary read, which fails with a DataError, and passes any other SIGBUS on. If the program
 /// replaces that handler, the maps are no longer used.
 class MappedFiles {
  public:
-  /// `files` must outlive it, as it must what it opens. `keep` says when files are also kept open,
-  /// which makes it cheaper to check that they have not changed.
-  explicit MappedFiles(const std::vector<FileInfo>& files,
-                       KeptFiles::When keep = KeptFiles::When::kSlow);
+  /// `files` must outlive it, as it must what it opens.
+  explicit MappedFiles(const std::vector<FileInfo>& files);
   ~MappedFiles();
   MappedFiles(const MappedFiles&) = delete;
   MappedFiles& operator=(const MappedFiles&) = delete;
@@ -63,8 +61,7 @@ class MappedFiles {
   const Map* map_of(std::size_t index) const;
 
   const std::vector<FileInfo>& files_;
-  KeptFiles::When keep_;
-  KeptFiles kept_{files_, keep_};
+  KeptFiles kept_{files_, KeptFiles::When::kSlow};
   /// Empty if none is to be mapped.
   mutable std::vector<std::atomic<Map*>> maps_;
 };
