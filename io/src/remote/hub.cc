@@ -8,11 +8,13 @@
 #include <algorithm>
 #include <chrono>
 #include <ctime>
+#include <mutex>
 #include <set>
 #include <stdexcept>
 #include <utility>
 
 #include "feedline/core/errors.h"
+#include "feedline/core/internal/fork.h"
 #include "feedline/core/log.h"
 #include "feedline/io/internal/listing.h"
 #include "remote/download.h"
@@ -72,9 +74,16 @@ const auto kEarliestJobStart = std::chrono::system_clock::now() - std::chrono::m
 void warn_if_recent(const HubPath& branch, const FileInfo& commit) {
   const std::time_t start = std::chrono::system_clock::to_time_t(kEarliestJobStart);
   if (commit.version < fmt::format("{:%Y-%m-%dT%H:%M:%S}", fmt::gmtime(start))) return;
+  struct Warned {
+    ForkSafeMutex mutex;  // guards commits
+    std::set<std::string> commits;
+  };
+  auto& warned = process_wide<Warned>();
+  if (const std::lock_guard lock(warned.mutex); !warned.commits.insert(commit.path).second) return;
   warn(fmt::format(
-      "{0} has just changed on the Hub, and samples name its files without a commit. This rank "
-      "reads {1}, but a rank that asked earlier reads other files. Write {0}@{1} in the paths.",
+      "{0} has just changed on the Hub, and samples name its files without a commit. This loader "
+      "reads {1}, but if the job has other ranks, they may read an earlier commit. Write {0}@{1} "
+      "in the paths.",
       branch.repository, commit.path));
 }
 
@@ -210,11 +219,14 @@ class HubFileSystem final : public RemoteFileSystem {
 
 std::string pin_on_hub(const std::string& path, LastingListing& commits) {
   const auto once = [&](std::string_view question, const LastingListing::Ask& ask) {
-    return commits.once(question, [&] {
-      std::vector<FileInfo> commit = ask();
-      warn_if_recent(HubPath::parse(path), commit.front());
-      return commit;
+    bool asked = false;
+    Listing::Answer commit = commits.once(question, [&] {
+      asked = true;
+      return ask();
     });
+    // A warning may throw, and the commit must stand then too.
+    if (asked) warn_if_recent(HubPath::parse(path), commit->front());
+    return commit;
   };
   return at_commit(path, once).text();
 }

@@ -76,7 +76,7 @@ def test_a_push_since_the_job_started_is_one_warning_as_ranks_may_then_differ(hu
     (warning,) = warnings_from(ROOT)
     assert f"Write acme/corpus@{sha} in the paths" in warning
     assert "expand=lastModified" in hub.requests("revision")[-1].target
-    assert warnings_from(f"{ROOT}@{sha}") == []
+    assert warnings_from(f"{ROOT}@{push_sounds(hub, 200)}") == []
 
 
 def test_videos_stay_at_one_commit_and_a_commits_folder_is_not_listed_for_info(hub, tmp_path):
