@@ -176,6 +176,18 @@ def test_a_rate_that_cannot_be_checked_for_each_sound_is_a_warning(apart, last):
     APART[apart](sounds.map(a.Decode(16000), "audio"), last)
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_shared_decode_warns_once_and_a_rearranged_zip_not_at_all():
+    files = fl.SequenceWrapper([encode(voice(900), "wav")])
+    noise, speech = files.map(a.Decode(48000)), files.map(a.Decode(16000))
+    mel = a.MelSpectrogram(n_mels=40)
+    pairs = noise.map(mel).zip(noise)
+    with pytest.warns(UserWarning, match="gives 48000 Hz"):
+        assert pairs[0][0].shape[1] == 40
+    assert pairs[0][0].shape[1] == 40
+    assert noise.zip(speech).map(itemgetter(1, 0)).map(mel, 0)[0][0].shape[1] == 40
+
+
 @pytest.mark.parametrize(
     ("transform", "value", "error", "words"),
     [

@@ -1,3 +1,5 @@
+#include <atomic>
+
 #include "engine/read_each.h"
 #include "feedline/core/log.h"
 #include "feedline/io/internal/interrupt.h"
@@ -50,7 +52,9 @@ class MapNode final : public Node, public PerSample, public Fusing {
     }
     FunctionPtr both = first->function_->fuse(*function_);
     if (!both) return nullptr;
-    return std::make_shared<MapNode>(first->inputs()[0], std::move(both), first->columns_);
+    auto fused = std::make_shared<MapNode>(first->inputs()[0], std::move(both), first->columns_);
+    fused->checked_ = checked_;
+    return fused;
   }
 
   void check_apart(const Node& previous) const override;
@@ -74,6 +78,8 @@ class MapNode final : public Node, public PerSample, public Fusing {
   bool reads_files_ = dynamic_cast<const ReadsFiles*>(function_.get()) != nullptr;
   Columns columns_;
   Column blamed_;
+  /// So that not every plan gives the warning of `check_apart`.
+  std::shared_ptr<std::atomic<bool>> checked_ = std::make_shared<std::atomic<bool>>();
 };
 
 /// Warns once if `function` objects to a map over another column, up the chain that ends in
@@ -92,12 +98,14 @@ void check_columns(const Function& function, const Column& column, const Node* i
 }
 
 /// What `check` says of the maps that made `column` of `node`'s samples. `later` is the map that
-/// it belongs to, fused with all that follow `node`, or null if those do not fuse.
+/// it belongs to, fused with all that follow `node`, or null if those do not fuse. Unless
+/// `is_sure`, a function of whole samples may have moved the column.
 std::string maker_warning(const MakerCheck& check, const Node& node, Column column,
-                          const Node* later) {
+                          const Node* later, bool is_sure = true) {
   if (node.traits().relation == Relation::kPairs) {
     const std::int64_t count = std::ssize(node.inputs());
-    if (!column.is(Value::Kind::kInt) || column.as_int() < -count || column.as_int() >= count)
+    if (!is_sure || !column.is(Value::Kind::kInt) || column.as_int() < -count ||
+        column.as_int() >= count)
       return {};
     return maker_warning(check, *node.inputs()[(column.as_int() + count) % count], {}, nullptr);
   }
@@ -107,10 +115,11 @@ std::string maker_warning(const MakerCheck& check, const Node& node, Column colu
       map && !map->columns().leaves(column)) {
     if (auto warning = check.warning(map->function(), both != nullptr)) return *warning;
     const Columns& columns = map->columns();
+    is_sure &= !columns.input().is_none();
     if (!columns.input().is_none()) column = columns.several() ? Column() : columns.input();
   }
   for (const NodePtr& input : node.inputs()) {
-    std::string warning = maker_warning(check, *input, column, both.get());
+    std::string warning = maker_warning(check, *input, column, both.get(), is_sure);
     if (!warning.empty()) return warning;
   }
   return {};
@@ -121,7 +130,7 @@ void MapNode::check_apart(const Node& previous) const {
   const auto* check = dynamic_cast<const MakerCheck*>(function_.get());
   if (check == nullptr || !fuse(previous)) return;
   const std::string warning = maker_warning(*check, previous, columns_.input(), nullptr);
-  if (!warning.empty()) warn(warning);
+  if (!warning.empty() && !checked_->exchange(true)) warn(warning);
 }
 
 }  // namespace
