@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <iterator>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -55,27 +56,28 @@ std::vector<io::FileInfo> find_pairs(const Paths& paths) {
   if (paths.patterns.empty()) throw std::invalid_argument("the list of paths is empty");
   std::vector<io::FileInfo> pairs;
   std::unordered_multiset<std::string> implied;
+  std::vector<io::FileInfo> halves;
   for (const std::string& pattern : paths.patterns) {
-    const std::vector<io::FileInfo> halves = find_halves(pattern);
-    const auto others = other_halves(halves);
-    for (std::size_t i = 0; i < halves.size(); ++i) {
-      const io::FileInfo& half = halves[i];
-      if (const auto known = implied.find(half.path); known != implied.end()) {
-        implied.erase(known);
-        continue;
-      }
-      const bool is_index = half.path.ends_with(".idx");
-      const char* missing = is_index ? ".bin" : ".idx";
-      const std::optional<io::FileInfo>& other = others[i];
-      if (!other) {
-        throw DataError(fmt::format("there is no {} beside the file{}", missing,
-                                    is_index ? "" : ". TokenFile reads tokens without an index"),
-                        half.name);
-      }
-      implied.insert(other->path);
-      pairs.push_back(is_index ? half : *other);
-      pairs.push_back(is_index ? *other : half);
+    std::ranges::move(find_halves(pattern), std::back_inserter(halves));
+  }
+  const auto others = other_halves(halves);
+  for (std::size_t i = 0; i < halves.size(); ++i) {
+    const io::FileInfo& half = halves[i];
+    if (const auto known = implied.find(half.path); known != implied.end()) {
+      implied.erase(known);
+      continue;
     }
+    const bool is_index = half.path.ends_with(".idx");
+    const char* missing = is_index ? ".bin" : ".idx";
+    const std::optional<io::FileInfo>& other = others[i];
+    if (!other) {
+      throw DataError(fmt::format("there is no {} beside the file{}", missing,
+                                  is_index ? "" : ". TokenFile reads tokens without an index"),
+                      half.name);
+    }
+    implied.insert(other->path);
+    pairs.push_back(is_index ? half : *other);
+    pairs.push_back(is_index ? *other : half);
   }
   return pairs;
 }
