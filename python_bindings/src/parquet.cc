@@ -51,17 +51,11 @@ std::uint64_t small_size(const io::RowGroup& group) {
   return 2 * kBatchBytes + sum_of(group, &io::RowGroup::Column::packed, kReadBytes);
 }
 
-/// About what it takes to read `group`: its bytes, each column's page and dictionary, and a batch.
+/// About what it takes to decode `group`: its bytes, each column's page and dictionary, and a
+/// batch.
 std::uint64_t working_bytes(const io::RowGroup& group) {
   const std::uint64_t pages = sum_of(group, &io::RowGroup::Column::unpacked, 2 * kPageBytes);
-  return group.download_bytes() + std::min(group.size(), small_size(group)) + pages +
-         std::min(pages, kBatchBytes);
-}
-
-/// Whether all of `group` takes no more than reading it in pieces would. Each page is then decoded
-/// while it is in the processor's cache, and none is kept.
-bool is_read_at_once(const io::RowGroup& group) {
-  return sum_of(group, &io::RowGroup::Column::unpacked) <= working_bytes(group);
+  return std::min(group.size(), small_size(group)) + pages + std::min(pages, kBatchBytes);
 }
 
 /// What a source knows of its files. Immutable once it is made.
@@ -111,23 +105,29 @@ class ParquetFiles {
             number == 0 ? 0 : ends[number - 1], ends[number]};
   }
 
-  /// The first row group in a few of the files.
-  std::vector<std::shared_ptr<io::RowGroup>> examples() const {
+  /// Says how row groups are read, going by the first in a few of the files.
+  void describe_readers(engine::FileFormat& format) const {
     constexpr std::size_t kFilesSeen = 16;
-    std::vector<std::shared_ptr<io::RowGroup>> groups;
+    format.reads_parts_at_once = true;
     for (std::size_t place = 0; place < files_.size(); place += 1 + files_.size() / kFilesSeen) {
       try {
-        if (const Part part = part_at(place, 0); part.group) groups.push_back(part.group);
+        const Part part = part_at(place, 0);
+        if (!part.group) continue;
+        format.reader_bytes = std::max<std::size_t>(
+            format.reader_bytes, part.group->download_bytes() + working_bytes(*part.group));
+        format.reads_parts_at_once &= call_python([&] {
+          return nb::cast<bool>(decoder_->get().attr("fits_at_once")(part.group, part.end));
+        });
       } catch (const DataError&) {
         // Reading the file reports this.
       }
     }
-    return groups;
   }
 
   /// These need the GIL.
   nb::object batches(std::size_t place, const Part& part, std::uint64_t row) const {
-    return decoder_->get().attr("batches")(place, part.group, row - part.begin);
+    return decoder_->get().attr("batches")(place, part.group, part.end - part.begin,
+                                           row - part.begin);
   }
   RecordBatchPtr import(nb::handle batch) const { return importer_.import(batch); }
 
@@ -264,12 +264,8 @@ Pipe parquet(const EncodedPaths& paths, const std::optional<std::vector<std::str
   const auto open = [=](const io::FileInfo& /*file*/, std::uint32_t place) {
     return std::make_unique<ParquetReader>(files, place, limit);
   };
-  engine::FileFormat format{
-      .name = "Parquet", .unit = "row", .open = open, .reads_parts_at_once = true};
-  for (const auto& group : files->examples()) {
-    format.reader_bytes = std::max<std::size_t>(format.reader_bytes, working_bytes(*group));
-    format.reads_parts_at_once &= is_read_at_once(*group);
-  }
+  engine::FileFormat format{.name = "Parquet", .unit = "row", .open = open};
+  files->describe_readers(format);
   for (std::size_t place = 0; place < files->files().size(); ++place) {
     format.parts.push_back(files->rows(place));
   }
@@ -291,16 +287,13 @@ nb::object read_bytes(io::RowGroup& group, std::uint64_t offset, std::size_t siz
 const Binding parquet_binding([](nb::module_& module) {
   using io::RowGroup;
   nb::class_<RowGroup>(module, "ParquetRowGroup")
+      .def_ro_static("BATCH_BYTES", &kBatchBytes)
       .def_ro_static("READ_BYTES", &kReadBytes)
       .def("size", &RowGroup::size)
       .def("is_small", [](const RowGroup& group) { return group.size() <= small_size(group); })
       .def("unpacked_size",
            [](const RowGroup& group) { return sum_of(group, &RowGroup::Column::unpacked); })
       .def("working_size", working_bytes)
-      .def("batch_size",
-           [](const RowGroup& group) {
-             return is_read_at_once(group) ? working_bytes(group) : kBatchBytes;
-           })
       .def("footer",
            [](const RowGroup& group) {
              return nb::bytes(group.footer().data(), group.footer().size());

@@ -198,6 +198,11 @@ class FileCursor final : public Cursor {
   }
 
   bool take(Slot& slot, bool parse, const auto& place) {
+    if (++passing_ >= slot.unit->weight) {
+      passing_ = 0;
+      ++passed_;
+      open_ahead(parse);
+    }
     io::Record* record = slot.open.feed->next(parse);
     if (record == nullptr) {
       replace_unit(parse);
@@ -248,6 +253,7 @@ class FileCursor final : public Cursor {
   }
 
   void replace_unit(bool parse) {
+    passed_ = passing_ = 0;
     if (opened_ == hand_.count || slots_.size() > turns_) {
       slots_.erase(slots_.begin() + static_cast<std::ptrdiff_t>(turn_));
       if (turn_ == slots_.size()) turn_ = 0;
@@ -271,7 +277,7 @@ class FileCursor final : public Cursor {
       // It leaves room for the units that the other lanes must open.
       const std::size_t readers = 1 + (context_.copies() - 1) * turns_;
       if (!context_.run().budget->has_room(readers * party_->reader_bytes(*slot.unit))) return;
-      if (coming_.size() >= party_->most_ahead(*slot.unit)) return;
+      if (coming_.size() >= party_->most_ahead(*slot.unit, passed_)) return;
       open(slot, parse);
       slot.open.buffers = Hold::ahead(context_.run().budget, slot.open.buffers.bytes());
       coming_.push_back(std::move(slot));
@@ -293,6 +299,9 @@ class FileCursor final : public Cursor {
   std::vector<Slot> slots_;
   std::size_t turn_ = 0;
   bool started_ = false;
+  /// The records since a unit last ended: as many as so many units weigh, and so many more.
+  std::size_t passed_ = 0;
+  std::uint64_t passing_ = 0;
   /// The units after those in the slots, as far as they have been opened early.
   std::deque<Slot> coming_;
 

@@ -110,13 +110,15 @@ std::size_t FileParty::reader_bytes(const FileUnit& unit) const {
   return std::max(set_.format.reader_bytes, window + std::min(stored, buffers));
 }
 
-std::size_t FileParty::most_ahead(const FileUnit& unit) const {
+std::size_t FileParty::most_ahead(const FileUnit& unit, std::size_t passed) const {
   std::size_t most = std::min(threads_, kLocalFilesAhead);
   if (io::is_url(set_.files[unit.file].path)) {
     most = kRemoteFilesAhead;
   } else if (set_.format.reads_parts_at_once && threads_ > 0) {
     // Parts that take turns end together, and the order then waits for all their successors.
-    most = std::max(most, side_by_side_);
+    // Opening those one by one keeps the threads busy while the order is decided.
+    const std::size_t fit = context_.run().budget->limit() / 4 / (reader_bytes(unit) + 1);
+    most = std::max(most, std::min({side_by_side_, fit, most + passed * context_.copies()}));
   }
   return std::max<std::size_t>(most / context_.copies(), 1);
 }

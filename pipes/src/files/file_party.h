@@ -93,9 +93,9 @@ class FileParty final : public Party {
   /// Counts that memory for a unit whose turn has come. Throws OverBudget.
   Hold hold_for(const FileUnit& unit) const;
 
-  /// How many threads read ahead.
-  /// How many units a lane may open before their turn, where the next one is `unit`.
-  std::size_t most_ahead(const FileUnit& unit) const;
+  /// How many units a lane may open before their turn, where the next one is `unit`. It has read
+  /// as many records as `passed` units have since one last ended.
+  std::size_t most_ahead(const FileUnit& unit, std::size_t passed) const;
 
   void leave(std::size_t seat) noexcept override;
 

@@ -25,6 +25,7 @@ class Decoder:
         self._partitions = partitions(files, paths, columns)
         #: Set by the first file that is admitted, for the columns that are read.
         self._expected: Any = None
+        self._only_numbers = False
         #: For each schema that was admitted, whether its files have just those columns, in order.
         self._as_expected: dict[bytes, bool] = {}
         self._whole_files: set[int] = set()
@@ -51,15 +52,30 @@ class Decoder:
         self._expected = arrow.Schemas(
             arrow.chosen(schema, None), file, exact=self._columns is None
         )
+        self._only_numbers = len(schema) > 0 and all(
+            types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind)
+            for kind in schema.types
+        )
         self._partitions = folders
 
-    def batches(self, place: int, group: _native.ParquetRowGroup, skip: int) -> Iterator[Any]:
+    def fits_at_once(self, group: _native.ParquetRowGroup, rows: int) -> bool:
+        """Whether all the rows surely take no more room than reading them in pieces would.
+
+        Each page is then decoded while it is in the processor's cache, and none is kept.
+        """
+        if self._only_numbers:
+            return 8 * len(self._expected.names) * rows <= group.working_size()
+        return rows <= _FIRST_BATCH_ROWS and group.unpacked_size() <= group.working_size()
+
+    def batches(
+        self, place: int, group: _native.ParquetRowGroup, rows: int, skip: int
+    ) -> Iterator[Any]:
         """The record batches of one row group of an admitted file, less `skip` rows."""
         stored = None if place in self._whole_files else self._expected.names
         constants = {key: _scalar(values[place]) for key, values in self._partitions.items()}
         order = self._columns or [*self._expected.names, *constants]
         with arrow.reading():
-            for batch in _decode(group, stored):
+            for batch in _decode(group, stored, self.fits_at_once(group, rows)):
                 if skip >= len(batch):
                     skip -= len(batch)
                     continue
@@ -76,7 +92,9 @@ def _scalar(value: str | int | None) -> Any:
     return pyarrow.scalar(value, pyarrow.int32() if isinstance(value, int) else None)
 
 
-def _decode(group: _native.ParquetRowGroup, columns: list[str] | None) -> Iterator[Any]:
+def _decode(
+    group: _native.ParquetRowGroup, columns: list[str] | None, whole: bool
+) -> Iterator[Any]:
     """The batches' sizes follow from the data alone, so damage always costs the same rows."""
     options = {"pre_buffer": False, "page_checksum_verification": True}
     if group.is_small():
@@ -88,29 +106,18 @@ def _decode(group: _native.ParquetRowGroup, columns: list[str] | None) -> Iterat
             _Source(group), metadata=metadata, buffer_size=group.READ_BYTES, **options
         )
     # Pages may hold a value once for many rows, so only a batch shows how large rows are.
-    first = _rows_in_batch(group, file.metadata.num_rows, group.unpacked_size(), _FIRST_BATCH_ROWS)
-    if first < file.metadata.num_rows and _fits_at_once(file, columns, group.working_size()):
-        first = file.metadata.num_rows
+    rows = file.metadata.num_rows
+    first = rows if whole else _rows_in_batch(rows, group.unpacked_size(), _FIRST_BATCH_ROWS)
     # pyarrow's own threads would be out of reach of the loader's shutdown.
     for batch in file.iter_batches(first, [0], columns, use_threads=False):
-        size = _rows_in_batch(group, len(batch), batch.get_total_buffer_size(), _MOST_BATCH_ROWS)
+        size = _rows_in_batch(len(batch), batch.get_total_buffer_size(), _MOST_BATCH_ROWS)
         file.reader.set_batch_size(size)
         yield batch
 
 
-def _fits_at_once(file: Any, columns: list[str] | None, room: int) -> bool:
-    """Whether the columns are numbers that take no more than `room`, as their reader would."""
-    schema = file.schema_arrow
-    kinds = schema.types if columns is None else [schema.field(name).type for name in columns]
-    return 0 < 8 * len(kinds) * file.metadata.num_rows <= room and all(
-        types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind)
-        for kind in kinds
-    )
-
-
-def _rows_in_batch(group: _native.ParquetRowGroup, rows: int, size: int, most: int) -> int:
+def _rows_in_batch(rows: int, size: int, most: int) -> int:
     """How many rows make a batch, if `rows` of them have `size` bytes."""
-    return min(most, 1 + group.batch_size() * rows // max(size, 1))
+    return min(most, 1 + _native.ParquetRowGroup.BATCH_BYTES * rows // max(size, 1))
 
 
 class _Source(io.RawIOBase):
