@@ -75,6 +75,8 @@ def dataloader(root: Path, seek_mode: Any = "approximate") -> Iterator[int]:
 def spdl(root: Path) -> Iterator[int]:
     import spdl.io
 
+    spdl.io.demux_config()  # SPDL loads its library at first use, and aborts if two threads do.
+
     def load(path: str) -> Any:
         start = random_start()
         begin, end = max(start - 0.5, 0) / RATE, (start + SPAN - 0.5) / RATE
