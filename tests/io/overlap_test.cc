@@ -1,10 +1,13 @@
 #include "feedline/io/internal/overlap.h"
 
 #include <gtest/gtest.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <cerrno>
 #include <chrono>
+#include <filesystem>
+#include <future>
 #include <latch>
 #include <numeric>
 #include <stdexcept>
@@ -63,6 +66,17 @@ TEST(Overlap, TheFirstItemsErrorIsThrownAndLaterItemsAreInterrupted) {
     FAIL();
   } catch (const std::runtime_error& error) {
     EXPECT_STREQ(error.what(), "1");
+  }
+}
+
+TEST(Overlap, AnIdleHelperEndsAndAnotherTakesTheNextJob) {
+  Helpers helpers;
+  for (int round = 0; round < 2; ++round) {
+    std::promise<pid_t> thread;
+    ASSERT_TRUE(helpers.start([&] { thread.set_value(gettid()); }));
+    const std::string task = "/proc/self/task/" + std::to_string(thread.get_future().get());
+    for (int naps = 0; naps < 10'000 && std::filesystem::exists(task); ++naps) nap();
+    ASSERT_FALSE(std::filesystem::exists(task));
   }
 }
 

@@ -4,9 +4,11 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <chrono>
 #include <condition_variable>
 #include <list>
 #include <mutex>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -17,6 +19,10 @@ namespace {
 
 /// There may be hundreds, whose usual stacks would take gigabytes of address space.
 constexpr std::size_t kHelperStackBytes = std::size_t{2} << 20U;
+
+/// Storage may be slow only at first, as for files that are then mapped. The hundreds of threads
+/// that this took would otherwise count against the job's limit on processes for good.
+constexpr std::chrono::seconds kLongestIdle{1};
 
 thread_local Helpers* current_helpers = nullptr;
 
@@ -29,9 +35,11 @@ std::size_t most_waiting_threads() {
 }
 
 struct Helpers::Impl {
+  /// It outlasts a thread that has ended, and gets a new one with its next job.
   struct Thread {
     Helpers* helpers = nullptr;
-    pthread_t id{};
+    std::optional<pthread_t> unjoined{};
+    bool running = false;
     std::condition_variable needed{};
     std::function<void()> job{};
   };
@@ -43,32 +51,41 @@ struct Helpers::Impl {
     Impl& all = *self.helpers->impl_;
     std::unique_lock lock(all.mutex);
     for (;;) {
-      self.needed.wait(lock, [&] { return self.job || all.closing; });
-      if (!self.job) return nullptr;
+      self.needed.wait_for(lock, kLongestIdle, [&] { return self.job || all.closing; });
+      if (!self.job) break;
       std::function<void()> job = std::exchange(self.job, nullptr);
       lock.unlock();
       std::exchange(job, nullptr)();
       lock.lock();
       all.idle.push_back(&self);
     }
+    self.running = false;
+    return nullptr;
   }
 
-  void add_thread(Helpers& helpers) {
-    if (threads.empty()) most = most_waiting_threads();
-    if (threads.size() >= most) return;
-    idle.reserve(most);
-    Thread& thread = threads.emplace_back();
-    thread.helpers = &helpers;
+  static void launch(Thread& thread) {
+    // A thread that has run Python needs the GIL to end, so it is not waited for under the lock.
+    if (thread.unjoined && pthread_tryjoin_np(*thread.unjoined, nullptr) != 0) return;
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, kHelperStackBytes);
-    if (pthread_create(&thread.id, &attributes, run, &thread) == 0) {
-      idle.push_back(&thread);
-    } else {
-      threads.pop_back();
-      most = threads.size();
-    }
+    pthread_t id{};
+    thread.running = pthread_create(&id, &attributes, run, &thread) == 0;
+    thread.unjoined = thread.running ? std::optional(id) : std::nullopt;
     pthread_attr_destroy(&attributes);
+  }
+
+  /// Whether the last of `idle` can now take a job.
+  bool find_idle_thread(Helpers& helpers) {
+    if (threads.empty()) most = most_waiting_threads();
+    if (idle.empty()) {
+      if (threads.size() >= most) return false;
+      idle.reserve(most);
+      idle.push_back(&threads.emplace_back());
+      idle.back()->helpers = &helpers;
+    }
+    if (!idle.back()->running) launch(*idle.back());
+    return idle.back()->running;
   }
 
   Birthplace birthplace;
@@ -99,15 +116,15 @@ Helpers::~Helpers() {
     impl_->closing = true;
   }
   for (Impl::Thread& thread : impl_->threads) thread.needed.notify_one();
-  for (const Impl::Thread& thread : impl_->threads) pthread_join(thread.id, nullptr);
+  for (const Impl::Thread& thread : impl_->threads) {
+    if (thread.unjoined) pthread_join(*thread.unjoined, nullptr);
+  }
 }
 
 bool Helpers::start(std::function<void()> job) {
   if (!impl_->birthplace.here()) return false;
   std::unique_lock lock(impl_->mutex);
-  if (impl_->closing) return false;
-  if (impl_->idle.empty()) impl_->add_thread(*this);
-  if (impl_->idle.empty()) return false;
+  if (impl_->closing || !impl_->find_idle_thread(*this)) return false;
   Impl::Thread& thread = *impl_->idle.back();
   impl_->idle.pop_back();
   thread.job = std::move(job);

@@ -10,7 +10,8 @@ namespace feedline::io {
 /// a connection open, so it is at most a quarter of the process's limit for those.
 std::size_t most_waiting_threads();
 
-/// Threads that wait for storage on behalf of others. None exists before it is needed. Thread-safe.
+/// Threads that wait for storage on behalf of others. None exists before it is needed, or for long
+/// after. Thread-safe.
 class Helpers {
  public:
   /// The helpers serve this thread while the scope exists.
