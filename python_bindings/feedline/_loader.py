@@ -18,6 +18,7 @@ from feedline._calls import call
 from feedline._objects import has_torch
 from feedline._pipe import Pipe
 from feedline._ranks.gather import gather_through_host
+from feedline._ranks.gloo_threads import await_gloo_threads
 from feedline._recipe import Retired
 from feedline._services import CurrentPipe, InProcessReadingService, ReadingService, checked_service
 from feedline._sources import check_lengths
@@ -35,11 +36,12 @@ _live_loaders: weakref.WeakSet[_native.Loader] = weakref.WeakSet()
 
 @atexit.register
 def _shut_down_all() -> None:
-    """No thread of the engine may ask for the GIL once the interpreter is finalising."""
+    """No thread of the engine or of gloo may ask for the GIL once the interpreter is finalising."""
     for loader in list(_live_loaders):
         loader.shutdown()
     _native.dispose_pending()
     _native.await_exit_guards()
+    await_gloo_threads()
 
 
 class _Sampler:

@@ -101,6 +101,33 @@ def test_the_interpreter_exits_cleanly_in_mid_epoch():
     """)
 
 
+def test_the_interpreter_does_not_exit_under_a_thread_of_gloo():
+    """A callback stands for the clean-up after a collective, which is late only by chance."""
+    output = check("""
+        import torch
+        import torch.distributed as dist
+
+        os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+        dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
+        called, lingering = threading.Semaphore(0), threading.Event()
+
+        def linger(_):
+            if threading.current_thread() is not threading.main_thread():
+                lingering.set()
+            called.release()
+            if lingering.is_set():
+                end = time.monotonic() + 0.5
+                while time.monotonic() < end:
+                    pass
+                print("gloo is done")
+
+        while not lingering.is_set():
+            dist.all_reduce(torch.ones(1), async_op=True).get_future().then(linger)
+            called.acquire()
+    """)
+    assert "gloo is done" in output
+
+
 def test_a_loader_may_be_collected_on_its_own_thread():
     check("""
         gc.disable()
