@@ -116,7 +116,8 @@ class Gates::GateCursor final : public Cursor {
       warn(fmt::format(
           "the excluded record {} was given to a function together with other records, and what "
           "that made of them is delivered so as not to lose those. Resume from an earlier state, "
-          "or put the function after sharding_filter() and have it give one item for each sample.",
+          "or call the function with map_batches() after sharding_filter(), and have it give one "
+          "item for each sample.",
           to_string(exclusions().names().list({origin}).at(0))));
     });
   }

@@ -23,7 +23,16 @@ Provenance with_sources(Provenance from, const std::function<StageId(StageId)>& 
   if (from.lineage.empty()) return from;
   std::vector<Provenance> parts;
   parts.reserve(from.lineage.parts().size());
-  for (const Provenance& part : from.lineage.parts()) parts.push_back(with_sources(part, change));
+  const Provenance* shared = nullptr;
+  for (const Provenance& part : from.lineage.parts()) {
+    // Neighbours that share a lineage go on sharing it.
+    if (shared != nullptr && part.lineage.parts().data() == shared) {
+      parts.push_back({with_sources({part.origin}, change).origin, parts.back().lineage});
+    } else {
+      parts.push_back(with_sources(part, change));
+    }
+    shared = part.lineage.parts().data();
+  }
   return {from.origin, Lineage(kKinds.at(kind_number(from.lineage)), std::move(parts))};
 }
 
@@ -31,6 +40,19 @@ Provenance with_sources(Provenance from, const std::function<StageId(StageId)>& 
 
 std::uint64_t batch_members(const Lineage& lineage) noexcept {
   return lineage.is(Kind::kBatch) ? lineage.parts().size() : 0;
+}
+
+Lineage mingled(const Provenance& batch, std::uint64_t count) {
+  const Provenance any{batch.origin, Lineage(Kind::kBlend, {batch})};
+  return {Kind::kBatch, std::vector(count, any)};
+}
+
+bool is_mingled(const Lineage& lineage) noexcept {
+  const auto members = lineage.parts();
+  return batch_members(lineage) > 1 && std::ranges::all_of(members, [&](const Provenance& member) {
+           return member.lineage.is(Kind::kBlend) &&
+                  member.lineage.parts().data() == members[0].lineage.parts().data();
+         });
 }
 
 ItemProvenance::ItemProvenance(Provenance whole, std::uint64_t count)

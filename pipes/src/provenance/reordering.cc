@@ -5,10 +5,15 @@
 #include <vector>
 
 #include "engine/contents.h"
+#include "feedline/core/object.h"
+#include "feedline/pipes/internal/trail.h"
+#include "operators/integers.h"
 #include "operators/operator.h"
 
 namespace feedline::engine {
 namespace {
+
+using Hasher = std::uint64_t (*)(const Value&);
 
 struct FieldHashes {
   std::uint64_t in_order = 0;
@@ -40,11 +45,11 @@ class FieldValues {
     return kind_ == other.kind_ || kind_ == Value::Kind::kNone || other.kind_ == Value::Kind::kNone;
   }
 
-  const FieldHashes& hashes() {
+  const FieldHashes& hashes(Hasher hasher) {
     if (hashes_) return *hashes_;
     FieldHashes& all = hashes_.emplace();
     for (const Value& sample : *samples_) {
-      const std::uint64_t hash = likeness_of(in(sample));
+      const std::uint64_t hash = hasher(in(sample));
       all.in_order = derive(all.in_order, hash);
       all.in_any_order += scramble(hash);
     }
@@ -72,14 +77,11 @@ class FieldValues {
   std::optional<FieldHashes> hashes_;
 };
 
-}  // namespace
-
-bool shows_reordering(const List& members, const List& items) {
-  std::vector<FieldValues> given = FieldValues::of(members);
+bool is_permuted(std::vector<FieldValues>& given, const List& items, Hasher hasher) {
   for (FieldValues& made : FieldValues::of(items)) {
     const auto matches = [&](std::uint64_t FieldHashes::* hash) {
       return std::ranges::any_of(given, [&](FieldValues& field) {
-        return field.may_equal(made) && field.hashes().*hash == made.hashes().*hash;
+        return field.may_equal(made) && field.hashes(hasher).*hash == made.hashes(hasher).*hash;
       });
     };
     if (matches(&FieldHashes::in_any_order) && !matches(&FieldHashes::in_order)) {
@@ -87,6 +89,46 @@ bool shows_reordering(const List& members, const List& items) {
     }
   }
   return false;
+}
+
+Value unpacked_if_quick(const Value& value) {
+  const bool is_slow = value.is(Value::Kind::kObject) && value.as_object()->unpacks_slowly();
+  return is_slow ? value : unpacked(value);
+}
+
+/// Nothing unless `column` is a list, or an array of whole numbers, of `count` items.
+std::optional<List> items_of(const Value& column, std::size_t count) {
+  if (column.is_sequence() && column.as_list().size() == count) return column.as_list();
+  if (!column.is(Value::Kind::kTensor)) return std::nullopt;
+  const Tensor& tensor = column.as_tensor();
+  if (tensor.size() != count || !is_whole(tensor.dtype()) || tensor.device()) return std::nullopt;
+  std::vector<std::int64_t> numbers(count);
+  widen(tensor.contiguous(), 0, numbers);
+  return List(numbers.begin(), numbers.end());
+}
+
+}  // namespace
+
+bool shows_reordering(const List& members, const List& items) {
+  std::vector<FieldValues> given = FieldValues::of(members);
+  return is_permuted(given, items, likeness_of);
+}
+
+bool shows_reordered_batch(const List& members, const Value& batch) {
+  std::vector<FieldValues> given = FieldValues::of(members);
+  const auto shows = [&](const Value& column) {
+    const auto items = items_of(unpacked_if_quick(column), members.size());
+    return items && is_permuted(given, *items, sketch_of);
+  };
+  const Value made = unpacked_if_quick(batch);
+  if (made.is(Value::Kind::kDict)) {
+    return std::ranges::any_of(made.as_dict(),
+                               [&](const auto& field) { return shows(field.second); });
+  }
+  // A list with one item for each member is no list of columns.
+  const bool has_columns = made.is(Value::Kind::kTuple) ||
+                           (made.is_sequence() && made.as_list().size() != members.size());
+  return has_columns ? std::ranges::any_of(made.as_list(), shows) : shows(made);
 }
 
 }  // namespace feedline::engine

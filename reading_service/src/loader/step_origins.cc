@@ -14,6 +14,10 @@ Value origins_of(const engine::Plan& plan, const Layout& layout, const StepFacts
     samples = samples[0].lineage.parts();
   }
   const engine::RecordNames names(plan);
+  if (step.reordered) {
+    const engine::Lineage all(engine::Lineage::Kind::kBatch, {samples.begin(), samples.end()});
+    return List(samples.size(), Value(names.list({{}, all})));
+  }
   List lists;
   lists.reserve(samples.size());
   for (const engine::Provenance& sample : samples) lists.emplace_back(names.list(sample));

@@ -5,6 +5,7 @@
 
 #include "feedline/core/internal/fork.h"
 #include "feedline/pipes/internal/cursor.h"
+#include "feedline/pipes/internal/provenance.h"
 #include "operators/cache/cache_room.h"
 
 namespace feedline::engine {
@@ -33,6 +34,9 @@ class CacheMemo final : public Memo {
     lock.unlock();
     // What was kept may number the stages as another plan did.
     Provenance own = result.provenance();
+    if (is_mingled(kept.lineage) && !is_mingled(own.lineage)) {
+      own.lineage = mingled(own, batch_members(kept.lineage));
+    }
     result = copy_of(kept);
     result.set_provenance(std::move(own));
   }

@@ -1,17 +1,38 @@
+#include <algorithm>
 #include <atomic>
 
 #include "engine/read_each.h"
 #include "feedline/core/log.h"
 #include "feedline/io/internal/interrupt.h"
+#include "feedline/pipes/internal/provenance.h"
 #include "feedline/pipes/internal/reads_files.h"
 #include "operators/columns.h"
 #include "operators/operator.h"
 #include "operators/per_sample/column_check.h"
+#include "provenance/reordering.h"
 
 namespace feedline {
 namespace {
 
 using namespace engine;
+
+/// Whether its samples are batches that may still be lists of their members.
+bool yields_batches(const Node& node) {
+  const Traits& traits = node.traits();
+  if (traits.is<kind::Batch, kind::VaryingBatch>()) return true;
+  const bool relays =
+      (traits.one_to_one() && !traits.collates()) || traits.relation == Relation::kSelects;
+  return relays && std::ranges::any_of(node.inputs(),
+                                       [](const NodePtr& input) { return yields_batches(*input); });
+}
+
+/// Keeps a batch from naming its members by their places, if its function has moved them.
+void note_order(const List& members, Sample& batch) {
+  if (members.size() < 2 || is_mingled(batch.lineage)) return;
+  if (shows_reordered_batch(members, batch.value)) {
+    batch.lineage = mingled(batch.provenance(), members.size());
+  }
+}
 
 class MapNode final : public Node, public PerSample, public Fusing {
  public:
@@ -27,7 +48,9 @@ class MapNode final : public Node, public PerSample, public Fusing {
              {input}),
         function_(std::move(function)),
         columns_(std::move(columns)),
-        blamed_(column_at_source(*input, columns_.input())) {}
+        blamed_(column_at_source(*input, columns_.input())),
+        takes_batches_(traits().calls_user() && columns_.input().is_none() &&
+                       yields_batches(*input)) {}
 
   void process(const TaskContext& context, Samples& samples) const override {
     if (reads_files_) return read_files(context, samples);
@@ -39,7 +62,9 @@ class MapNode final : public Node, public PerSample, public Fusing {
       context.each(samples, blamed_, [&](Sample& sample, std::size_t i) {
         Call call(context.call_setting(), sample.occurrence,
                   std::span(slots).subspan(i * each, each));
+        const Value before = takes_batches_ ? sample.value : Value();
         sample.value = columns_.apply(*function_, std::move(sample.value), call);
+        if (before.is(Value::Kind::kList)) note_order(before.as_list(), sample);
       });
     });
   }
@@ -78,6 +103,7 @@ class MapNode final : public Node, public PerSample, public Fusing {
   bool reads_files_ = dynamic_cast<const ReadsFiles*>(function_.get()) != nullptr;
   Columns columns_;
   Column blamed_;
+  bool takes_batches_;
   /// So that not every plan gives the warning of `check_apart`.
   std::shared_ptr<std::atomic<bool>> checked_ = std::make_shared<std::atomic<bool>>();
 };

@@ -7,6 +7,7 @@
 
 #include "feedline/core/errors.h"
 #include "feedline/core/log.h"
+#include "feedline/pipes/internal/provenance.h"
 #include "loader/steps/bad_samples.h"
 
 namespace feedline::loading {
@@ -269,6 +270,7 @@ Delivery Feeder::next() {
     raise_bad_sample(error);
   }
   delivery.batch = std::move(batch.value);
+  delivery.facts.reordered = engine::is_mingled(batch.lineage);
   if (const auto& prefetcher = runtime_->prefetcher; prefetcher && prefetcher->sends()) {
     delivery.batch = prefetcher->deliver(delivery.batch);
     send_ahead(*prefetcher);

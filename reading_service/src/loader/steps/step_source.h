@@ -39,6 +39,8 @@ struct StepFacts {
   std::vector<std::uint64_t> sources{};
   /// For a stream: where each of the batch's samples came from.
   std::vector<engine::Provenance> provenance{};
+  /// A map of the whole batch was seen to move its samples.
+  bool reordered = false;
   /// For an indexed plan: how many samples all ranks have in the step.
   std::uint64_t all = 0;
 };

@@ -48,6 +48,12 @@ class ItemProvenance {
 /// How many members a batch has, or 0 for any other sample.
 std::uint64_t batch_members(const Lineage& lineage) noexcept;
 
+/// The lineage of `batch` once its `count` members have changed places: each stands for them all.
+Lineage mingled(const Provenance& batch, std::uint64_t count);
+
+/// Whether all of a batch's members are one and the same blend, as `mingled` makes them.
+bool is_mingled(const Lineage& lineage) noexcept;
+
 /// Gives each origin in the sample the source that `change` returns for its own.
 void change_sources(Sample& sample, const std::function<StageId(StageId)>& change);
 
