@@ -32,7 +32,7 @@ def await_gloo_threads() -> None:
         before = now
 
 
-def _activity() -> list[tuple[str, ...]]:
+def _activity() -> list[tuple[str, str]]:
     """Each thread's state, and how often it has gone to sleep."""
     found = []
     for file in Path("/proc/self/task").glob("*/status"):
