@@ -72,6 +72,7 @@ def longest_first(batch):
 
 BATCH_FUNCTIONS = {
     "list": list,
+    "tuple": tuple,
     "tuple of arrays": padded,
     "list of arrays": lambda batch: list(padded(batch)),
     "dict": lambda batch: {"label": [label for _, label in batch], "size": len(batch)},
@@ -109,6 +110,16 @@ def test_a_reordered_batch_names_all_its_records_in_later_stages(source, on_erro
         batches.in_memory_cache(),
     ):
         assert [records(origins) for _, origins in traced(pipe, on_error=on_error)] == GROUPS
+
+
+@pytest.mark.parametrize("make", BATCH_FUNCTIONS.values(), ids=BATCH_FUNCTIONS)
+def test_a_batch_may_have_as_many_samples_as_columns(make):
+    def found(collate_fn):
+        loader = fl.DataLoader(pairs(fl.SequenceWrapper).header(2).batch(2).collate(collate_fn))
+        return flat(map(records, loader.origins()) for _ in loader)
+
+    assert found(make) == [[0], [1]]
+    assert found(lambda batch: make(longest_first(batch))) == [[0, 1]] * 2
 
 
 def test_a_cache_remembers_the_reordering_when_another_pipe_reads_it():

@@ -125,10 +125,7 @@ bool shows_reordered_batch(const List& members, const Value& batch) {
     return std::ranges::any_of(made.as_dict(),
                                [&](const auto& field) { return shows(field.second); });
   }
-  // A list with one item for each member is no list of columns.
-  const bool has_columns = made.is(Value::Kind::kTuple) ||
-                           (made.is_sequence() && made.as_list().size() != members.size());
-  return has_columns ? std::ranges::any_of(made.as_list(), shows) : shows(made);
+  return shows(made) || (made.is_sequence() && std::ranges::any_of(made.as_list(), shows));
 }
 
 }  // namespace feedline::engine
